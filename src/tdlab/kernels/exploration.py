@@ -5,7 +5,7 @@ import math
 from tdlab.kernels import blocks
 from tdlab.kernels.blocks import WIDTH, Block, multiply_add
 from tdlab.kernels.compiler import piece
-from tdlab.kernels.pointers import Flat, either
+from tdlab.kernels.pointers import Flat, either, rarely
 from tdlab.kernels.random import Bits, below, fraction, happens
 from tdlab.kernels.state import ILLEGAL, Variant
 from tdlab.kernels.table import padded
@@ -44,7 +44,7 @@ def count_reaching(variant: Variant, values: Flat, bar: Block) -> tuple[int, int
 def any_reaching(variant: Variant, values: Flat, bar: Block, bits: Bits) -> int:
     """One of the actions whose value reaches `bar`, each as likely as the others."""
     count, chosen = count_reaching(variant, values, bar)
-    if count != 1:
+    if rarely(count != 1):
         skip = below(bits, count)
         chosen = 0
         for action in range(variant.actions - 1):

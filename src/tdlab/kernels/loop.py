@@ -4,7 +4,7 @@ import functools
 
 from tdlab.kernels.acting import DRAW
 from tdlab.kernels.compiler import Kernel, piece
-from tdlab.kernels.pointers import Flat
+from tdlab.kernels.pointers import Flat, rarely
 from tdlab.kernels.scoring import find_bin_end, out_of_time, paused, record, score, set_alarm
 from tdlab.kernels.state import STOCHASTIC, Run, Store, Variant, World
 from tdlab.kernels.step import begin_episode, end_episode, learn
@@ -35,7 +35,7 @@ def take_step(variant: Variant, run: Run, store: Store, world: World) -> bool:
         reward, next_state, terminated = transition(variant, run, store, world, False)
     learn(variant, run, store, reward, next_state, terminated, DRAW)
     score(run, reward)
-    if terminated or run.steps >= run.alarm:
+    if rarely(terminated) or rarely(run.steps >= run.alarm):
         ended = terminated or out_of_time(run)
         record(run, store, terminated, ended)
         if ended:

@@ -107,6 +107,18 @@ def either(typing: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
 
 
 @intrinsic
+def rarely(typing: Any, condition: Any) -> Any:
+    """The condition itself. The compiler gives the registers and the straight path to the other case."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        kind = ir.FunctionType(cgutils.bool_t, [cgutils.bool_t] * 2)
+        expect = cgutils.get_or_insert_function(builder.module, kind, "llvm.expect.i1")
+        return builder.call(expect, [args[0], cgutils.false_bit])
+
+    return types.boolean(types.boolean), emit
+
+
+@intrinsic
 def prefetch(typing: Any, flat: Any) -> Any:
     """Ask for the cache line at `flat`, without waiting for it."""
 

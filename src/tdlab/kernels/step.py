@@ -5,6 +5,7 @@ import math
 from tdlab.kernels import n_step, traces
 from tdlab.kernels.acting import choose_action
 from tdlab.kernels.compiler import piece
+from tdlab.kernels.pointers import rarely
 from tdlab.kernels.random import below, draw
 from tdlab.kernels.schedules import by_visits, scheduled, tick
 from tdlab.kernels.state import (
@@ -55,7 +56,7 @@ def learn(
 
     next_action = 0
     future = 0.0
-    if not terminated:
+    if not rarely(terminated):
         next_action, next_value = choose_action(variant, run, store, next_state, dictated)
         if variant.double:
             future = double_bootstrap(variant, run, store, next_state, next_action)
