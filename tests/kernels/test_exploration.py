@@ -51,3 +51,17 @@ def test_the_coin_is_fair_whatever_the_action():
     learner.start(0)
     record = Copycat(learner)
     assert_frequencies([2 * learner.step(1, 0) + record.coin() for _ in range(DRAWS)], np.ones(4))
+
+
+def test_softmax_weights_are_right_to_12_digits():
+    gaps = -np.geomspace(1e-3, 40, 500)
+    agent = tdlab.ExpectedSarsa(
+        gamma=1, alpha=1, temperature=1, initial_q=[[0, 0], *([0, gap] for gap in gaps)]
+    )
+    learner = tdlab.Learner(agent, 1 + len(gaps), 2, seed=0)
+    targets = []
+    for row in range(1, 1 + len(gaps)):
+        action = learner.start(0)
+        learner.step(0, row, truncated=True)
+        targets.append(learner.q[0, action])
+    np.testing.assert_allclose(targets, gaps * np.exp(gaps) / (1 + np.exp(gaps)), rtol=1e-12)

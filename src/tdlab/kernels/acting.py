@@ -6,6 +6,7 @@ from tdlab.kernels.compiler import piece
 from tdlab.kernels.exploration import (
     block_of,
     epsilon_greedy_action,
+    softmax_exponents,
     weigh_policy,
     weigh_softmax,
     weighted_action,
@@ -17,6 +18,8 @@ from tdlab.kernels.state import (
     ACTING,
     BY_VISITS,
     EPSILON_GREEDY,
+    EXPONENTS,
+    FIXED_POLICY,
     JUDGING,
     SECOND_VALUE,
     SOFTMAX,
@@ -53,10 +56,9 @@ def code_tiles(variant: Variant, run: Run, store: Store, observation: Flat, time
 
 
 @piece
-def choose_action(variant: Variant, run: Run, store: Store, state: int, dictated: int) -> tuple[int, float]:
-    """Draw an action in `state` and give its value. The whole row stays in ACTING, any weights in WEIGHTS."""
+def consider(variant: Variant, run: Run, store: Store, state: int) -> None:
+    """Put Q(state, ·) in ACTING, and what else the way of exploring needs in the other working rows."""
     values = working_row(variant, store, ACTING)
-    weights = working_row(variant, store, WEIGHTS)
     read_action_values(variant, run, store, state, VALUE, values)
     if variant.double:
         second = working_row(variant, store, JUDGING)
@@ -69,14 +71,27 @@ def choose_action(variant: Variant, run: Run, store: Store, state: int, dictated
         exploration.now = by_visits(
             exploration, store.powers, 1 + visits_to_state(variant, run, store, state)
         )
+    if variant.exploration == SOFTMAX:
+        softmax_exponents(variant, values, exploration.now, working_row(variant, store, EXPONENTS))
+    elif variant.exploration == FIXED_POLICY:
+        probabilities = store.followed + state * variant.actions
+        weigh_policy(variant, values, probabilities, working_row(variant, store, WEIGHTS))
 
+
+@piece
+def weigh(variant: Variant, store: Store) -> None:
+    """Finish the WEIGHTS of the actions just considered."""
+    if variant.exploration == SOFTMAX:
+        weigh_softmax(variant, working_row(variant, store, EXPONENTS), working_row(variant, store, WEIGHTS))
+
+
+@piece
+def choose_action(variant: Variant, run: Run, store: Store, dictated: int) -> tuple[int, float]:
+    """Draw one of the actions just weighed, and give its value."""
+    values = working_row(variant, store, ACTING)
     if variant.exploration == EPSILON_GREEDY:
-        drawn, value = epsilon_greedy_action(variant, values, exploration.now, draw(run))
+        drawn, value = epsilon_greedy_action(variant, values, run.exploration.now, draw(run))
     else:
-        if variant.exploration == SOFTMAX:
-            weigh_softmax(variant, values, exploration.now, weights)
-        else:
-            weigh_policy(variant, values, store.followed + state * variant.actions, weights)
-        drawn = weighted_action(variant, weights, draw(run))
+        drawn = weighted_action(variant, working_row(variant, store, WEIGHTS), draw(run))
         value = values[drawn]
     return (drawn, value) if dictated == DRAW else (dictated, values[dictated])

@@ -3,12 +3,12 @@
 The variant is an ordinary argument here, so that one compilation serves every agent.
 """
 
-from tdlab.kernels.acting import code_tiles, remember
+from tdlab.kernels.acting import code_tiles, remember, weigh
 from tdlab.kernels.compiler import Kernel, piece
 from tdlab.kernels.pointers import Flat
 from tdlab.kernels.scoring import find_bin_end, out_of_time, record, score
 from tdlab.kernels.state import BEGINS, ILLEGAL, TERMINATES, TRUNCATES, Run, Store, Variant
-from tdlab.kernels.step import begin_episode, end_episode, learn
+from tdlab.kernels.step import begin_episode, end_episode, learn, look_ahead
 
 ENDED, DIVERGED = -1, -2
 
@@ -24,7 +24,7 @@ def apply_mask(variant: Variant, store: Store, state: int, mask: Flat, offered: 
 
 @piece
 def close_episode(variant: Variant, run: Run, store: Store, terminated: bool) -> None:
-    record(run, store, terminated, True)
+    record(variant, run, store, terminated, True)
     end_episode(variant, run, store)
 
 
@@ -60,14 +60,16 @@ def _feed(
         if begins:
             begin_episode(variant, run, store, state, event.dictated)
             continue
+        look_ahead(variant, run, store, state, terminated)
+        weigh(variant, store)
         event.target, event.delta = learn(
             variant, run, store, event.reward, state, terminated, event.dictated
         )
-        score(run, event.reward)
+        score(variant, run, event.reward)
         if terminated or event.kind == TRUNCATES or out_of_time(run):
             close_episode(variant, run, store, terminated)
         else:
-            record(run, store, False, False)
+            record(variant, run, store, False, False)
         if run.diverged:
             return DIVERGED
     return int(run.action) if run.in_episode else ENDED

@@ -1,12 +1,11 @@
 """Choosing an action from a row of action values: ε-greedy, softmax, or by a fixed policy."""
 
-import math
-
 from tdlab.kernels import blocks
-from tdlab.kernels.blocks import WIDTH, Block, multiply_add
+from tdlab.kernels.blocks import WIDTH, Block
 from tdlab.kernels.compiler import piece
 from tdlab.kernels.pointers import Flat, either, rarely
-from tdlab.kernels.random import Bits, below, fraction, happens
+from tdlab.kernels.powers import LOG2_E, power_of_two
+from tdlab.kernels.random import Bits, below, fraction
 from tdlab.kernels.state import ILLEGAL, Variant
 from tdlab.kernels.table import padded
 
@@ -58,13 +57,13 @@ def epsilon_greedy_action(variant: Variant, values: Flat, epsilon: float, bits: 
     """With chance ε any legal action, the greedy ones included; otherwise any of the best. Also its value."""
     best = best_value(variant, values)
     if variant.masked:
-        bar = blocks.repeated(LOWEST_LEGAL) if happens(bits, epsilon) else best
+        bar = blocks.repeated(LOWEST_LEGAL) if fraction(bits) < epsilon else best
         action = any_reaching(variant, values, bar, bits)
         return action, values[action]
     random, greedy = below(bits, variant.actions), any_reaching(variant, values, best, bits)
-    # The same test in integers and in floats, since a choice without a branch needs one of its own kind.
-    action = either(happens(bits, epsilon), random, greedy)
-    return action, either(fraction(bits) < epsilon, values[random], blocks.first(best))
+    # One test spelled in two ways, since the compiler turns a shared one into a branch.
+    action = either(fraction(bits) < epsilon, random, greedy)
+    return action, either(fraction(bits) >= epsilon, blocks.first(best), values[random])
 
 
 @piece
@@ -96,12 +95,18 @@ def total_of(variant: Variant, row: Flat) -> float:
 
 
 @piece
-def weigh_softmax(variant: Variant, values: Flat, temperature: float, weights: Flat) -> None:
-    """weights(a) = exp((Q(a) − max Q) / temperature)"""
+def softmax_exponents(variant: Variant, values: Flat, temperature: float, exponents: Flat) -> None:
+    """exponents(a) = log₂ exp((Q(a) − max Q) / temperature)"""
     best = best_value(variant, values)
-    sharpness = 1 / max(temperature, 1e-300)
+    sharpness = LOG2_E / max(temperature, 1e-300)
     for block in range(padded(variant.actions) // WIDTH):
-        blocks.store(weights + block * WIDTH, exponential((block_of(values, block) - best) * sharpness))
+        blocks.store(exponents + block * WIDTH, (block_of(values, block) - best) * sharpness)
+
+
+@piece
+def weigh_softmax(variant: Variant, exponents: Flat, weights: Flat) -> None:
+    for block in range(padded(variant.actions) // WIDTH):
+        blocks.store(weights + block * WIDTH, power_of_two(block_of(exponents, block)))
 
 
 @piece
@@ -133,22 +138,3 @@ def weighted_mean(variant: Variant, weights: Flat, values: Flat) -> float:
     for block in range(1, padded(variant.actions) // WIDTH):
         products = products + block_of(weights, block) * block_of(values, block)
     return float(blocks.total(products)) / total_of(variant, weights)
-
-
-_LN2 = math.log(2)
-_ROUNDER = 1.5 * 2**52 + 1023  # adding it leaves a whole number's biased exponent in the lowest bits
-
-
-@piece
-def exponential(x: Block) -> Block:
-    """eˣ for x ≤ 0, to 12 digits, as 2ᵏ·eʳ with |r| ≤ ln 2 / 2. It is exactly 0 below −709."""
-    x = blocks.larger(x, blocks.repeated(-1023 * _LN2))
-    k = multiply_add(x, 1 / _LN2, _ROUNDER)
-    r = multiply_add(k - _ROUNDER, -_LN2, x)
-    r2 = r * r
-    r4 = r2 * r2
-    # Taylor's series, grouped so that the parts can be worked out at the same time.
-    low = multiply_add(r2, multiply_add(r, 1 / 6, 1 / 2), r + 1.0)
-    middle = multiply_add(r2, multiply_add(r, 1 / 5040, 1 / 720), multiply_add(r, 1 / 120, 1 / 24))
-    high = multiply_add(r2, 1 / 3628800, multiply_add(r, 1 / 362880, 1 / 40320))
-    return multiply_add(r4, multiply_add(r4, high, middle), low) * blocks.low_bits_as_exponent(k)

@@ -1,17 +1,71 @@
-"""The many-run loop. Taking turns among four runs hides the time that each waits on its own last step."""
+"""The many-run loop. Runs take turns in lanes, which hides the time that each waits on its own last step.
+
+A step has four stages: act, look ahead, weigh, learn. Where a stage keeps the processor waiting, every lane
+goes through it before any goes on to the next, so that they all wait at the same time.
+"""
 
 import functools
 
-from tdlab.kernels.acting import DRAW
+from tdlab.kernels.acting import DRAW, weigh
+from tdlab.kernels.blocks import bit_length
 from tdlab.kernels.compiler import Kernel, piece
 from tdlab.kernels.pointers import Flat, rarely
 from tdlab.kernels.scoring import find_bin_end, out_of_time, paused, record, score, set_alarm
-from tdlab.kernels.state import STOCHASTIC, Run, Store, Variant, World
-from tdlab.kernels.step import begin_episode, end_episode, learn
-from tdlab.kernels.table import fetch_row
+from tdlab.kernels.state import EPSILON_GREEDY, STOCHASTIC, WORKING_ROWS, Run, Store, Variant, World
+from tdlab.kernels.step import begin_episode, end_episode, learn, look_ahead
+from tdlab.kernels.table import fetch_row, padded
 from tdlab.kernels.worlds import transition
 
-LANES = 4
+LANES = 8
+ROWS_IN_CACHE = 64
+"""Tables this small stay in the nearest cache."""
+
+
+@piece
+def looks_together(variant: Variant) -> bool:
+    return variant.exploration != EPSILON_GREEDY
+
+
+@piece
+def acts_together(variant: Variant) -> bool:
+    return variant.world == STOCHASTIC or looks_together(variant)
+
+
+@piece
+def lane_store(variant: Variant, store: Store, lane: int) -> Store:
+    """Lanes that look ahead together need working rows of their own."""
+    skipped = lane * WORKING_ROWS * padded(variant.actions) if looks_together(variant) else 0
+    return Store(store.working + skipped, *store[1:])
+
+
+@piece
+def take_turns(variant: Variant, lanes: Flat, busy: int, store: Store, world: World) -> int:
+    """One step in each busy lane. Returns a bit for each lane that then needs attention."""
+    for lane in range(busy if acts_together(variant) else 0):
+        run = lanes[lane]
+        run.reward, run.next_state, run.terminated = transition(variant, run, store, world, False)
+        if store.rows > ROWS_IN_CACHE:
+            fetch_row(variant, run, store, run.next_state)
+    for lane in range(busy if looks_together(variant) else 0):
+        run = lanes[lane]
+        look_ahead(variant, run, lane_store(variant, store, lane), run.next_state, run.terminated != 0)
+    for lane in range(busy):
+        weigh(variant, lane_store(variant, store, lane))
+    due = 0
+    for lane in range(busy):
+        run, own = lanes[lane], lane_store(variant, store, lane)
+        if acts_together(variant):
+            reward, next_state, terminated = run.reward, run.next_state, run.terminated != 0
+        else:
+            reward, next_state, terminated = transition(variant, run, own, world, False)
+        if not looks_together(variant):
+            look_ahead(variant, run, own, next_state, terminated)
+        learn(variant, run, own, reward, next_state, terminated, DRAW)
+        score(variant, run, reward)
+        if rarely(terminated) or rarely(run.steps >= run.alarm):
+            run.terminated = terminated
+            due |= 1 << lane
+    return due
 
 
 @piece
@@ -21,48 +75,33 @@ def start_episode(variant: Variant, run: Run, store: Store, world: World) -> Non
 
 
 @piece
-def acts_ahead(variant: Variant) -> bool:
-    """Whether all lanes act before any learns. Then they wait for memory at the same time."""
-    return variant.world == STOCHASTIC
-
-
-@piece
-def take_step(variant: Variant, run: Run, store: Store, world: World) -> bool:
-    """One step of one run. Returns whether the run has come to its stop."""
-    if acts_ahead(variant):
-        reward, next_state, terminated = run.reward, run.next_state, run.terminated != 0
-    else:
-        reward, next_state, terminated = transition(variant, run, store, world, False)
-    learn(variant, run, store, reward, next_state, terminated, DRAW)
-    score(run, reward)
-    if rarely(terminated) or rarely(run.steps >= run.alarm):
-        ended = terminated or out_of_time(run)
-        record(run, store, terminated, ended)
-        if ended:
-            end_episode(variant, run, store)
-        if paused(run):
-            return True
-        if ended:
-            start_episode(variant, run, store, world)
+def attend(variant: Variant, run: Run, store: Store, world: World) -> bool:
+    """See to the end of an episode, or to an alarm. Returns whether the run has come to its stop."""
+    ended = run.terminated != 0 or out_of_time(run)
+    record(variant, run, store, run.terminated != 0, ended)
+    if ended:
+        end_episode(variant, run, store)
+    if rarely(paused(run)):
+        return True
+    if ended:
+        start_episode(variant, run, store, world)
     return False
 
 
 @piece
-def take_turns(variant: Variant, lanes: Flat, busy: int, store: Store, world: World, rounds: int) -> int:
-    """Step the busy lanes in turn until one comes to its stop. Returns the rounds that are left."""
-    left = 0
-    while rounds > 0:
-        rounds -= 1
-        for lane in range(busy if acts_ahead(variant) else 0):
-            run = lanes[lane]
-            run.reward, run.next_state, run.terminated = transition(variant, run, store, world, False)
-            fetch_row(variant, run, store, run.next_state)
-        for lane in range(busy):
-            if take_step(variant, lanes[lane], store, world):
-                if not acts_ahead(variant):
-                    return rounds
-                left, rounds = max(left, rounds), 0  # the others have acted, and must learn first
-    return left
+def run_lanes(variant: Variant, lanes: Flat, busy: int, store: Store, world: World, rounds: int) -> int:
+    """Go on until a lane comes to its stop. Returns the rounds that are left."""
+    stopped = False
+    while rounds > 0 and not stopped:
+        due = 0
+        while rounds > 0 and not due:
+            rounds -= 1
+            due = take_turns(variant, lanes, busy, store, world)
+        while due:
+            lane = bit_length(due) - 1
+            due ^= 1 << lane
+            stopped |= attend(variant, lanes[lane], store, world)
+    return rounds
 
 
 @piece
@@ -85,7 +124,7 @@ def advance(
             waiting += 1
         if busy == 0:
             return rounds > 0
-        rounds = take_turns(variant, lanes, busy, store, world, rounds)
+        rounds = run_lanes(variant, lanes, busy, store, world, rounds)
         for lane in range(busy - 1, -1, -1):
             if rounds == 0 or paused(lanes[lane]):
                 runs[lanes[lane].number - first_number] = lanes[lane]

@@ -36,12 +36,6 @@ def fraction(bits: Bits) -> float:
 
 
 @piece
-def happens(bits: Bits, chance: float) -> bool:
-    """`fraction(bits) < chance`, but known sooner."""
-    return bool(np.int64(bits >> np.uint64(11)) < np.int64(chance * 2.0**53))
-
-
-@piece
 def below(bits: Bits, count: int) -> int:
     """Uniform on 0 ... count − 1, from the lower bits."""
     return int(np.int64((np.uint64(np.uint32(bits)) * np.uint64(count)) >> np.uint64(32)))

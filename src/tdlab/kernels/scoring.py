@@ -10,6 +10,7 @@ from tdlab.kernels.state import (
     REWARDS,
     Run,
     Store,
+    Variant,
 )
 
 # A discount left to shrink would become subnormal, which is slow. Checking this often catches it first.
@@ -18,10 +19,11 @@ LONGEST_SLEEP = 512
 
 
 @piece
-def score(run: Run, reward: float) -> None:
+def score(variant: Variant, run: Run, reward: float) -> None:
     run.episode_return += reward
-    run.discounted_return += run.discount * reward
-    run.discount *= run.score_gamma
+    if variant.discounted:
+        run.discounted_return += run.discount * reward
+        run.discount *= run.score_gamma
 
 
 @piece
@@ -35,8 +37,10 @@ def paused(run: Run) -> bool:
 
 
 @piece
-def record(run: Run, store: Store, terminated: bool, ended: bool) -> None:
+def record(variant: Variant, run: Run, store: Store, terminated: bool, ended: bool) -> None:
     """Write the curves. Called when an episode ends, and when the step count reaches `run.alarm`."""
+    if not variant.discounted:
+        run.discounted_return = run.episode_return
     bins = store.bins
     curves = store.curves + run.number * store.n_curves * bins
     if run.step_budget:

@@ -38,6 +38,8 @@ class Variant(NamedTuple):
     world: int = DETERMINISTIC
     hidden: bool = False
     noisy: bool = False
+    discounted: bool = True
+    """False spares the loop a second return where the problem's γ is 1."""
 
 
 # A row of the table holds, side by side so that they share a cache line, one float for each action of:
@@ -48,7 +50,8 @@ SECOND_VALUE = 2  # double learning has no traces
 RETURNS, DISCOUNTED_RETURNS, LENGTHS, EPISODES_ENDED, REWARDS = range(5)
 
 # The working rows, each of them padded to whole blocks.
-ACTING, WEIGHTS, CHOOSING, JUDGING = range(4)
+WORKING_ROWS = 5
+ACTING, EXPONENTS, WEIGHTS, CHOOSING, JUDGING = range(WORKING_ROWS)
 
 ILLEGAL = -1e300
 """Added to the value of an illegal action. Unlike −∞, it can be given a weight of 0."""
@@ -161,6 +164,8 @@ class Tiling(NamedTuple):
 class Store(NamedTuple):
     """The arrays of a batch of runs."""
 
+    working: Flat
+    """(WORKING_ROWS, padded actions) of scratch. The loop has a set for each lane of each thread."""
     table: Flat
     """(runs, rows, fields, actions)"""
     live: Flat
@@ -171,8 +176,6 @@ class Store(NamedTuple):
     """(runs, longest_n + 1, tilings): the rows that recent observations fell in."""
     curves: Flat
     """(runs, curves, bins)"""
-    working: Flat
-    """Scratch rows, one set for each thread."""
     legal: Flat
     """(rows, actions): 0 or ILLEGAL. One row serves all where `legal_stride` is 0."""
     followed: Flat

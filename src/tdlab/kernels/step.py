@@ -1,9 +1,12 @@
-"""The learning step. The many-run loop, `Learner`, live environments and logs all call this one."""
+"""The learning step. The many-run loop, `Learner`, live environments and logs all call this one.
+
+Once an action has brought R and S′, they call `look_ahead`, `weigh` and `learn`, in that order.
+"""
 
 import math
 
 from tdlab.kernels import n_step, traces
-from tdlab.kernels.acting import choose_action
+from tdlab.kernels.acting import choose_action, consider, weigh
 from tdlab.kernels.compiler import piece
 from tdlab.kernels.pointers import rarely
 from tdlab.kernels.random import below, draw
@@ -33,31 +36,40 @@ def begin_episode(variant: Variant, run: Run, store: Store, state: int, dictated
         if schedule.by_episodes:
             schedule.now = scheduled(schedule.kind, schedule, float(run.episodes))
     run.state = state
-    run.action, _ = choose_action(variant, run, store, state, dictated)
+    consider(variant, run, store, state)
+    weigh(variant, store)
+    run.action, _ = choose_action(variant, run, store, dictated)
     run.old_value = 0.0
     run.in_episode = True
+
+
+@piece
+def look_ahead(variant: Variant, run: Run, store: Store, next_state: int, terminated: bool) -> None:
+    """Count the step, and consider the actions in S′."""
+    add_to_weights(variant, run, store, run.state, run.action, VISITS, 1.0)
+    run.steps += 1
+    tick(variant.exploration_kind, run.exploration, run.steps)
+    if not rarely(terminated):
+        consider(variant, run, store, next_state)
 
 
 @piece
 def learn(
     variant: Variant, run: Run, store: Store, reward: float, next_state: int, terminated: bool, dictated: int
 ) -> tuple[float, float]:
-    """Learn from (S, A, R, S′), choose A′ and move on to it. Returns the target and δ.
+    """Choose A′, learn from (S, A, R, S′, A′) and move on. Returns the target and δ.
 
     A time limit is no termination: the step is learned as any other, and then `end_episode` drops A′.
     """
-    add_to_weights(variant, run, store, run.state, run.action, VISITS, 1.0)
     alpha = step_size(variant, run, store)
-    run.steps += 1
     tick(variant.alpha_kind, run.alpha, run.steps)
-    tick(variant.exploration_kind, run.exploration, run.steps)
     if variant.double:
         run.updated_table = SECOND_VALUE * below(draw(run), 2)  # VALUE is 0
 
     next_action = 0
     future = 0.0
     if not rarely(terminated):
-        next_action, next_value = choose_action(variant, run, store, next_state, dictated)
+        next_action, next_value = choose_action(variant, run, store, dictated)
         if variant.double:
             future = double_bootstrap(variant, run, store, next_state, next_action)
         else:

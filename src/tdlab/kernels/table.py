@@ -45,7 +45,8 @@ def fetch_row(variant: Variant, run: Run, store: Store, state: int) -> None:
     row, size = active_row(variant, run, store, state, 0), n_fields(variant) * variant.actions
     for line in range(min((size + 7) // 8, 4)):
         prefetch(row + 8 * line)
-    prefetch(row + (size - 1))
+    if size % 8:  # then it may begin in the middle of a line
+        prefetch(row + (size - 1))
 
 
 @piece

@@ -2,7 +2,14 @@
 
 from tdlab.kernels import blocks
 from tdlab.kernels.compiler import piece
-from tdlab.kernels.exploration import best_value, mean_value, mean_where, weigh_softmax, weighted_mean
+from tdlab.kernels.exploration import (
+    best_value,
+    mean_value,
+    mean_where,
+    softmax_exponents,
+    weigh_softmax,
+    weighted_mean,
+)
 from tdlab.kernels.state import (
     ACTING,
     CHOOSING,
@@ -58,7 +65,8 @@ def double_bootstrap(variant: Variant, run: Run, store: Store, next_state: int, 
         return (1 - epsilon) * best + epsilon * mean_value(variant, judging)
     weights = working_row(variant, store, WEIGHTS)
     if variant.exploration == SOFTMAX:
-        weigh_softmax(variant, choosing, run.exploration.now, weights)
+        softmax_exponents(variant, choosing, run.exploration.now, weights)
+        weigh_softmax(variant, weights, weights)
     return weighted_mean(variant, weights, judging)
 
 

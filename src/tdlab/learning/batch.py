@@ -171,7 +171,7 @@ class Batch:
         self.records["stop_at_step"][runs] = time if self.budget.steps else state.NEVER
         self.records["stop_at_episode"][runs] = state.NEVER if self.budget.steps else time
 
-    def store(self) -> Store:
+    def store(self, lanes: int = 1) -> Store:
         """The kernels' view of the arrays. Each thread needs its own."""
         rows, masked = self.layout.rows, self.variant.masked
         return Store(
@@ -180,7 +180,7 @@ class Batch:
             recent=Flat(self.recent),
             active=Flat(self.active),
             curves=Flat(self.curves),
-            working=Flat(aligned_zeros(4, padded(self.variant.actions))),
+            working=Flat(aligned_zeros(lanes, state.WORKING_ROWS, padded(self.variant.actions))),
             legal=Flat(
                 np.where(self.legal, 0.0, state.ILLEGAL) if masked else np.zeros(self.variant.actions)
             ),

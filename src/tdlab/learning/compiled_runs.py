@@ -39,7 +39,7 @@ def compiled_runner(batch: Batch, threads: int, tick: Callable[[], None]) -> Ite
     runs = len(batch.records)
     threads = min(threads, runs)
     stores = [
-        (Flat(aligned_zeros(LANES * RUN.itemsize // 8).view(RUN)), batch.store()) for _ in range(threads)
+        (Flat(aligned_zeros(LANES * RUN.itemsize // 8).view(RUN)), batch.store(LANES)) for _ in range(threads)
     ]
     loop = specialised_loop(variant).bind(Flat(batch.records), runs, *stores[0], world, 1)
     shares = deque[tuple[Flat, int]]()

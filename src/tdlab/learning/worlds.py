@@ -17,7 +17,8 @@ _worlds: WeakKeyDictionary[Model, tuple[World, int, bool]] = WeakKeyDictionary()
 
 
 def world_of(batch: Batch) -> tuple[Variant, World]:
-    problem, variant = batch.problem, batch.variant
+    problem = batch.problem
+    variant = batch.variant._replace(discounted=problem.gamma < 1)
     if isinstance(problem, Simulator):
         outcomes, offsets = Flat(np.zeros(0, OUTCOME)), Flat(np.zeros(0, np.int64))
         simulation = Flat(batch.simulation), batch.simulation.shape[1]
