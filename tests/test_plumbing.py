@@ -67,3 +67,35 @@ def test_a_limit_on_the_process_counts_as_well_as_the_free_memory(monkeypatch):
     monkeypatch.setattr(psutil.Process, "rlimit", lambda *_: (used + 10**8, psutil.RLIM_INFINITY))
     with pytest.raises(InputError, match=r"would need 0\.3 GB, and 0\.1 GB is free"):
         check_fits("the job", 3e8, "use less")
+
+
+@pytest.mark.parametrize(
+    ("own", "folder", "names"),
+    [
+        ("0::/job/step", "job", ("memory.max", "memory.current", "inactive_file")),
+        (
+            "4:memory:/hidden",
+            "memory",
+            ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
+        ),
+    ],
+    ids=["version 2, a limit on the parent", "version 1, seen from inside"],
+)
+def test_a_container_s_memory_limit_counts(tmp_path, monkeypatch, own, folder, names):
+    limit, used, cache = names
+    for group, most in ((tmp_path / folder, "300000000"), (tmp_path / folder / "step", "max")):
+        group.mkdir()
+        (group / limit).write_text(f"{most}\n")
+        (group / used).write_text("200000000\n")
+        (group / "memory.stat").write_text(f"anon 5\n{cache} 100000000\n")
+    (tmp_path / "own").write_text(f"1:cpu:/\n{own}\n")
+    monkeypatch.setattr("tdlab.machine._OWN_GROUPS", tmp_path / "own")
+    monkeypatch.setattr("tdlab.machine._GROUPS", tmp_path)
+    check_fits("the job", 1.9e8, "use less")
+    with pytest.raises(InputError, match=r"0\.2 GB is free"):
+        check_fits("the job", 2.1e8, "use less")
+
+
+def test_what_has_no_hash_is_no_label():
+    with pytest.raises(InputError, match=r"there is no state \{3\}"):
+        Numbering("state", ("a", "b"))({3})

@@ -211,8 +211,17 @@ def to_gymnasium(problem: Any) -> Any:
 
 
 def _policy(policy: Any, problem: Any) -> Any:
-    is_source = isinstance(policy, str | os.PathLike) or hasattr(policy, "columns")
-    return read_policy(policy, problem) if is_source else policy
+    from tdlab.agents.base_policy import BasePolicy
+    from tdlab.agents.policy import Policy
+
+    if isinstance(policy, str | os.PathLike) or hasattr(policy, "columns"):
+        policy = read_policy(policy, problem)
+    if isinstance(policy, BasePolicy) and isinstance(policy, Policy) == (problem.n_observations is None):
+        raise InputError(
+            f"of the policy and {problem.name}, only one has continuous observations; "
+            "give the problem that the policy was learned on."
+        )
+    return policy
 
 
 def _model(source: Any, gamma: float | None, done: str) -> Model:

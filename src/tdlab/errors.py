@@ -16,6 +16,11 @@ class InputError(ValueError):
     """The work done, where a live environment failed during training."""
 
 
+def printable(text: str) -> str:
+    """Control characters in users' text could rewrite the screen, so all but line ends become spaces."""
+    return "".join(character if character.isprintable() or character == "\n" else " " for character in text)
+
+
 def check_number(name: str, value: object, low: float = -math.inf, high: float = math.inf) -> float:
     """Return `value` as a float if it is finite and within [low, high]."""
     # Naming the built-in types first spares large sweeps the slow test for an abstract class.

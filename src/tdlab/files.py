@@ -1,4 +1,4 @@
-"""Writing a file so that nothing is lost."""
+"""Reading a file, and writing one so that nothing is lost."""
 
 import os
 import secrets
@@ -10,6 +10,15 @@ from typing import BinaryIO
 from tdlab.errors import InputError
 
 PathLike = str | os.PathLike[str]
+
+
+@contextmanager
+def reading(path: PathLike) -> Iterator[Path]:
+    """Gives the path, and turns a failure to read it into an `InputError`."""
+    try:
+        yield Path(path)
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}; check the path.") from error
 
 
 def check_writable(path: PathLike, overwrite: bool) -> Path:
@@ -49,6 +58,12 @@ def write_atomically(path: PathLike, overwrite: bool = False) -> Iterator[Binary
         raise _unwritable(path, error.strerror) from error
     finally:
         partial.unlink(missing_ok=True)
+
+
+def write_text(path: PathLike, text: str, overwrite: bool = False) -> None:
+    """In UTF-8. What that cannot hold, such as a stray byte of a file's name, is written as an escape."""
+    with write_atomically(path, overwrite) as file:
+        file.write(text.encode(errors="backslashreplace"))
 
 
 def _unwritable(path: Path, cause: str | None) -> InputError:

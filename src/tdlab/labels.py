@@ -1,7 +1,7 @@
 """The user's own names for states, observations and actions."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from contextlib import suppress
+from copy import deepcopy
 from functools import cached_property
 from typing import Any
 
@@ -17,15 +17,17 @@ MAX_NUMBERED = 20_000_000
 MAX_LISTED = 2_000_000
 """The most values with several parts, since each takes an object of its own."""
 
+_PLAIN = frozenset([int, str, float])
+
 
 def as_key(label: Any) -> Hashable:
     """The hashable form of a label, the same for an array, a list and a tuple of equal items."""
-    if isinstance(label, int | str):
-        return label
+    if type(label) in _PLAIN:
+        return label  # type: ignore[no-any-return]
+    if isinstance(label, (list, tuple)):
+        return tuple(map(as_key, label))
     if isinstance(label, np.ndarray | np.generic):
         return as_key(label.tolist())
-    if isinstance(label, list | tuple):
-        return tuple([as_key(item) for item in label])
     if isinstance(label, Mapping):
         return frozenset([(name, as_key(item)) for name, item in label.items()])
     key: Hashable = label
@@ -34,13 +36,20 @@ def as_key(label: Any) -> Hashable:
 
 def as_text(label: Any) -> str:
     """A label as it is shown in a table or a file."""
+    if type(label) in _PLAIN:
+        return str(label)
     if isinstance(label, np.ndarray):
         return as_text(label.tolist())
-    if isinstance(label, list | tuple):
+    if isinstance(label, (list, tuple)):
         return f"({', '.join(map(as_text, label))})"
     if isinstance(label, Mapping):
         return "{" + ", ".join(f"{name}: {as_text(item)}" for name, item in label.items()) + "}"
     return str(label)
+
+
+def own_copy(label: Any) -> Any:
+    """A label to hand to users' code, which may change an array or a dict in place."""
+    return deepcopy(label) if isinstance(label, (np.ndarray, dict, list, tuple)) else label
 
 
 def quoted(label: Any) -> str:
@@ -62,17 +71,17 @@ class Numbering:
             self._numbers = {as_key(label): number for number, label in enumerate(labels)}
 
     def __call__(self, label: Any) -> int:
-        key = as_key(label)
-        if isinstance(self._labels, range):
-            # Only an int is found in a range without a search through all of it.
-            with suppress(TypeError, ValueError, OverflowError):
+        try:
+            key = as_key(label)
+            if isinstance(self._labels, range):
+                # Only an int is found in a range without a search through all of it.
                 whole = int(key)  # type: ignore[call-overload]
                 if whole == key or str(whole) == key:
                     return self._labels.index(whole)
-        elif key in self._numbers:
-            return self._numbers[key]
-        elif as_text(label) in self._by_text:
-            return self._by_text[as_text(label)]
+            else:
+                return self._numbers[key] if key in self._numbers else self._by_text[as_text(label)]
+        except (KeyError, TypeError, ValueError, OverflowError):
+            pass
         shown = ", ".join(quoted(item) for item in self._labels[:8])
         more = f", ... ({len(self._labels):,} in all)" if len(self._labels) > 8 else ""
         raise InputError(f"there is no {self._noun} {quoted(label)}; give one of {shown}{more}.")

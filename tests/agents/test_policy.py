@@ -4,11 +4,15 @@ import json
 import random
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from tdlab.agents.exploration import epsilon_greedy, softmax
+from tdlab.agents.export import as_csv
 from tdlab.agents.policy import Policy, within_mask
 from tdlab.agents.rows import Rows
+from tdlab.agents.tile_policy import TilePolicy
+from tdlab.agents.tiles import TileCoder
 from tdlab.errors import InputError
 
 Q = np.array([[1.0, 3.0, 2.0], [5.0, np.nan, 4.0], [0.0, 0.0, np.nan]])
@@ -138,3 +142,49 @@ def test_a_saved_policy_comes_back_exactly(tmp_path, policy):
     assert (copy.rows.labels, copy.rows.actions) == (policy.rows.labels, policy.rows.actions)
     for name in ("probabilities", "q", "visits"):
         np.testing.assert_equal(getattr(copy, name), getattr(policy, name))
+
+
+def tiled(actions=("left", "right")):
+    """Has learned to go right, and only near 0."""
+    coder = TileCoder((0.0,), (1.0,), 4, 8, actions)
+    visits = np.zeros((len(coder), 2), np.int64)
+    visits[coder.active_rows([[0.0]]), 1] = 1
+    return TilePolicy(coder, visits / 1.0, visits=visits)
+
+
+def test_a_tile_policy_falls_back_where_no_tile_was_visited():
+    assert [tiled().act([x], unvisited=lambda _: "ask") for x in (0.0, 0.05, 0.9)] == [
+        "right",
+        "right",
+        "ask",
+    ]
+    assert tiled().act([0.9]) in ("left", "right")
+    with pytest.raises(InputError, match=r"never acted on observation \(0.9\)"):
+        tiled().act([0.9], unvisited="raise")
+    with pytest.raises(InputError, match="unvisited is 'no'"):
+        tiled().act([0.0], unvisited="no")
+
+
+@pytest.mark.parametrize("observation", ["far", None, {"x": 1}, [[1], [2, 3]], [1, 2], [np.nan]], ids=repr)
+def test_a_tile_policy_refuses_what_is_no_point(observation):
+    with pytest.raises(InputError, match="give 1 finite numbers"):
+        tiled().act(observation)
+
+
+def test_changing_an_action_does_not_change_the_policy():
+    policy = tiled(({"push": 0}, {"push": 1}))
+    policy.act([0.0])["push"] = 7
+    assert policy.act([0.0]) == {"push": 1}
+
+
+def test_an_action_never_taken_has_no_part_in_a_value():
+    policy = Policy(Rows.plain(range(2), range(2)), np.eye(2), np.array([[-1, -np.inf], [np.nan, 2]]))
+    assert policy.v.tolist() == [-1, 2]
+
+
+def test_csv_is_what_pandas_would_write():
+    names = ["a,b", 'say "x"', "two\nlines", None, "é"]
+    columns = {"one, two": names, "x": [0.0, -0.0, np.nan, -np.inf, 1e-7], "any": [1, True, 1.0, None, "1"]}
+    table = pd.DataFrame(columns | {"n": range(5), "flag": [True, False] * 2 + [True]})
+    assert as_csv(table) == table.to_csv(index=False, lineterminator="\n")
+    assert as_csv(table[:0]) == table[:0].to_csv(index=False, lineterminator="\n")

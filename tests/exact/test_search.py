@@ -170,3 +170,13 @@ def test_too_many_links_are_refused(monkeypatch, limit):
 def test_a_bad_budget_is_refused(seconds):
     with pytest.raises(InputError, match="seconds is"):
         best_deterministic(tiger(), seconds=seconds)
+
+
+@pytest.mark.parametrize("remember_actions", [False, True])
+@pytest.mark.parametrize("limit", [300, 1000, 3000])
+def test_the_refusal_names_a_memory_that_fits(monkeypatch, limit, remember_actions):
+    monkeypatch.setattr("tdlab.exact.situations.MAX_LINKS", limit)
+    with pytest.raises(InputError, match="is sure to fit") as refusal:
+        best_deterministic(shuttle(), 7, remember_actions)
+    memory = int(str(refusal.value).partition("memory=")[2].split()[0])
+    assert best_deterministic(shuttle(), memory, remember_actions, seconds=0).memory == memory

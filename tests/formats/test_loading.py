@@ -156,3 +156,10 @@ def test_a_built_in_loads_without_the_heavy_libraries():
         "print({'gymnasium', 'pandas', 'numba', 'scipy'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_a_text_file_is_a_table_under_any_of_the_columns_names(tmp_path):
+    (path := tmp_path / "moves.txt").write_text("from\taction\tto\treward\na\tgo\ta\t1\n")
+    assert load(path, 0.5).states == ("a",)
+    path.write_text("S\t.\tS\nS\t.\tG\n")
+    assert load(path).grid.states.shape == (2, 3)

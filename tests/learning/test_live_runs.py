@@ -218,3 +218,37 @@ def test_the_command_saves_the_work_when_an_environment_fails_late(tmp_path, mon
 def test_the_limit_that_is_reported_is_the_one_that_cut():
     result = tdlab.train(gym.wrappers.TimeLimit(Walk(), 3), episodes=2, max_steps=50, seed=0)
     assert "2 of 2 episodes were cut by a time limit (3 steps)." in result.notes
+
+
+class OneOfTwo(gym.Env):
+    """Pays for the action that its mask forbids, and cuts its own episodes."""
+
+    observation_space, action_space = gym.spaces.Discrete(1), gym.spaces.Discrete(2)
+
+    def __init__(self, mask=(1, 0)):
+        self.info = {"action_mask": mask}
+
+    def reset(self, *, seed=None, options=None):
+        return 0, self.info
+
+    def step(self, action):
+        return 0, float(action), False, True, self.info
+
+
+@pytest.mark.parametrize("mask", [[1, 0], np.array([1, 0]), np.array([1.0, 0.0])], ids=repr)
+def test_a_mask_of_two_numbers_is_a_mask(mask):
+    result = tdlab.train(OneOfTwo(mask), episodes=50, seed=0)
+    assert result.visits.tolist() == [[[50, 0]]]
+    assert tdlab.evaluate(OneOfTwo(mask), [[0.5, 0.5]], episodes=50).value == 0
+
+
+def test_an_environment_s_own_cuts_are_not_put_down_to_the_time_limit():
+    assert "3 of 3 episodes were cut by the environment" in tdlab.train(OneOfTwo(), episodes=3).notes[-1]
+
+
+def test_a_policy_for_another_problem_is_not_played():
+    policy = tdlab.solve("CliffWalking-v1").policy
+    with pytest.raises(InputError, match="for 48 observations and FrozenLake-v1 has 16"):
+        tdlab.evaluate(tdlab.load("FrozenLake-v1", live=True), policy)
+    with pytest.raises(InputError, match="only one has continuous observations"):
+        tdlab.evaluate("CartPole-v1", policy)

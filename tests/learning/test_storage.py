@@ -2,6 +2,7 @@ import copy
 import json
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from tdlab.archive import read_archive, write_archive
 from tdlab.learning.budget import budget_for
 from tdlab.learning.restoring import state_arrays
 from tdlab.learning.training import finish, untrained
+from tdlab.problems import mountain_car
 from tdlab.problems.live import Sampled
 
 FIXTURES = Path(__file__).parent / "format_1"
@@ -178,3 +180,16 @@ def test_files_of_format_1_still_load():
     policy = Policy.load(FIXTURES / "policy.tdlab")
     np.testing.assert_array_equal(policy.q, result.q[0])
     assert policy.rows.labels == result.rows.labels
+
+
+def test_a_changed_built_in_simulator_is_saved_as_it_is(tmp_path):
+    longer = replace(tdlab.load("mountain-car"), time_limit=500)
+    own = tdlab.Simulator(
+        mountain_car.reset, mountain_car.step, observations=[(-2, 2), (-1, 1)], actions=3, gamma=1
+    )
+    for problem in (longer, own):
+        result = tdlab.train(problem, steps=100, seed=0)
+        result.save(tmp_path / "car.tdlab", overwrite=True)
+        loaded = tdlab.Result.load(tmp_path / "car.tdlab")
+        assert (loaded.problem.name, loaded.problem.time_limit) == (problem.name, problem.time_limit)
+        np.testing.assert_array_equal(loaded.weights, result.weights)

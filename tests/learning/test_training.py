@@ -182,3 +182,10 @@ def test_a_policy_to_follow_may_be_a_file(tmp_path):
     (tmp_path / "up.csv").write_text("state,action\n*,up\n")
     result = tdlab.train("cliff-walking", Sarsa(), policy=tmp_path / "up.csv", steps=10, seed=0)
     assert result.visits[0].sum(axis=0).tolist() == [10, 0, 0, 0]
+
+
+def test_the_best_run_is_not_one_that_diverged():
+    result = cliff(episodes=1, runs=3)
+    assert np.isneginf(result.scores()).all()
+    result.batch.records["diverged"][0] = True
+    assert result.best_run() == 1

@@ -67,7 +67,7 @@ def test_checkpoints_are_drawn_against_the_exact_answers(result):
 def test_several_results_are_labelled_by_what_differs(result, ax):
     other = tdlab.train("cliff-walking", tdlab.Sarsa(alpha=0.25, epsilon=0.1), episodes=100, seed=0)
     plot.learning_curves([result, other], exact=False, ax=ax)
-    assert [line.get_label() for line in ax.lines] == ["SARSA, alpha 0.5", "SARSA, alpha 0.25"]
+    assert [line.get_label() for line in ax.lines] == ["SARSA, alpha=0.5", "SARSA, alpha=0.25"]
     assert len(set(strokes(["sarsa"] * 6))) == 6
 
 

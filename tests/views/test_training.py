@@ -96,3 +96,14 @@ def test_where_play_never_ends_rollouts_give_the_reward_per_step():
     assert list(greedy) == ["policy", "reward_per_step", "discounted"]
     played = result.rollouts(5, horizon=1_000)
     assert greedy["reward_per_step"]["mean"] == pytest.approx(played.returns.mean() / 1_000)
+
+
+def test_a_prediction_is_held_against_the_value_at_the_agent_s_discount():
+    uniform = np.full((4, 2), 0.5)
+    report = tdlab.train("tiny", tdlab.Sarsa(gamma=0.5), policy=uniform, steps=200_000, seed=0).report()
+    found = report.to_dict()
+    assert found["prediction"]["exact_value"] == pytest.approx(tdlab.evaluate("tiny", uniform, 0.5).value)
+    assert found["prediction"]["learned_value"]["mean"] == pytest.approx(3 / 7, abs=0.01)
+    assert "exact value at the start, γ = 0.5" in repr(report)
+    assert found["settings"]["agent_gamma"] == 0.5
+    assert not found["convergence"], "the default step size needs no warning"

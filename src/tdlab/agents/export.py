@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 JSON_FORMAT = "tdlab policy 1"
 _FORMULA = re.compile(r"\s*[-+=@＝＋－＠]|[\t\r\n]")
+_NEEDS_QUOTES = re.compile(r'[,"\r\n]')
+_ROWS_AT_ONCE = 100_000
 _NUMBER = re.compile(r"[-+]?[0-9.]+(?:[eE][-+]?[0-9]+)?")
 
 
@@ -63,10 +65,29 @@ def action_column(title: str, action: Any) -> str:
 
 
 def as_csv(table: "pd.DataFrame") -> str:
-    names = [title for title in table.columns if table[title].dtype.kind not in "biuf"]
-    cells = {title: table[title].map(as_cell, na_action="ignore") for title in names}
-    # A cell is quoted only for the characters of the line end, and a lone carriage return needs it too.
-    return table.assign(**cells).to_csv(index=False, lineterminator="\r\n").replace("\r\n", "\n")
+    """As pandas would write it, in a fraction of the time, and with no cell that a spreadsheet would run."""
+    lines = [",".join(map(_quoted, table.columns))]
+    for first in range(0, len(table), _ROWS_AT_ONCE):
+        columns = [_cells(column) for _, column in table.iloc[first : first + _ROWS_AT_ONCE].items()]
+        lines.append("\n".join(map(",".join, zip(*columns, strict=True))))
+    return "\n".join([*lines, ""])
+
+
+def _cells(column: "pd.Series[Any]") -> list[str]:
+    """Most columns hold few values, so each is spelled once. What is missing is blank."""
+    values = column.to_numpy()
+    numeric = values.dtype.kind in "biuf"
+    # By bits or by identity, since 0.0 equals -0.0, 1 equals True, and a label may have no hash.
+    keys = values.view(f"u{values.itemsize}") if numeric else np.fromiter(map(id, values), np.uint64)
+    _, examples, which = np.unique(keys, return_index=True, return_inverse=True)
+    distinct = values[examples].tolist()
+    texts = np.array(list(map(repr, distinct) if numeric else map(_quoted, map(as_cell, distinct))), object)
+    cells: list[str] = np.where(column.isna(), "", texts[which]).tolist()
+    return cells
+
+
+def _quoted(text: str) -> str:
+    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
 
 
 def as_cell(label: Any) -> str:

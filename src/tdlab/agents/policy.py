@@ -1,32 +1,28 @@
 """A policy: the chance of each action in each row."""
 
-import random
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tdlab.agents import export
+from tdlab.agents.base_policy import BasePolicy, Fallback, check_fallback, fall_back
 from tdlab.agents.exploration import epsilon_greedy
 from tdlab.agents.masks import as_mask
-from tdlab.agents.portable import Portable
 from tdlab.agents.rows import Rows
 from tdlab.arrays import Bools, Floats, Ints
-from tdlab.errors import InputError, check_seed
-from tdlab.labels import quoted
+from tdlab.errors import InputError
+from tdlab.labels import own_copy
 
 if TYPE_CHECKING:
     import pandas as pd
 
-Fallback = str | Callable[[Any], Any]
 _UNKNOWN = -1
 """The symbol of an observation or action that the policy has no name for. It is in no row."""
 
 
 @dataclass(eq=False, repr=False)
-class Policy(Portable):
+class Policy(BasePolicy):
     """Call `reset` as each episode begins, and `act` at each step."""
 
     rows: Rows
@@ -50,12 +46,20 @@ class Policy(Portable):
         """The rows in which learning never acted, so that what the policy does there means nothing."""
         return np.zeros(len(self.rows), np.bool_) if self.visits is None else self.visits.sum(axis=1) == 0
 
+    @property
+    def v(self) -> Floats | None:
+        """(rows,): the mean of `q` under this policy."""
+        return (
+            None
+            if self.q is None
+            else (self.probabilities * np.where(self.probabilities > 0, self.q, 0)).sum(axis=1)
+        )
+
     def reset(self, seed: int | None = None) -> None:
         """Forget the episode so far. A seed also restarts the policy's own generator, which begins at 0."""
         self._history = (self.rows.empty,) * self.rows.memory
         self._last_action: int | None = -1
-        if seed is not None:
-            self._generator.seed(check_seed(seed))
+        super().reset(seed)
 
     def act(self, observation: Any, legal: Any = None, unvisited: Fallback = "random") -> Any:
         """The action for `observation`, both in the problem's own terms. None is seeing nothing yet.
@@ -64,28 +68,20 @@ class Policy(Portable):
         acted: "random" goes by the untrained row, "raise" raises InputError, and a function is asked for
         the action, as it also is for an observation that the policy has no name for.
         """
-        if not callable(unvisited) and unvisited not in ("random", "raise"):
-            raise InputError(f"unvisited is {unvisited!r}; give 'random', 'raise' or a function.")
+        check_fallback(unvisited)
         history = (*self._history[1:], self._symbol(observation, strict=not callable(unvisited)))
         row = self._row(history)
         if unvisited == "random" or (row is not None and (self.visits is None or self.visits[row].any())):
-            chances = self._chances(row, history[-1], legal).tolist()
-            self._last_action = number = self._generator.choices(range(len(chances)), chances)[0]
-            action = self.rows.actions[number]
-        elif callable(unvisited):
-            action = unvisited(observation)
+            self._last_action = self._draw(self._chances(row, history[-1], legal))
+            action = own_copy(self.rows.actions[self._last_action])
+        else:
+            action = fall_back(unvisited, observation, " after this history" if self.rows.remembers else "")
             try:
                 self._last_action = self.rows.number_of_action(action)
             except InputError:
                 self._last_action = None
-        else:
-            after = " after this history" if self.rows.memory > 1 or self.rows.remember_actions else ""
-            raise InputError(
-                f"learning never acted on observation {quoted(observation)}{after}; train for longer, "
-                "or give unvisited= a function to fall back on."
-            )
         self._history = history
-        return action.copy() if isinstance(action, np.ndarray | dict) else action
+        return action
 
     def table(self) -> "pd.DataFrame":
         """Each row's observation, likeliest action, visits, probabilities and Q."""
@@ -97,10 +93,6 @@ class Policy(Portable):
 
     def to_json(self) -> str:
         return export.policy_json(self)
-
-    @cached_property
-    def _generator(self) -> random.Random:
-        return random.Random(0)
 
     def _symbol(self, observation: Any, strict: bool) -> int:
         try:

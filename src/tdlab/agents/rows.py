@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tdlab.arrays import Bools, Ints, check_fits
+from tdlab.arrays import Bools, Floats, Ints, check_fits
 from tdlab.labels import Labels, Numbering, as_text
 
 EMPTY = "∅"
@@ -49,6 +49,17 @@ class Rows:
     @property
     def memory(self) -> int:
         return int(self.histories.shape[1])
+
+    @property
+    def remembers(self) -> bool:
+        """Whether a row is more than one observation."""
+        return self.memory > 1 or self.remember_actions
+
+    @property
+    def uniform(self) -> Floats:
+        """(rows, actions): the probabilities that make every legal action equally likely."""
+        shares: Floats = self.legal / self.legal.sum(axis=1, keepdims=True)
+        return shares
 
     @property
     def empty(self) -> int:

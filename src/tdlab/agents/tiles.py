@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from reprlib import repr as brief
 from typing import Any
 
 import numpy as np
@@ -95,13 +96,17 @@ class TileCoder:
         dimensions["stride"] = mix((order + 1) * GOLDEN_GAMMA) if self.hashed else (self.tiles + 1) ** order
         return Tiling(Flat(dimensions), len(self.low), len(self) // self.tilings, self.hashed)
 
-    def active_rows(self, observations: Any) -> Ints:
-        """(n, tilings) from (n, dimensions)."""
-        points = np.ascontiguousarray(observations, np.float64)
-        if points.ndim != 2 or points.shape[1] != len(self.low) or not np.isfinite(points).all():
+    def active_rows(self, observations: Any, single: bool = False) -> Ints:
+        """(n, tilings) from (n, dimensions), or from a `single` observation of any shape."""
+        try:
+            points = np.ascontiguousarray(observations, np.float64)
+            points = points.reshape(1, -1) if single else points
+            if points.ndim != 2 or points.shape[1] != len(self.low) or not np.isfinite(points).all():
+                raise ValueError
+        except (TypeError, ValueError):
             raise InputError(
-                f"cannot use the observation {observations!r}; give {len(self.low)} finite numbers."
-            )
+                f"cannot use the observation {brief(observations)}; give {len(self.low)} finite numbers."
+            ) from None
         rows = np.empty((len(points), self.tilings), np.int64)
         find_tiles_of_many(self.tiling, self.tilings, Flat(points), len(points), Flat(rows))
         return rows

@@ -14,6 +14,7 @@ from tdlab.auditor.report import RULES, AuditReport
 from tdlab.auditor.source import read_cells
 from tdlab.errors import InputError, check_count, check_number
 from tdlab.files import PathLike
+from tdlab.machine import usable_cores
 
 _SUFFIXES = (".py", ".ipynb")
 
@@ -103,7 +104,7 @@ def audit_folder(
         return replace(report, source=path.relative_to(folder).as_posix())
 
     reports = []
-    with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
+    with ThreadPoolExecutor(min(8, usable_cores())) as pool:
         for report in pool.map(audit_one, paths):
             reports.append(report)
             if progress:

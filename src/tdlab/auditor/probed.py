@@ -13,7 +13,7 @@ from tdlab.auditor.tables import atoms
 
 
 @dataclass
-class Mapping:
+class TableMapping:
     """Where the code keeps each state and action, and how many steps its updates lag behind."""
 
     rows: dict[Any, Row]
@@ -36,7 +36,7 @@ def _commonest(pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:
     return {key: value for (key, value), _ in reversed(Counter(pairs).most_common())}
 
 
-def learn_mapping(history: History, transitions: list[Transition]) -> Mapping | None:
+def learn_mapping(history: History, transitions: list[Transition]) -> TableMapping | None:
     """The mapping that most updates agree with, if there is one."""
     updates = [
         u for u in history.updates if u.learns and u.write.hand is not None and u.write.transitions > 1
@@ -48,7 +48,7 @@ def learn_mapping(history: History, transitions: list[Transition]) -> Mapping | 
         ]
         rows = _commonest([(transition.state, row) for transition, (row, _) in pairs])
         actions = _commonest([(transition.action, action) for transition, (_, action) in pairs])
-        mapping = Mapping(rows, actions, action_first, lag)
+        mapping = TableMapping(rows, actions, action_first, lag)
         mapping.agreement = sum(mapping.cell(transition) == cell for transition, cell in pairs) / max(
             1, len(pairs)
         )
@@ -62,7 +62,7 @@ def learn_mapping(history: History, transitions: list[Transition]) -> Mapping | 
 
 
 def read_probed(
-    history: History, transitions: list[Transition], mapping: Mapping, learning: set[int]
+    history: History, transitions: list[Transition], mapping: TableMapping, learning: set[int]
 ) -> Reading:
     """The steps and choices of a probed table. `learning` holds the episodes in which any table changed."""
     ledger = Ledger(history, mapping.action_first)

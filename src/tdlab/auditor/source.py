@@ -15,8 +15,9 @@ from types import CodeType, ModuleType
 
 from tdlab.auditor.instrument import instrument, is_users
 from tdlab.errors import InputError
+from tdlab.files import reading
 
-Cell = tuple[str, str]
+CodeCell = tuple[str, str]
 """A piece of source text, after the name that it goes by in reports."""
 
 _MOST_BYTES = 100_000_000  # notebooks carry their pictures
@@ -27,21 +28,18 @@ class Stop(BaseException):
     """Why the audit itself ended a run. It is no Exception, so that the code's handlers let it by."""
 
 
-def read_cells(path: Path) -> list[Cell]:
+def read_cells(path: Path) -> list[CodeCell]:
     """A notebook's code cells, or the whole of a script."""
-    try:
+    with reading(path):
         if path.stat().st_size > _MOST_BYTES:
             raise InputError(f"{path} is over {_MOST_BYTES // 10**6} MB; give a Python file or a notebook.")
         data = path.read_bytes()
+    try:
         if path.suffix.lower() != ".ipynb":
             return [(str(path), decode_source(data))]
         cells = [cell for cell in json.loads(data)["cells"] if cell["cell_type"] == "code"]
         return [(f"{path}, cell {i}", "".join(cell["source"])) for i, cell in enumerate(cells, 1)]
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}; check the path.") from error
     except (ValueError, SyntaxError, KeyError, TypeError, RecursionError) as error:
-        if isinstance(error, InputError):
-            raise
         raise InputError(
             f"{path} is no Python file or notebook ({error}); save it as one, in UTF-8."
         ) from error
@@ -71,7 +69,7 @@ def _statements(tree: ast.Module, module_name: str) -> Iterator[ast.stmt]:
             yield statement
 
 
-def run_cells(cells: list[Cell], module: ModuleType, go_on: Callable[[BaseException], bool]) -> None:
+def run_cells(cells: list[CodeCell], module: ModuleType, go_on: Callable[[BaseException], bool]) -> None:
     """Run the cells in `module`. After a statement fails, `go_on` says whether to try the next one."""
     sys.modules[module.__name__] = module
     for name, text in cells:

@@ -17,7 +17,7 @@ from tdlab.cli.explore import explore
 from tdlab.cli.options import silence, tell
 from tdlab.cli.saved import export, show
 from tdlab.cli.training import learn_from_log, resume, train
-from tdlab.errors import InputError
+from tdlab.errors import InputError, printable
 from tdlab.views.terminal import spell_out_what_streams_cannot_encode
 
 BAD_INPUT, CLOSED_PIPE = 2, 141
@@ -81,7 +81,7 @@ def run(arguments: Sequence[str]) -> int:
         raise
     except MemoryError:
         message = "there is not enough memory; use fewer runs, or a smaller problem."
-    tell("tdlab: " + "".join(c if c.isprintable() or c == "\n" else " " for c in message))
+    tell(f"tdlab: {printable(message)}")
     return BAD_INPUT
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Context, Option
+from typer import Context
 
 from tdlab.cli.options import (
     AgentOptions,
@@ -17,6 +17,7 @@ from tdlab.cli.options import (
     Text,
     parse_count,
     tell,
+    under,
 )
 
 _NO_PART_IN_RESULTS = (
@@ -32,33 +33,32 @@ _NO_PART_IN_RESULTS = (
 )
 
 
-def _option(metavar: str, words: str, *names: str, panel: str = "Experiment") -> Any:
-    return Option(*names, help=words, metavar=metavar, rich_help_panel=panel, show_default=False)
+_experiment, _output = under("Experiment"), under("Output")
 
 
 @dataclass(frozen=True)
 class ExperimentOptions:
-    measure: Annotated[Text, _option("NAME", "return (default), discounted_return or reward_per_step.")] = (
-        None
-    )
+    measure: Annotated[
+        Text, _experiment("NAME", "return (default), discounted_return or reward_per_step.")
+    ] = None
     pick_by: Annotated[
         Text,
-        _option(
+        _experiment(
             "SCORE",
             "What picks the winners of a sweep, which are then measured again: early, final (default), "
             "overall, greedy, exploring, or none.",
         ),
     ] = None
-    checkpoints: Annotated[Text, _option("N", "Judge Q exactly at N even times, for the page's figures.")] = (
-        None
-    )
+    checkpoints: Annotated[
+        Text, _experiment("N", "Judge Q exactly at N even times, for the page's figures.")
+    ] = None
     folder: Annotated[
         Path | None,
-        _option(
+        _experiment(
             "FOLDER", "Keep finished work here. The same command then does only what is missing.", "--output"
         ),
     ] = None
-    scheduler: Annotated[Text, _option("ADDRESS", "Run on the cluster of this Dask scheduler.")] = None
+    scheduler: Annotated[Text, _experiment("ADDRESS", "Run on the cluster of this Dask scheduler.")] = None
 
 
 def compare(
@@ -68,10 +68,10 @@ def compare(
     budget: BudgetOptions,
     experiment: ExperimentOptions,
     output: OutputOptions,
-    csv: Annotated[Path | None, _option("FILE", "Write a row for each setting.", panel="Output")] = None,
-    runs_csv: Annotated[Path | None, _option("FILE", "Write a row for each run.", panel="Output")] = None,
+    csv: Annotated[Path | None, _output("FILE", "Write a row for each setting.")] = None,
+    runs_csv: Annotated[Path | None, _output("FILE", "Write a row for each run.")] = None,
     report: Annotated[
-        Path | None, _option("FILE", "Write one HTML page with the tables and figures.", panel="Output")
+        Path | None, _output("FILE", "Write one HTML page with the tables and figures.")
     ] = None,
     overwrite: Overwrite = False,
 ) -> None:
@@ -92,7 +92,7 @@ def compare(
     output.check_data_paths(csv, runs_csv, report, overwrite=overwrite)
     settings, pick_by = agent.lists(), (experiment.pick_by or "final").replace("-", "_")
     methods, loaded = settings.pop("method", None), problem.load()
-    keywords: dict[str, Any] = {**budget.arguments(), "runs": parse_count("runs", budget.runs), **settings}
+    keywords: dict[str, Any] = budget.arguments() | settings
     with dask_executor(experiment.scheduler) if experiment.scheduler else nullcontext() as executor:
         comparison = api.compare(
             loaded,

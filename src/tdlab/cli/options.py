@@ -21,18 +21,19 @@ if TYPE_CHECKING:
     from tdlab.problems import Problem
     from tdlab.views.report import Report
 
-DEFAULT_RUNS = 8
 Text = str | None
 
 
-def _in(panel: str) -> Callable[..., Any]:
+def under(panel: str) -> Callable[..., Any]:
+    """Makes the options that help lists under this heading."""
+
     def option(metavar: str | None, words: str, *names: str) -> Any:
         return Option(*names, help=words, metavar=metavar, rich_help_panel=panel, show_default=False)
 
     return option
 
 
-_problem, _agent, _budget, _output = map(_in, ("Problem", "Agent", "Budget", "Output"))
+_problem, _agent, _budget, _output = map(under, ("Problem", "Agent", "Budget", "Output"))
 
 Overwrite = Annotated[bool, _output(None, "Replace a data file that exists.", "--overwrite")]
 AsJson = Annotated[bool, _output(None, "Print the report as JSON.", "--json")]
@@ -198,7 +199,7 @@ class BudgetOptions:
     seed: Seed = None
     threads: Threads = None
 
-    def arguments(self, default_runs: int = DEFAULT_RUNS) -> dict[str, Any]:
+    def arguments(self, default_runs: int | None = None) -> dict[str, Any]:
         """As keywords for `train` and `compare`."""
         counts = {name: parse_count(name, getattr(self, name)) for name in ("episodes", "steps", "max_steps")}
         runs = parse_count("runs", self.runs) or default_runs

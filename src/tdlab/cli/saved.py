@@ -93,10 +93,8 @@ def write_policy(policy: Any, path: Path, overwrite: bool) -> None:
 
 
 def find_policy(text: str, problem: "Problem", run: str) -> Any:
-    from tdlab.agents.tile_policy import TilePolicy
     from tdlab.archive import kind_of
     from tdlab.formats.user_code import NameInFile
-    from tdlab.problems.live import Box
 
     if text == "uniform":
         return _uniform(problem)
@@ -104,13 +102,7 @@ def find_policy(text: str, problem: "Problem", run: str) -> Any:
         found = named.find()
         return (lambda seen: call(named.name, lambda: found(seen))) if callable(found) else found
     if kind_of(text):
-        policy = _saved_policy(Path(text), run)
-        if isinstance(policy, TilePolicy) != isinstance(problem.observations, Box):
-            raise InputError(
-                f"of {text} and {problem.name}, only one has continuous observations; "
-                "give the problem that the policy was learned on."
-            )
-        return policy
+        return _saved_policy(Path(text), run)
     if text.lower().endswith(".py"):
         raise InputError(f"{text} is Python; say which function to use, as in {text}:policy.")
     from tdlab.formats.policies import read_policy
@@ -130,7 +122,7 @@ def _uniform(problem: "Problem") -> Any:
     rows = layout_for(problem, Sarsa()).rows
     if isinstance(rows, TileCoder):
         return TilePolicy(rows, np.zeros((len(rows), problem.n_actions)))
-    return Policy(rows, rows.legal / rows.legal.sum(axis=1, keepdims=True))
+    return Policy(rows, rows.uniform)
 
 
 def _saved_policy(path: Path, run: str, epsilon: float = 0.0) -> Any:

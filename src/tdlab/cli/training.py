@@ -11,7 +11,6 @@ import typer
 from typer import Argument, Option
 
 from tdlab.cli.options import (
-    DEFAULT_RUNS,
     AgentOptions,
     AsJson,
     BudgetOptions,
@@ -32,7 +31,7 @@ from tdlab.cli.options import (
 )
 from tdlab.cli.saved import POLICY_HELP, find_policy, show_result
 from tdlab.errors import InputError
-from tdlab.files import check_writable, write_atomically
+from tdlab.files import check_writable, write_text
 
 if TYPE_CHECKING:
     from tdlab.learning.result import Result
@@ -40,6 +39,7 @@ if TYPE_CHECKING:
 INTERRUPTED = 130
 STEPS_WORTH_KEEPING = 10_000
 """If an environment fails later than this, the work done is saved."""
+DEFAULT_RUNS = 8
 LIVE_RUNS = 4
 """Fewer, since live runs take turns at the environment's own speed."""
 
@@ -234,7 +234,6 @@ def learn_from_log(
         check_writable(export, overwrite)
     found = logs.learn_from_log(log, gamma, start=start or None, enough=enough)
     if export:
-        with write_atomically(export, overwrite) as file:
-            file.write(as_csv(found.table()).encode(errors="backslashreplace"))
+        write_text(export, as_csv(found.table()), overwrite)
         tell(f"Wrote {export}")
     OutputOptions(as_json).show(log_report(found))

@@ -137,10 +137,7 @@ def lambda_discrepancy(model: Model, policy: PolicyLike | None = None) -> Discre
     in the MDP whose states are the rows, with rewards and transitions averaged likewise. The default policy
     is uniform.
     """
-    if policy is None:
-        legal = histories(model).rows.legal
-        policy = legal / legal.sum(axis=1, keepdims=True)
-    laid_out, probabilities = match_policy(model, policy)
+    laid_out, probabilities = match_policy(model, histories(model).rows.uniform if policy is None else policy)
     gamma, (n_rows, n_actions) = model.gamma, probabilities.shape
     choices = laid_out.choices(probabilities[None])
     transitions = laid_out.transitions(choices)

@@ -37,8 +37,8 @@ class Histories:
     rows: Rows
     offsets: NDArray[np.uint32]
     successors: NDArray[np.uint32]
-    n_sightings: int = 0
-    """With memory, about how many pairs of a row and a state can occur."""
+    n_sightings: tuple[int, ...] = ()
+    """With memory: about how many pairs of a history and a state can occur, for each length from 1."""
 
 
 class _Level(NamedTuple):
@@ -66,13 +66,9 @@ def histories(model: Model, memory: int = 1, remember_actions: bool = False) -> 
 
 
 def _memoryless(model: Model) -> Histories:
-    count = model.n_observations + _starts_unseen(model)
+    count = model.n_observations + model.starts_unseen
     rows = Rows(model.observations, model.actions, np.arange(count)[:, None], _legal_on_seeing(model)[:count])
     return Histories(rows, np.zeros(count + 1, np.uint32), np.arange(count, dtype=np.uint32))
-
-
-def _starts_unseen(model: Model) -> bool:
-    return bool((model.starts.observation == model.n_observations).any())
 
 
 def _legal_on_seeing(model: Model) -> Bools:
@@ -90,7 +86,7 @@ def _legal_on_seeing(model: Model) -> Bools:
 def _with_memory(model: Model, memory: int, remember_actions: bool) -> Histories:
     alphabet = replace(histories(model).rows, remember_actions=remember_actions)
     width = alphabet.symbol(alphabet.empty, model.n_actions - 1) + 1
-    levels, support_sizes = _grow(model, alphabet, memory, width)
+    levels, n_sightings = _grow(model, alphabet, memory, width)
     last = levels[-1]
 
     symbols = np.empty((memory, len(last.symbol)), np.int64)
@@ -98,7 +94,7 @@ def _with_memory(model: Model, memory: int, remember_actions: bool) -> Histories
     for position in reversed(range(memory)):
         symbols[position], history = levels[position].symbol[history], levels[position].prefix[history]
     blank = (symbols == alphabet.empty).all(axis=0)
-    is_row = ~blank | _starts_unseen(model)
+    is_row = ~blank | model.starts_unseen
     legal = _legal_on_seeing(model)[last.symbol[is_row] % (alphabet.empty + 1)]
     rows = replace(alphabet, histories=symbols.T[is_row], legal=legal)
 
@@ -109,7 +105,7 @@ def _with_memory(model: Model, memory: int, remember_actions: bool) -> Histories
     successors = np.zeros(offsets.max() + width, np.uint32)
     successors[offsets[prefix] + symbol] = np.arange(len(rows))
     suffix = np.concatenate([last.suffix[is_row], last.suffix[blank]])
-    return Histories(rows, offsets[suffix].astype(np.uint32), successors, int(support_sizes[is_row].sum()))
+    return Histories(rows, offsets[suffix].astype(np.uint32), successors, tuple(n_sightings))
 
 
 def _offsets(firsts: Ints, symbol: Ints, width: int) -> Ints:
@@ -124,8 +120,8 @@ def _offsets(firsts: Ints, symbol: Ints, width: int) -> Ints:
     return offsets
 
 
-def _grow(model: Model, alphabet: Rows, memory: int, width: int) -> tuple[list[_Level], Ints]:
-    """The histories of each length from 1 to `memory`, and the size of each longest one's support."""
+def _grow(model: Model, alphabet: Rows, memory: int, width: int) -> tuple[list[_Level], list[int]]:
+    """The histories of each length from 1 to `memory`, and the total size of their supports."""
     from scipy.sparse import csr_array
 
     def refuse_if(too_many: bool, what: str) -> None:
@@ -137,6 +133,7 @@ def _grow(model: Model, alphabet: Rows, memory: int, width: int) -> tuple[list[_
     supports = csr_array(np.append(model.reachable, True)[None, :])
     level = _Level(*np.zeros((4, 1), np.int64))
     levels: list[_Level] = []
+    n_sightings = []
     for length in range(1, memory + 1):
         entries = np.minimum(supports @ np.diff(steps.indptr).astype(np.int64), len(arrivals)).sum()
         refuse_if(entries > MAX_ENTRIES, f"{MAX_ENTRIES:,} pairs of a history and a state")
@@ -151,7 +148,8 @@ def _grow(model: Model, alphabet: Rows, memory: int, width: int) -> tuple[list[_
             suffix = np.searchsorted(level.prefix * width + level.symbol, wanted)
         level = _Level(prefix, symbol[branch], suffix, support[branch])
         levels.append(level)
-    return levels, np.diff(supports.indptr).astype(np.int64)[level.support]
+        n_sightings.append(int(np.diff(supports.indptr)[level.support].sum(dtype=np.int64)))
+    return levels, n_sightings
 
 
 def _steps(model: Model, alphabet: Rows) -> tuple["csr_array[np.bool_]", Ints]:

@@ -33,8 +33,9 @@ def situations(model: Model, table: Histories) -> Situations:
 
 
 def _explore(model: Model, table: Histories) -> Situations:
-    _check_size(model, table, table.n_sightings)
     halves = _halves(model, table)
+    if max(table.n_sightings, default=0) > MAX_LINKS:
+        raise _too_large(model, table, halves)
     n_actions, offsets = model.n_actions, table.offsets.astype(np.int64)
     n_offsets = int(offsets.max()) + 1
     arrivals, places = _Numbers(), _Numbers()
@@ -45,7 +46,8 @@ def _explore(model: Model, table: Histories) -> Situations:
         nonlocal n_links
         counts = firsts[chosen + 1] - firsts[chosen]
         n_links += int(counts.sum())
-        _check_size(model, table, n_links)
+        if n_links > MAX_LINKS:
+            raise _too_large(model, table, halves)
         return counts, *spread(firsts, chosen)
 
     while len(new_arrivals):
@@ -79,12 +81,21 @@ def _explore(model: Model, table: Histories) -> Situations:
     )
 
 
-def _check_size(model: Model, table: Histories, n_links: int) -> None:
-    if n_links > MAX_LINKS:
-        raise InputError(
-            f"memory is {table.rows.memory}, at which {model.name} has more than {MAX_LINKS:,} links "
-            "between states and histories, too many to work out exactly; give a shorter memory."
-        )
+def _too_large(model: Model, table: Histories, halves: "_Halves") -> InputError:
+    """It names a memory that is sure to fit, from a bound on the links, since counting them takes long."""
+    # Each sight leads to a pair of a history and a state, and each situation is such a pair, one shorter.
+    most_sights = np.unique(halves.sight_symbol * model.n_states + halves.sight_state, return_counts=True)[
+        1
+    ].max()
+    most_moves = np.diff(halves.move_firsts[:: model.n_actions]).max()
+    pairs = np.array([model.n_states, *table.n_sightings])
+    fits = np.count_nonzero(most_sights * pairs[1:] + most_moves * pairs[:-1] <= MAX_LINKS)
+    remedy = "give a shorter memory" if table.rows.memory > 1 else "use fewer states or observations"
+    remedy = f"memory={fits} is sure to fit" if fits else remedy
+    return InputError(
+        f"memory is {table.rows.memory}, at which {model.name} has more than {MAX_LINKS:,} links between "
+        f"states and histories, too many to work out exactly; {remedy}."
+    )
 
 
 class _Numbers:

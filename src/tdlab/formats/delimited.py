@@ -2,7 +2,6 @@
 
 import csv
 import io
-import os
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -17,6 +16,7 @@ from tdlab.errors import InputError
 from tdlab.files import PathLike
 from tdlab.formats.headers import Columns, find_header
 from tdlab.formats.text import read_text
+from tdlab.machine import usable_cores
 
 _NAME_TYPES = ("S8", "S16", object)
 """Names are read as the first of these that holds them. Bytes are several times faster than strings."""
@@ -97,7 +97,7 @@ class DelimitedFile:
         if wider:
             return self._read(numbers, decimal_mark, widening + 1)
         try:
-            with ThreadPoolExecutor(os.cpu_count()) as pool:
+            with ThreadPoolExecutor(usable_cores()) as pool:
                 frame = pd.concat(pool.map(read_part, _parts(self._text, self._begin)), ignore_index=True)
         except pd.errors.ParserError:
             self._refuse_shape()

@@ -87,6 +87,12 @@ class Columns:
                 )
 
 
+OUTCOMES = Columns(
+    required=("state", "action", "next_state"),
+    optional=("probability", "reward", "cost", "terminated", "noise"),
+)
+
+
 @dataclass(frozen=True)
 class Header:
     titles: list[str]
@@ -111,6 +117,12 @@ def find_header(text: str, columns: Columns) -> Header:
                 if named.issuperset(columns.required):
                     return header
     return best
+
+
+def is_table_of_outcomes(text: str) -> bool:
+    """Whether some row names two columns, which a map's S alone does not."""
+    meanings = map(OUTCOMES.meaning, find_header(text, OUTCOMES).titles)
+    return len(set(filter(None, meanings))) > 1
 
 
 def _plain(title: str) -> str:

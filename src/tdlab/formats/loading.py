@@ -118,11 +118,11 @@ def _from_file(path: Path, gamma: float | None, options: _Options) -> Problem:
 
         return _read(str(path), read_pomdp, [path], gamma, options)
     if kind in (".map", ".txt"):
+        from tdlab.formats.headers import is_table_of_outcomes
         from tdlab.formats.text import read_text
 
         text = read_text(path)
-        # Spreadsheets save tables as .txt too, and every table has a column of states.
-        if kind == ".map" or "state" not in text.lower():
+        if kind == ".map" or not is_table_of_outcomes(text):  # spreadsheets save tables as .txt too
             return _read(str(path), from_map, [text], gamma, {"name": path.name, **options})
 
     from tdlab.formats.tables import read_table

@@ -43,7 +43,7 @@ class ModelEnv(gymnasium.Env[int, Any]):
         self.model = model
         self._actions = _numbers(model.actions)
         self._observations = _numbers(model.observations)
-        if (model.starts.observation == model.n_observations).any():
+        if model.starts_unseen:
             self._observations = range(self._observations.start, self._observations.stop + 1)
         self.observation_space = Discrete(len(self._observations), start=self._observations.start)  # type: ignore[assignment]
         self.action_space = Discrete(len(self._actions), start=self._actions.start)

@@ -54,10 +54,11 @@ def read_policy(source: Source, problem: Problem) -> Any:
     shape = Rows(
         observations, actions, np.zeros((0, 1), np.int64), np.zeros((0, 0), np.bool_), remember_actions
     )
-    histories, row = np.unique(_histories(sheet, shape), axis=0, return_inverse=True)
+    histories, row = _distinct(_histories(sheet, shape))
     probabilities = _probabilities(sheet, actions, row, len(histories))
     if histories[0, 0] == _OTHERWISE:
-        others = np.setdiff1d(np.arange(shape.empty + _starts_blind(problem)), histories[1:, 0])
+        starts_unseen = isinstance(problem, Model) and problem.starts_unseen
+        others = np.setdiff1d(np.arange(shape.empty + starts_unseen), histories[1:, 0])
         histories, chosen = np.append(histories[1:], others)[:, None], np.zeros(len(others), np.int64)
         order = histories[:, 0].argsort()
         histories = histories[order]
@@ -92,6 +93,15 @@ def _histories(sheet: Sheet, rows: Rows) -> Ints:
             )
         symbols.append(rows.symbol(np.where(seen == _NOTHING, rows.empty, seen), action))
     return np.stack(symbols, axis=1)
+
+
+def _distinct(histories: Ints) -> tuple[Ints, Ints]:
+    """The distinct histories in order, and each row's place among them. `np.unique` is slow on rows."""
+    order = np.lexsort(histories.T[::-1])
+    is_new = np.append(True, np.diff(histories[order], axis=0).any(axis=1))
+    place = np.empty_like(order)
+    place[order] = np.cumsum(is_new) - 1
+    return histories[order[is_new]], place
 
 
 def _numbers(sheet: Sheet, column: str, noun: str, labels: Labels) -> Ints:
@@ -145,10 +155,6 @@ def _probabilities(sheet: Sheet, actions: Labels, row: Ints, n_rows: int) -> Flo
         )
     probabilities /= total[:, None]
     return probabilities
-
-
-def _starts_blind(problem: Problem) -> bool:
-    return isinstance(problem, Model) and bool((problem.starts.observation == problem.n_observations).any())
 
 
 def _check_complete(sheet: Sheet, model: Model, listed: Ints) -> None:

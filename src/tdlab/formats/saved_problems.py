@@ -27,12 +27,20 @@ def pack_problem(problem: Problem) -> Content:
         content["observations"] = pack_labels(problem.observations)
     if not isinstance(problem, Model):
         content["simulation_size"] = problem.simulation_size
-        content["built_in"] = isinstance(problem, Simulator) and problem.program.built_in
+        content["built_in"] = _is_built_in(problem)
     else:
         content["states"] = pack_labels(problem.states)
         content["outcomes"], content["starts"] = problem.outcomes._asdict(), problem.starts._asdict()
         content["grid"] = problem.grid and vars(problem.grid)
     return content
+
+
+def _is_built_in(problem: Sampled) -> bool:
+    """Whether its name brings it back. A user's own simulator may be made of a built-in's functions."""
+    if not (isinstance(problem, Simulator) and problem.program.built_in and problem.name in BUILT_IN):
+        return False
+    original = BUILT_IN[problem.name]()
+    return (original.observations, original.actions) == (problem.observations, problem.actions)
 
 
 def unpack_problem(content: Content) -> Problem:
@@ -47,7 +55,9 @@ def unpack_problem(content: Content) -> Problem:
     }
     if "states" not in content:
         if content["built_in"]:
-            return replace(BUILT_IN[content["name"]](), gamma=common["gamma"])
+            return replace(
+                BUILT_IN[content["name"]](), gamma=common["gamma"], time_limit=common["time_limit"]
+            )
         common["simulation_size"] = check_count("the simulator's size", content["simulation_size"], 0, 10**6)
     if "box" in content:
         low, high = checked_array(content["box"], np.float64, 2, None)

@@ -2,16 +2,11 @@
 
 import numpy as np
 
-from tdlab.formats.headers import Columns
+from tdlab.formats.headers import OUTCOMES
 from tdlab.formats.sheets import Sheet, Source
 from tdlab.problems.building import build_model
 from tdlab.problems.model import Model
 from tdlab.problems.naming import required_gamma, start_chances
-
-OUTCOMES = Columns(
-    required=("state", "action", "next_state"),
-    optional=("probability", "reward", "cost", "terminated", "noise"),
-)
 
 
 def read_table(source: Source, gamma: float | None = None, start: object = None) -> Model:

@@ -1,13 +1,11 @@
 """From a file to its text."""
 
 import math
-from pathlib import Path
 
 from charset_normalizer import from_bytes
 
 from tdlab.arrays import check_fits
-from tdlab.errors import InputError
-from tdlab.files import PathLike
+from tdlab.files import PathLike, reading
 
 # Best first. Left to choose among all code pages, the library misreads short Western European files.
 _ENCODINGS = ["utf_32", "utf_16", "utf_8", "cp1252", "latin_1"]
@@ -17,11 +15,9 @@ _MEMORY_PER_BYTE = 20
 
 def read_text(path: PathLike) -> str:
     """The text of a file in UTF-8, marked UTF-16 or Windows-1252, with every line ending in a line feed."""
-    try:
-        check_fits(f"reading {path}", _MEMORY_PER_BYTE * Path(path).stat().st_size, "give a smaller file")
-        content = Path(path).read_bytes()
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}; check the path.") from error
-    readings = from_bytes(content, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
-    text = str(min(readings, key=lambda reading: _ENCODINGS.index(reading.encoding)))
+    with reading(path) as file:
+        check_fits(f"reading {path}", _MEMORY_PER_BYTE * file.stat().st_size, "give a smaller file")
+        content = file.read_bytes()
+    decodings = from_bytes(content, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
+    text = str(min(decodings, key=lambda decoded: _ENCODINGS.index(decoded.encoding)))
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text

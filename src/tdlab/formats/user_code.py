@@ -9,6 +9,7 @@ from types import ModuleType
 from typing import Any
 
 from tdlab.errors import InputError, failure
+from tdlab.files import reading
 from tdlab.problems.options import suggestion
 
 
@@ -39,10 +40,8 @@ class NameInFile:
 
 def _run_file(path: Path) -> ModuleType:
     """Run a file once for each version of its text, so that an edit shows in a long-lived notebook."""
-    try:
+    with reading(path):
         code = path.read_bytes()
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}; check the path.") from error
     name = "tdlab_user_" + hashlib.sha256(bytes(path) + code).hexdigest()[:16]
     if name not in sys.modules:
         if str(path.parent) not in sys.path:

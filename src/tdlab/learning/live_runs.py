@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ import numpy as np
 from tdlab.errors import InputError, call, failure
 from tdlab.kernels.events import DIVERGED, ENDED
 from tdlab.kernels.state import BEGINS, REWARDS
+from tdlab.labels import own_copy
 from tdlab.learning.batch import Batch
 from tdlab.learning.stepper import Stepper, event_kind
 from tdlab.problems.live import Live
@@ -49,7 +49,7 @@ def live_runner(
                 seed = None
                 first = observation, 0.0, info.get("action_mask") if masks else None
                 action = start_again(*first) if run["in_episode"] else send(BEGINS, *first)
-            chosen = deepcopy(actions[action]) if mutable else actions[action]
+            chosen = own_copy(actions[action]) if mutable else actions[action]
             observation, reward, terminated, truncated, info = env.step(chosen)
             legal = info.get("action_mask") if masks else None
             action = send(event_kind(terminated, truncated), observation, reward, legal)

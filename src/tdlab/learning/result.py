@@ -23,6 +23,7 @@ from tdlab.learning.policies import divergence_message, policy_of, values_named
 from tdlab.learning.running import Checkpoints
 from tdlab.learning.scores import ROLLOUT_EPISODES, exact_scores, rollouts, scores
 from tdlab.problems import Problem
+from tdlab.problems.live import Live
 from tdlab.problems.model import Model
 from tdlab.problems.naming import as_floats
 
@@ -44,11 +45,11 @@ class Result:
     checkpoints: Checkpoints
 
     def __repr__(self) -> str:
-        state = "" if self.finished else ", interrupted"
+        unfinished = "" if self.finished else ", interrupted"
         diverged = f", {self.diverged.sum():,} diverged" if self.diverged.any() else ""
         return (
             f"<Result: {self.agent!r} on {self.problem.name}, {self.runs:,} × {self.budget}, "
-            f"seed {self.seed}{state}{diverged}>"
+            f"seed {self.seed}{unfinished}{diverged}>"
         )
 
     @property
@@ -76,6 +77,18 @@ class Result:
     def rows(self) -> Rows | TileCoder:
         """What the rows of `q` stand for (see its `labels`), or the tiles behind `weights`."""
         return self.batch.layout.rows
+
+    @property
+    def rows_are_states(self) -> bool:
+        hidden = isinstance(self.problem, Model) and self.problem.hidden
+        return isinstance(self.rows, Rows) and not (hidden or self.rows.remembers)
+
+    @property
+    def followed(self) -> Policy | None:
+        """The fixed policy that the runs followed, if they were given one."""
+        if self.batch.followed is None or isinstance(self.rows, TileCoder):
+            return None
+        return Policy(self.rows, self.batch.followed)
 
     @cached_property
     def q(self) -> Floats:
@@ -144,7 +157,10 @@ class Result:
             notes.append(f"Features: {self.rows}.")
         if self.cut_episodes.any():
             counts = f"{self.cut_episodes.sum():,} of {self.episodes.sum():,}"
-            notes.append(f"{counts} episodes were cut by a time limit ({self.budget.max_steps:,} steps).")
+            cause = f"a time limit ({self.budget.max_steps:,} steps)"
+            if isinstance(self.problem, Live) and not self.problem.time_limit:
+                cause = f"the environment, or by {cause}"
+            notes.append(f"{counts} episodes were cut by {cause}.")
         if self.diverged.any():
             notes.append(
                 f"In {self.diverged.sum():,} of {self.runs:,} runs, {divergence_message(self.agent)}"
@@ -174,9 +190,9 @@ class Result:
         return self._scores[key].copy()
 
     def best_run(self, measure: str = "value", horizon: int | None = None) -> int:
-        """The run whose greedy policy scores best."""
+        """The run whose greedy policy scores best. One that diverged is taken only if all did."""
         found = self.scores(measure, horizon=horizon) * (-1 if measure == "expected_steps" else 1)
-        return int(np.where(np.isnan(found), -np.inf, found).argmax())
+        return int(np.lexsort((-found, self.diverged))[0])
 
     def rollouts(
         self, episodes: int = ROLLOUT_EPISODES, exploring: bool = False, horizon: int | None = None
@@ -215,7 +231,7 @@ class Result:
         if norm not in ("max", "rms"):
             raise InputError(f"norm is {norm!r}; give 'max' or 'rms'.")
         counted = ~np.isnan(table) & self.batch.legal
-        if isinstance(self.problem, Model) and not (self.problem.hidden or self.batch.variant.remembers):
+        if isinstance(self.problem, Model) and self.rows_are_states:
             counted &= self.problem.reachable[:, None]
         gaps = np.abs(
             (self._checkpoint_tables() if at_checkpoints else self.q)[..., counted] - table[counted]

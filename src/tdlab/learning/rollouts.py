@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from tdlab.agents.masks import as_mask
 from tdlab.agents.policy import Policy
 from tdlab.agents.rows import Rows
 from tdlab.agents.tile_policy import TilePolicy
 from tdlab.arrays import Bools, Floats, Ints
 from tdlab.errors import InputError, call, check_count
 from tdlab.intervals import margin_of_error
-from tdlab.labels import Numbering, as_key
+from tdlab.labels import Numbering, as_key, own_copy
 from tdlab.learning.batch import seed_or_new
 from tdlab.problems.live import Box, Live, Sampled
 from tdlab.problems.simulator import Simulator
@@ -116,8 +117,7 @@ def _actor(problem: Sampled, policy: Any) -> tuple[Callable[[Any, Any], Any], Ca
     number_of = Numbering("action", problem.actions)
 
     def checked(action: Any) -> Any:
-        action = problem.actions[number_of(action)]
-        return action if isinstance(action, int | str) else deepcopy(action)
+        return own_copy(problem.actions[number_of(action)])
 
     if isinstance(policy, Mapping):
         return lambda observation, _: checked(policy[as_key(observation)]), lambda _: None
@@ -132,5 +132,22 @@ def _actor(problem: Sampled, policy: Any) -> tuple[Callable[[Any, Any], Any], Ca
             )
         rows = Rows.plain(problem.observations, problem.actions)
         policy = Policy(rows, match_rows(problem.name, rows, policy))
+    elif isinstance(policy, Policy):
+        _check_sizes(problem, policy.rows)
     own = deepcopy(policy)  # acting changes a policy's memory and generator
-    return lambda observation, legal: checked(own.act(observation, legal)), own.reset
+
+    def act(observation: Any, mask: Any) -> Any:
+        legal = None if mask is None else as_mask(mask, problem.actions, from_info=True)
+        return checked(own.act(observation, legal))
+
+    return act, own.reset
+
+
+def _check_sizes(problem: Sampled, rows: Rows) -> None:
+    """Mere numbers fit any problem, so only their count can show that a policy is for another."""
+    for kind, count in (("observations", problem.n_observations), ("actions", problem.n_actions)):
+        if isinstance(labels := getattr(rows, kind), range) and count and len(labels) != count:
+            raise InputError(
+                f"the policy is for {len(labels):,} {kind} and {problem.name} has {count:,}; "
+                "give a policy for this problem."
+            )

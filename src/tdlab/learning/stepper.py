@@ -15,6 +15,7 @@ from tdlab.kernels.pointers import Flat
 from tdlab.kernels.state import EVENT, GOES_ON, TERMINATES, TRUNCATES
 from tdlab.learning.batch import Batch
 from tdlab.problems.building import LARGEST_REWARD
+from tdlab.problems.live import Live
 
 _write_event = struct.Struct("qqqd").pack_into  # several times quicker than setting a record's fields
 
@@ -31,6 +32,7 @@ class Stepper:
         self.batch, self.index = batch, index
         rows = batch.layout.rows
         self._rows = None if isinstance(rows, TileCoder) else rows
+        self._is_live = isinstance(batch.problem, Live)
         self._numbers: dict[Any, int] = {}
         self._point = np.zeros(len(rows.low) if isinstance(rows, TileCoder) else 0)
         self._mask = np.ones(len(rows.actions), np.bool_)
@@ -56,7 +58,7 @@ class Stepper:
         if kind != TERMINATES:
             number = self.number_of(observation)
             if legal is not None:
-                self._mask[:] = as_mask(legal, self.batch.layout.rows.actions)
+                self._mask[:] = as_mask(legal, self.batch.layout.rows.actions, self._is_live)
                 arguments = self._masked
         _write_event(self._event_bytes, 0, kind, number, dictated, value)
         return self._feed(*arguments)

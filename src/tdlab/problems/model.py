@@ -96,6 +96,11 @@ class Model:
         """The chance of starting in each state."""
         return np.bincount(self.starts.state, self.starts.probability, self.n_states).astype(np.float64)
 
+    @property
+    def starts_unseen(self) -> bool:
+        """Whether an episode can begin with nothing seen."""
+        return bool((self.starts.observation == self.n_observations).any())
+
     @cached_property
     def reachable(self) -> Bools:
         """The states in which an agent may have to act. A state entered only at an episode's end is not."""

@@ -1,11 +1,11 @@
 """Reports on what `solve`, `evaluate` and `learn_from_log` give, and on a policy alone."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tdlab.agents.policy import Policy
-from tdlab.agents.rows import Rows
 from tdlab.arrays import Floats
 from tdlab.exact.evaluation import Evaluation, evaluate
 from tdlab.exact.solving import Solution, solve
@@ -13,7 +13,7 @@ from tdlab.labels import as_text
 from tdlab.problems.model import Model
 from tdlab.views.judgement import QUICK_OUTCOMES
 from tdlab.views.learned import gap, mean_over
-from tdlab.views.report import Block, Facts, Report, Section, Shown, Table, counted, number, precise, share
+from tdlab.views.report import Block, Facts, Report, Section, Shown, Table, counted, precise, share
 from tdlab.views.routes import has_route, route_blocks
 from tdlab.views.settings import describe_problem
 
@@ -145,7 +145,7 @@ def policy_report(policy: "Policy | TilePolicy", name: str) -> Report:
 
 def _value(answer: Solution | Evaluation) -> dict[str, Any]:
     facts = {"Problem": describe_problem(answer.model), "Value": precise(answer.value)}
-    bound = Shown(answer.error_bound, number(answer.error_bound, 2))
+    bound = precise(answer.error_bound, 2)
     return facts | {"Error bound": bound} if np.isfinite(answer.value) else facts
 
 
@@ -158,23 +158,20 @@ def _behaviour(evaluation: Evaluation) -> dict[str, Any]:
     if evaluation.model.continuing:
         return {"Reward per step": precise(evaluation.reward_per_step)}
     plain = {"Plain return": precise(evaluation.expected_return)} if evaluation.model.gamma < 1 else {}
-    length = Shown(evaluation.expected_steps, number(evaluation.expected_steps, 6))
+    length = precise(evaluation.expected_steps, 6)
     return {**plain, "Chance of ending": share(evaluation.ending_chance), "Episode length": length}
 
 
 def _listed(policy: Policy, values: Floats | None = None, noun: str = "observation") -> list[Block]:
     """The first rows of a policy, each with its likeliest actions."""
     whole, first = policy.rows, slice(MOST_LISTED)
-    few = Rows(
-        whole.observations, whole.actions, whole.histories[first], whole.legal[first], whole.remember_actions
-    )
-    if values is None and policy.q is not None:
-        values = np.nansum(policy.q[first] * policy.probabilities[first], axis=1)
+    few = replace(whole, histories=whole.histories[first], legal=whole.legal[first])
+    values = policy.v if values is None else values
     rows: list[list[Any]] = []
     for row, (text, chances) in enumerate(zip(few.texts, policy.probabilities[first], strict=True)):
         names = [as_text(whole.actions[int(a)]) for a in np.flatnonzero(np.isclose(chances, chances.max()))]
         action = Shown(names, " or ".join(names[:4]) + (" or ..." if len(names) > 4 else ""))
-        rows.append([text, action, *([] if values is None else [Shown(values[row], number(values[row], 6))])])
+        rows.append([text, action, *([] if values is None else [precise(values[row], 6)])])
     columns = ["history" if whole.memory > 1 else noun, "action", "value"][: len(rows[0])]
     return [Table(columns, rows, "rows"), *_rest(len(whole), "row", "--save and `tdlab export`")]
 

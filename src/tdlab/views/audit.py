@@ -10,14 +10,15 @@ from rich.table import Table
 from rich.text import Text
 
 from tdlab.auditor.report import AuditReport
-from tdlab.files import PathLike, write_atomically
+from tdlab.errors import printable
+from tdlab.files import PathLike, write_text
 
 _STYLES = {"title": "bold", "error": "bold red", "warning": "bold yellow", "passed": "green"}
 _VERDICTS = {0: ("ok", "green"), 1: ("errors", "red"), 3: ("not identified", "yellow")}
 
 
 def _text(words: str, style: str = "") -> Text:
-    return Text("".join(c if c.isprintable() or c == "\n" else " " for c in words), style, overflow="fold")
+    return Text(printable(words), style, overflow="fold")
 
 
 def _console() -> Console:
@@ -89,5 +90,4 @@ def write_csv(reports: Sequence[AuditReport], path: PathLike, overwrite: bool = 
     writer = csv.DictWriter(text, list(rows[0]))
     writer.writeheader()
     writer.writerows(rows)
-    with write_atomically(path, overwrite) as file:
-        file.write(text.getvalue().encode(errors="replace"))
+    write_text(path, text.getvalue(), overwrite)

@@ -6,11 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tdlab.agents.policy import Policy
-from tdlab.agents.rows import Rows
 from tdlab.arrays import Floats, Ints
 from tdlab.errors import InputError
 from tdlab.exact.evaluation import evaluate
+from tdlab.experiments.settings import sweep_of
 from tdlab.experiments.statistics import Moments, quantiles
 from tdlab.experiments.targets import limiting_table
 from tdlab.learning.result import Result
@@ -18,7 +17,6 @@ from tdlab.problems.model import Model
 from tdlab.views.curves import Curve, Level, draw_curves
 from tdlab.views.judgement import Judgement
 from tdlab.views.levels import curve_levels, policy_level, value_levels
-from tdlab.views.report import Shown, text_of
 from tdlab.views.style import strokes
 
 if TYPE_CHECKING:
@@ -109,18 +107,12 @@ def error_curves(
 
 
 def target_table(result: Result) -> Floats:
-    model, agent = _model_of(result), result.agent
-    if (followed := followed_policy(result)) and agent.method != "q-learning":
-        discounted = model if agent.gamma is None else replace(model, gamma=agent.gamma)
-        return np.where(result.visits.any(axis=0), evaluate(discounted, followed).q, np.nan)
+    model, agent = as_the_agent_discounts(result), result.agent
+    if (followed := result.followed) and agent.method != "q-learning":
+        return np.where(result.visits.any(axis=0), evaluate(model, followed).q, np.nan)
     if (table := limiting_table(model, agent)) is None:
         raise InputError("with hidden state or memory there is no one exact table; give the one to use.")
     return table
-
-
-def followed_policy(result: Result) -> Policy | None:
-    followed = result.batch.followed
-    return Policy(result.rows, followed) if followed is not None and isinstance(result.rows, Rows) else None
 
 
 def greedy_value_curves(results: Results, *, exact: bool = True, ax: "Axes | None" = None) -> "Axes":
@@ -151,12 +143,14 @@ def draw_greedy_values(
     )
 
 
-def _model_of(result: Result) -> Model:
+def as_the_agent_discounts(result: Result) -> Model:
+    """The model whose values the table learns."""
     if not isinstance(result.problem, Model):
         raise InputError(
             f"{result.problem.name} has no model, so nothing is exact; draw its learning curves."
         )
-    return result.problem
+    gamma = result.agent.gamma
+    return result.problem if gamma is None else replace(result.problem, gamma=gamma)
 
 
 def _exact_levels(judged: Judgement, curve: str) -> list[Level]:
@@ -165,7 +159,7 @@ def _exact_levels(judged: Judgement, curve: str) -> list[Level]:
         return []
     result = judged.result
     score, limit = CURVES[curve][1], result.budget.max_steps
-    if followed := followed_policy(result):
+    if followed := result.followed:
         return [policy_level(judged.model, followed, "the policy followed", score, limit)]
     return curve_levels(judged.targets, [result.agent], [judged.epsilon or 0], score, limit)
 
@@ -183,23 +177,7 @@ def _labelled(results: Results) -> dict[str, Result]:
         raise InputError("some results count episodes and some steps; draw them on separate axes.")
     if isinstance(results, Mapping):
         return dict(results)
-    in_name = {"lam", "n_step", "double"}
-    names = dict.fromkeys(
-        name for result in listed for name in result.agent.settings() if name not in in_name
-    )
-    texts = [{name: _setting_text(getattr(result.agent, name)) for name in names} for result in listed]
-    varied = [name for name in names if len({text[name] for text in texts}) > 1]
-    labelled: dict[str, Result] = {}
-    for number, (result, text) in enumerate(zip(listed, texts, strict=True), 1):
-        label = ", ".join(
-            [result.agent.name, *(f"{name} {text[name]}" for name in varied if text[name] != "-")]
-        )
-        labelled[f"{label} ({number})" if label in labelled else label] = result
-    return labelled
-
-
-def _setting_text(value: Any) -> str:
-    return text_of(Shown(value, "table") if isinstance(value, np.ndarray) else value)
+    return dict(zip(sweep_of([result.agent for result in listed], {}).labels, listed, strict=True))
 
 
 def _unit(labelled: Mapping[str, Result]) -> str:

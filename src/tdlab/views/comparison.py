@@ -21,14 +21,13 @@ from tdlab.learning.scores import ROLLOUT_EPISODES
 from tdlab.problems.model import Model
 from tdlab.views.report import Block, Facts, Report, Section, Shown, Table, counted, estimate, share
 from tdlab.views.routes import route_blocks
-from tdlab.views.settings import describe_problem
+from tdlab.views.settings import describe_problem, setting_label
 
 MEASURE_NAMES = {
     "return": "Return per episode",
     "discounted_return": "Discounted return per episode",
     "reward_per_step": "Reward per step",
 }
-SYMBOLS = {"alpha": "α", "epsilon": "ε", "lam": "λ", "gamma": "Agent's γ", "initial_q": "Initial Q"}
 MOST_ROWS = 40
 MOST_ROUTES = 4
 MOST_NAMED = 3
@@ -97,8 +96,9 @@ def _settings(comparison: Comparison) -> Facts:
             values = list(dict.fromkeys(cells))
             words = ["none" if value is None else spelled(value) for value in values]
             words = words if len(words) <= 12 else [*words[:3], "…", f"{words[-1]} ({len(words):,} values)"]
-            label = SYMBOLS.get(name, name.replace("_", " ").capitalize())
-            facts[label] = Shown(values if name in swept or len(values) > 1 else values[0], ", ".join(words))
+            facts[setting_label(name)] = Shown(
+                values if name in swept or len(values) > 1 else values[0], ", ".join(words)
+            )
     return Facts(facts)
 
 

@@ -12,9 +12,10 @@ from tdlab.experiments.comparison import Comparison
 from tdlab.experiments.measuring import SPANS
 from tdlab.experiments.settings import spelled
 from tdlab.experiments.statistics import Moments, quantiles
-from tdlab.views.comparison import MEASURE_NAMES, SYMBOLS, exact_epsilons
+from tdlab.views.comparison import MEASURE_NAMES, exact_epsilons
 from tdlab.views.curves import Curve, Level, draw_curves
 from tdlab.views.levels import curve_levels, value_levels
+from tdlab.views.settings import setting_label
 from tdlab.views.style import PALETTE, Stroke, literal, strokes
 
 if TYPE_CHECKING:
@@ -98,7 +99,7 @@ def sensitivity(comparison: Comparison, to: str | None, score: str, exact: bool,
         ylabel, levels = _SCORE_NAMES[score] + ("" if by_mean else " (median)"), _greedy_levels
     everything = range(len(comparison.labels))
     drawn = levels(comparison, everything) if exact and score in (*SPANS, "greedy") else []
-    ax = draw_curves(curves, drawn, xlabel=SYMBOLS.get(name, name), ylabel=ylabel, clip=False, ax=ax)
+    ax = draw_curves(curves, drawn, xlabel=setting_label(name), ylabel=ylabel, clip=False, ax=ax)
     if numeric and 0 < 50 * x.min() <= x.max():
         ax.set_xscale("log")
     if len(x) <= MOST_LINES:

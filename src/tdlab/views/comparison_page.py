@@ -10,7 +10,7 @@ import numpy as np
 
 from tdlab.agents.schedules import Schedule
 from tdlab.experiments.comparison import Comparison
-from tdlab.files import PathLike, check_writable, write_atomically
+from tdlab.files import PathLike, check_writable, write_text
 from tdlab.views.comparison_figures import page_figures
 from tdlab.views.html import as_html
 from tdlab.views.report import text_of
@@ -60,8 +60,7 @@ def save_page(comparison: Comparison, path: PathLike, overwrite: bool, command: 
         command=escape(command or python_call(comparison)),
         version=escape(version("tdlab")),
     )
-    with write_atomically(path, overwrite) as file:
-        file.write(page.encode(errors="replace"))
+    write_text(path, page, overwrite)
 
 
 def python_call(comparison: Comparison) -> str:

@@ -6,7 +6,7 @@ from tdlab.exact.aliasing import Conflict
 from tdlab.exact.diagnosis import Diagnosis
 from tdlab.labels import as_text
 from tdlab.problems.model import Model
-from tdlab.views.report import Block, Facts, Report, Section, Shown, Table, number, share
+from tdlab.views.report import Block, Facts, Report, Section, Shown, Table, precise, share
 from tdlab.views.settings import describe_problem
 
 _SHOWN_CONFLICTS, _SHOWN_ACTIONS, _SHOWN_STATES = 8, 3, 2
@@ -55,16 +55,16 @@ def _conflicts(diagnosis: Diagnosis) -> list[Block]:
 
 
 def _values(diagnosis: Diagnosis) -> list[Block]:
-    facts = Facts({"Seeing the state": _six_digits(diagnosis.full_state_value)})
+    facts = Facts({"Seeing the state": precise(diagnosis.full_state_value, 6)})
     if not diagnosis.best:
         return [facts]
     rows = [
         [
             best.memory,
             len(best.policy.rows),
-            _six_digits(best.value),
+            precise(best.value, 6),
             best.proved,
-            _six_digits(best.upper_bound),
+            precise(best.upper_bound, 6),
             share(diagnosis.share_closed(best)),
         ]
         for best in diagnosis.best
@@ -78,7 +78,7 @@ def _discrepancy(diagnosis: Diagnosis) -> list[Block]:
     gap, policy = diagnosis.discrepancy, "uniform" if diagnosis.uniform else "given"
     if gap is None:
         return [Facts({"Policy": policy, "Size": Shown(None, "undefined, since its values are infinite")})]
-    facts = {"Policy": policy, "Size": _six_digits(gap.size)}
+    facts = {"Policy": policy, "Size": precise(gap.size, 6)}
     if gap.size:
         where = Shown(
             {"row": gap.row, "action": gap.action}, f"{_seen(gap.row)}, action {as_text(gap.action)}"
@@ -105,7 +105,3 @@ def _in_short(wants: dict[str, list[Any]]) -> str:
 
 def _seen(label: Any) -> str:
     return "the unseen start" if label is None else as_text(label)
-
-
-def _six_digits(value: float) -> Shown:
-    return Shown(value, number(value, 6))

@@ -65,11 +65,11 @@ def _checkpoint_panels(judged: Judgement) -> list[Panel]:
     result, panels = judged.result, list[Panel]()
     if not (len(result.checkpoints.times) and judged.model and judged.exact):
         return panels
-    if result.batch.followed is None:
+    if result.followed is None:
         labelled, title = {result.agent.name: result}, "Greedy policy (median and middle half of the runs)"
         panels.append((title, lambda ax: charts.draw_greedy_values(labelled, [judged], ax)))
-    predicts = result.batch.followed is not None and result.agent.method != "q-learning"
-    if predicts or pictures.are_states(judged.model, result.rows):
+    predicts = result.followed is not None and result.agent.method != "q-learning"
+    if predicts or result.rows_are_states:
         panels.append(
             ("Error against the exact table", lambda ax: charts.error_curves(result, None, "rms", ax=ax))
         )
@@ -81,15 +81,15 @@ def _learned_panels(judged: Judgement) -> list[Panel]:
     if isinstance(result.rows, TileCoder):
         surface: Panel = (f"Values of {name}", lambda ax: pictures.value_surface(result, run, ax=ax))
         return [surface] if len(result.rows.low) == 2 else []
-    if not judged.exact and judged.model and not pictures.are_states(judged.model, result.rows):
+    if not judged.exact and judged.model and not result.rows_are_states:
         return []
     learned = pictures.subject_of(result, run)
     if not (judged.model and judged.model.grid):
-        if judged.model and judged.optimum and not judged.model.hidden and result.batch.followed is None:
+        if judged.model and judged.optimum and not judged.model.hidden and result.followed is None:
             exact = judged.optimum.v
             return [(f"Values of {name}", lambda ax: pictures.draw_against(learned, exact, ax))]
         return [(f"Values of {name}", lambda ax: pictures.draw_values(learned, None, ax))]
-    if result.batch.followed is not None:
+    if result.followed is not None:
         return [("The policy followed", lambda ax: pictures.draw_values(learned, None, ax))]
     subjects = {f"Greedy route of {name}": learned}
     if best := judged.best_exploring:

@@ -13,7 +13,7 @@ from tdlab.experiments.statistics import summarise
 from tdlab.experiments.targets import SEARCH_SECONDS, reaches, share_reaching
 from tdlab.learning.result import Result
 from tdlab.problems.model import Model
-from tdlab.views.charts import followed_policy, target_table
+from tdlab.views.charts import as_the_agent_discounts, target_table
 from tdlab.views.judgement import Judgement
 from tdlab.views.report import Block, Facts, Section, Shown, Table, counted, estimate, number, share
 
@@ -33,8 +33,10 @@ def policy_section(judged: Judgement) -> Section:
     if not (model and judged.exact):
         heading = f"Learned policies (estimated from fresh episodes, γ = {result.problem.gamma:g})"
         return Section(heading, _sampled(judged), "learned_policies")
+    followed = result.followed
+    model = as_the_agent_discounts(result) if followed else model
     terms = f"exact value at the start, γ = {model.gamma:g}{', no time limit' if model.time_limit else ''}"
-    if followed := followed_policy(result):
+    if followed:
         return Section(f"Prediction ({terms})", _prediction(result, model, followed), "prediction")
     blocks = _hidden(judged, model) if model.hidden else _observed(judged, model)
     if diverged := int(result.diverged.sum()):
@@ -50,7 +52,7 @@ def mean_over(samples: Floats) -> Shown:
 def _name(judged: Judgement, exploring: bool) -> Shown:
     if not exploring:
         return Shown("greedy", "greedy")
-    if judged.result.batch.followed is not None:
+    if judged.result.followed is not None:
         return Shown("exploring", "followed")
     how = "as at the end" if judged.epsilon is None else f"at ε = {judged.epsilon:.3g}"
     return Shown("exploring", f"exploring {how}")

@@ -1,5 +1,6 @@
 """Pictures of what one run learned, or of an exact answer."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -7,7 +8,6 @@ import numpy as np
 from tdlab.agents.policy import Policy
 from tdlab.agents.rows import Rows
 from tdlab.agents.tile_policy import TilePolicy
-from tdlab.agents.tiles import TileCoder
 from tdlab.arrays import Floats, Ints
 from tdlab.errors import InputError
 from tdlab.exact.evaluation import Evaluation, evaluate
@@ -56,21 +56,13 @@ def subject_of(source: Source, run: int | str | None = None) -> Subject:
     if isinstance(learned, TilePolicy):
         raise InputError(f"{source.problem.name} has continuous observations; draw its value_surface.")
     problem, colour = source.problem, METHOD_COLOURS[source.agent.method]
-    if isinstance(problem, Model) and not are_states(problem, learned.rows):
+    if isinstance(problem, Model) and not source.rows_are_states:
         return Subject(problem, learned, evaluate(problem, learned).state_values, "Exact value", colour)
-    q, followed = learned.q, source.batch.followed
-    assert q is not None
-    if followed is not None:
-        learned = Policy(learned.rows, followed, q, learned.visits)
-    values = np.nansum(learned.probabilities * q, axis=1)
+    if followed := source.followed:
+        learned = replace(learned, probabilities=followed.probabilities)
+    values = learned.v
+    assert values is not None
     return Subject(problem, learned, np.where(learned.unvisited, np.nan, values), "Learned value", colour)
-
-
-def are_states(problem: Problem, rows: Rows | TileCoder) -> bool:
-    """Whether each row of Q is one state."""
-    if isinstance(rows, TileCoder):
-        return False
-    return not (getattr(problem, "hidden", False) or rows.memory > 1 or rows.remember_actions)
 
 
 def value_map(
@@ -122,7 +114,7 @@ def policy_map(
     subject = subject_of(source, run)
     model, grid = grid_of(subject.problem)
     policy = subject.policy
-    if are_states(model, policy.rows):
+    if not (model.hidden or policy.rows.remembers):
         chosen = likeliest_actions(policy) & ~policy.unvisited[:, None]
     else:
         chosen = route_of(model, policy).taken
@@ -137,7 +129,7 @@ def visit_map(result: Result, run: int | None = None, *, ax: "Axes | None" = Non
         raise InputError(f"{result.problem.name} has continuous observations; draw its value_surface.")
     visits = result.visits.mean(axis=0) if run is None else np.asarray(result.policy(run).visits)
     visits, label = visits.sum(axis=1), "Visits per run" if run is None else "Visits"
-    if getattr(result.problem, "grid", None) and are_states(result.problem, result.rows):
+    if getattr(result.problem, "grid", None) and result.rows_are_states:
         return heat_map(result.problem, visits, label=label, colours="magma", log=True, ax=ax)
     names = result.rows.texts if len(visits) <= MOST_NAMED else ()
     ax = _by_state(
@@ -145,7 +137,7 @@ def visit_map(result: Result, run: int | None = None, *, ax: "Axes | None" = Non
     )
     if visits.any():
         ax.set_yscale("log")
-    ax.set_xlabel("State" if are_states(result.problem, result.rows) else "Row of Q")
+    ax.set_xlabel("State" if result.rows_are_states else "Row of Q")
     return ax
 
 

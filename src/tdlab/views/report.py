@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
+from tdlab.errors import printable
 from tdlab.labels import as_text
 
 
@@ -109,7 +110,7 @@ _SPELLED = {"α": "alpha", "γ": "gamma", "ε": "epsilon", "λ": "lam"}
 
 def key_for(label: str) -> str:
     """A label as a key: "Reward per step" becomes "reward_per_step"."""
-    return "_".join(re.findall(r"\w+", label.lower().translate(str.maketrans(_SPELLED))))
+    return "_".join(re.findall(r"\w+", label.lower().replace("'s", "").translate(str.maketrans(_SPELLED))))
 
 
 def for_json(value: Any) -> Any:
@@ -139,7 +140,7 @@ def text_of(value: Any) -> str:
         return f"{value:,}"
     if value is None or isinstance(value, Real):
         return number(math.nan if value is None else float(value))
-    return "".join(character if character.isprintable() else " " for character in as_text(value))
+    return printable(as_text(value)).replace("\n", " ")
 
 
 def number(value: float, digits: int = 4) -> str:
@@ -149,9 +150,9 @@ def number(value: float, digits: int = 4) -> str:
     return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e12 else f"{value + 0.0:.{digits}g}"
 
 
-def precise(value: float) -> Shown:
-    """An exact answer, with the digits to check another program against."""
-    return Shown(value, number(value, 10))
+def precise(value: float, digits: int = 10) -> Shown:
+    """An exact answer, by default with the digits to check another program against."""
+    return Shown(value, number(value, digits))
 
 
 def estimate(mean: float, low: float, high: float) -> Shown:

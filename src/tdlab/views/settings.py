@@ -13,7 +13,18 @@ if TYPE_CHECKING:
     from tdlab.agents.settings import Agent, Rate
     from tdlab.learning.result import Result
 
-_LABELS = {"gamma": "Agent's γ", "initial_q": "Initial Q", "n_step": "n-step"}
+_LABELS = {
+    "alpha": "α",
+    "epsilon": "ε",
+    "lam": "λ",
+    "gamma": "Agent's γ",
+    "initial_q": "Initial Q",
+    "n_step": "n-step",
+}
+
+
+def setting_label(name: str) -> str:
+    return _LABELS.get(name, name.replace("_", " ").capitalize())
 
 
 def describe_problem(problem: Problem) -> Shown:
@@ -46,17 +57,17 @@ def training_settings(result: "Result") -> dict[str, Any]:
     agent, budget, problem = result.agent, result.budget, result.problem
     usual, given = _usual_agent(result), agent.settings()
     facts: dict[str, Any] = {"Problem": describe_problem(problem), "Method": Shown(agent.method, agent.name)}
-    for name, label in {"alpha": "α", "epsilon": "ε", "temperature": "Temperature"}.items():
+    for name in ("alpha", "epsilon", "temperature"):
         rate = given.pop(name, None)
-        if name == "epsilon" and result.batch.followed is not None:
+        if name == "epsilon" and result.followed is not None:
             facts["Behaviour"] = "follows the given policy"
         elif rate is not None:
-            facts[label] = _marked(describe_rate(rate), rate == getattr(usual, name))
+            facts[setting_label(name)] = _marked(describe_rate(rate), rate == getattr(usual, name))
     if agent.lam:
         facts |= {"λ": given.pop("lam"), "Trace": given.pop("trace", agent.trace)}
     for name, value in given.items():
         shown = Shown("table", "a table") if isinstance(value, np.ndarray) else value
-        facts[_LABELS.get(name, name.replace("_", " ").capitalize())] = shown
+        facts[setting_label(name)] = shown
     spent = {"runs": result.runs, budget.unit: budget.size, "max_steps": budget.max_steps}
     size = _marked(Shown(spent, str(budget)), str(budget) == str(budget_for(problem)))
     facts["Budget"] = Shown(spent, f"{counted(result.runs, 'run')} of {size.text}")
@@ -67,13 +78,13 @@ def training_settings(result: "Result") -> dict[str, Any]:
 def convergence_conditions(result: "Result") -> list[Block]:
     """Nothing for the default schedules, which are made to end with the budget."""
     agent, usual = result.agent, _usual_agent(result)
-    if (agent.alpha, agent.epsilon) == (usual.alpha, usual.epsilon):
+    if agent.alpha == usual.alpha and (result.followed or agent.epsilon == usual.epsilon):
         return []
     names = ("Robbins-Monro", "Greedy in the limit", "Infinite exploration")
     verdicts = {
         name: Shown(condition._asdict(), f"{condition.verdict}: {condition.reason}")
         for name, condition in zip(names, agent.convergence(), strict=True)
-        if name == names[0] or result.batch.followed is None
+        if name == names[0] or result.followed is None
     }
     return [Facts(verdicts)]
 

@@ -9,10 +9,9 @@ from tdlab.agents.rows import Rows
 from tdlab.experiments.statistics import FEWEST_RUNS, interval_warning, summarise
 from tdlab.learning.result import Result
 from tdlab.problems.model import Model
-from tdlab.views.charts import followed_policy, usual_curve
+from tdlab.views.charts import usual_curve
 from tdlab.views.judgement import LATE, Judgement, mean_of_last
 from tdlab.views.learned import HEADS, mean_over, policy_section
-from tdlab.views.pictures import are_states
 from tdlab.views.report import Block, Facts, Report, Section, Shown, Table, counted
 from tdlab.views.routes import has_route, route_blocks
 from tdlab.views.settings import convergence_conditions, training_settings
@@ -32,7 +31,7 @@ def training_report(judged: Judgement) -> Report:
     ]
     runs: dict[str, Any] = {"steps": result.steps, "episodes": result.episodes}
     runs |= {"cut_episodes": result.cut_episodes, "diverged": result.diverged}
-    if result.batch.followed is None and (judged.exact or judged.can_play):
+    if result.followed is None and (judged.exact or judged.can_play):
         runs["greedy_value"] = judged.values
     data = {"exact": judged.exact, "finished": result.finished, "runs": runs}
     return Report(f"{result.agent.name} on {result.problem.name}", sections, data)
@@ -59,7 +58,7 @@ def _while_learning(result: Result) -> Section:
     few = result.runs < FEWEST_RUNS
     if not few and (warning := interval_warning(late)):
         blocks.append(warning)
-    doing = "exploring" if result.batch.followed is None else "following the policy"
+    doing = "exploring" if result.followed is None else "following the policy"
     over = f"mean ± 95% interval over runs{f', rough with only {result.runs}' if few else ''}"
     over = over if result.runs > 1 else "one run, so no interval"
     return Section(f"While {doing} ({over})", blocks, "while_learning")
@@ -67,7 +66,7 @@ def _while_learning(result: Result) -> Section:
 
 def _visits(result: Result) -> Shown:
     legal, problem = result.batch.legal, result.problem
-    if isinstance(problem, Model) and are_states(problem, result.rows):
+    if isinstance(problem, Model) and result.rows_are_states:
         legal = legal & problem.reachable[:, None]
     tried = int(np.median(np.count_nonzero(result.batch.visits()[:, legal], axis=1)))
     total = int(legal.sum())
@@ -79,7 +78,7 @@ def _route(judged: Judgement) -> list[Block]:
     result = judged.result
     if not (judged.model and judged.model.grid):
         return []
-    if followed := followed_policy(result):
+    if followed := result.followed:
         return (
             route_blocks(judged.model, {"Likeliest actions of the policy": followed})
             if has_route(followed)

@@ -138,15 +138,15 @@ class _File:
         rows = np.arange(model.n_actions * n_states)
         free = np.append(self.absorbing, True)[self.arrival % n_states]
         seen = table.observation, table.probability, self.move, free
-        blind = model.starts.observation == model.n_observations
-        if blind.all():
+        unseen = model.starts.observation == model.n_observations
+        if unseen.all():
             sights = _conditional(model, shape, self.arrival, *seen, unused=rows // n_states % shape[2])
             if not sights.depends_on_action and model.n_actions > 1:
                 raise _cannot_write(
                     model, "nothing is seen at first though no observation depends on the action"
                 )
             return sights
-        if blind.any():
+        if unseen.any():
             raise _cannot_write(model, "only some episodes begin with an observation")
         # The format shows a first observation only where the action has no bearing on what is seen.
         starts = model.starts
