@@ -252,3 +252,20 @@ def test_a_policy_for_another_problem_is_not_played():
         tdlab.evaluate(tdlab.load("FrozenLake-v1", live=True), policy)
     with pytest.raises(InputError, match="only one has continuous observations"):
         tdlab.evaluate("CartPole-v1", policy)
+
+
+class RandomMask(OneOfTwo):
+    def reset(self, *, seed=None, options=None):
+        gym.Env.reset(self, seed=seed)
+        return 0, {"action_mask": np.arange(2) == self.np_random.integers(2)}
+
+    def step(self, action):
+        return 0, 1.0, True, False, {}
+
+
+def test_the_masks_that_one_run_saw_do_not_change_another():
+    many = tdlab.train(RandomMask, episodes=1, runs=8, seed=0)
+    assert np.isnan(many.q).sum(axis=(1, 2)).tolist() == [1] * 8
+    assert len(np.unique(np.isnan(many.q), axis=0)) == 2
+    np.testing.assert_array_equal(tdlab.train(RandomMask, episodes=1, seed=0).q[0], many.q[0])
+    np.testing.assert_allclose(many.errors(np.ones((1, 2)), "rms"), 1 - np.nanmax(many.q, axis=(1, 2)))

@@ -189,3 +189,13 @@ def test_the_best_run_is_not_one_that_diverged():
     assert np.isneginf(result.scores()).all()
     result.batch.records["diverged"][0] = True
     assert result.best_run() == 1
+
+
+@pytest.mark.parametrize("way", ["epsilon", "temperature"])
+def test_exploration_is_judged_as_its_schedule_stands_after_the_last_episode(way):
+    agent = Sarsa(alpha=0.5, **{way: tdlab.Linear(1, 0.2, episodes=5)})
+    result = tdlab.train("tiny", agent, episodes=5, seed=0)
+    exact = tdlab.evaluate("tiny", result.policy(**{way: 0.2})).value
+    assert result.scores(exploring=True) == pytest.approx([exact])
+    played = result.rollouts(20_000, exploring=True).discounted_returns
+    assert abs(played.mean() - exact) < 4 * played.std() / np.sqrt(played.size)

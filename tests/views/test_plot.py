@@ -126,3 +126,13 @@ def test_what_cannot_be_drawn_is_refused(result, ax):
         plot.value_surface(result, ax=ax)
     with pytest.raises(InputError, match=r"\.png"):
         result.plot("figure.csv")
+
+
+def test_softmax_sarsa_is_not_held_against_the_optimal_table():
+    options = {"steps": 100, "seed": 0, "checkpoints": 2}
+    warm = tdlab.train("tiny", tdlab.Sarsa(temperature=1), **options)
+    with pytest.raises(InputError, match="temperature that stays above 0"):
+        plot.error_curves(warm)
+    assert "Error against the exact table" not in [ax.get_title("left") for ax in warm.plot().axes]
+    cooled = tdlab.train("tiny", tdlab.Sarsa(temperature=tdlab.Linear(1, 0)), **options)
+    assert "Error against the exact table" in [ax.get_title("left") for ax in cooled.plot().axes]

@@ -13,6 +13,8 @@ def greedy_actions(q: Floats, tolerance: float | Floats = 0.0) -> Bools:
 
 def epsilon_greedy(q: Floats, epsilon: float | Floats = 0.0, tolerance: float | Floats = 0.0) -> Floats:
     """Spread ε over all legal actions, and split the other 1 − ε evenly among the best."""
+    if q.ndim > 2:  # NumPy reduces over a few actions several times faster if they are slowest in memory
+        q = np.asfortranarray(q)
     return _evenly(1 - epsilon, greedy_actions(q, tolerance)) + _evenly(epsilon, ~np.isnan(q))
 
 

@@ -107,6 +107,10 @@ class Agent:
         return isinstance(self.alpha, ByVisits) or isinstance(self.exploration, ByVisits)
 
     @property
+    def remembers(self) -> bool:
+        return self.memory > 1 or self.remember_actions
+
+    @property
     def exploration(self) -> Rate:
         """The temperature if there is one, otherwise ε."""
         return self.epsilon if self.temperature is None else self.temperature
@@ -225,7 +229,7 @@ def _rate(name: str, rate: object, high: float) -> Rate:
 
 
 def _initial_q(value: Any) -> float | Floats:
-    if isinstance(value, Real | str):
+    if isinstance(value, float | Real | str):  # Real alone is slow to test, which a large sweep feels
         return check_number("initial_q", value, -LARGEST, LARGEST)
     try:
         table = np.array(value, np.float64)

@@ -7,7 +7,7 @@ import numpy as np
 from tdlab.agents.rows import Rows
 from tdlab.arrays import Floats, Ints
 from tdlab.exact.chain import Values
-from tdlab.exact.judging import Judge
+from tdlab.exact.judge import Judge
 from tdlab.exact.linear import System
 from tdlab.exact.matching import PolicyLike, match_policy
 from tdlab.exact.sparse import Matrix, from_parts, largest, sums_by

@@ -1,7 +1,5 @@
-"""Exact scores for many policies at once. Small chains are set side by side and solved as one."""
+"""Exact scores for many policies at once, by the quickest way that the model allows."""
 
-import os
-import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,117 +7,112 @@ import numpy as np
 
 from tdlab.agents.rows import Rows
 from tdlab.arrays import Floats, Ints
-from tdlab.errors import check_count
-from tdlab.exact.chain import Chain, Values
-from tdlab.exact.horizon import MAX_HORIZON, values_within
+from tdlab.exact.abreast import fates, plan_for
+from tdlab.exact.compiled.abreast import Plan
+from tdlab.exact.judge import Judge
 from tdlab.exact.layout import Layout
-from tdlab.exact.lazy import lazy
 from tdlab.exact.matching import match_stack
-from tdlab.exact.sparse import from_parts
+from tdlab.machine import usable_cores
 from tdlab.problems.model import Model
 
 ENTRIES_PER_BATCH = 1_000_000
+PAIRS_PER_BATCH = 100_000
+"""So many chances of policies stay in the cache while they are made."""
+FEWEST_ABREAST = 100
+"""Fewer policies do not repay a plan."""
 
-
-class Judge:
-    """The chains of a stack of policies, and the scores that each earns from the start."""
-
-    def __init__(
-        self, layout: Layout, probabilities: Floats, horizon: int | None, order: Ints | None = None
-    ) -> None:
-        self.layout = layout
-        self.choices = layout.choices(probabilities)
-        self.transitions = layout.transitions(self.choices, order)
-        self.horizon = None if horizon is None else check_count("horizon", horizon, 0, MAX_HORIZON)
-        self._copies = len(probabilities)
-        self._chains: dict[float, Chain] = {}
-
-    def totals(self, rewards: Floats, gamma: float, horizon: int | None) -> Values:
-        """The worth at each node of a reward given for each node."""
-        if horizon is not None:
-            return values_within(self.transitions, rewards, gamma, horizon, self._copies)
-        return self._chains.setdefault(gamma, Chain(self.transitions, gamma)).values(rewards)
-
-    def at_start(self, values: Values) -> Values:
-        nodes, n = np.flatnonzero(self.layout.start), self.layout.n_nodes
-        copies = np.arange(self._copies)
-        firsts, columns = np.arange(self._copies + 1) * len(nodes), (copies[:, None] * n + nodes).ravel()
-        chances = np.tile(self.layout.start[nodes], self._copies)
-        return values.averaged(from_parts(firsts, columns, chances, self._copies * n))
-
-    @lazy
-    def rewards(self) -> Floats:
-        return self.layout.expected(self.choices, self.layout.process.rewards)
-
-    def value(self, gamma: float) -> Floats:
-        return self.at_start(self.totals(self.rewards, gamma, self.horizon)).total
-
-    def ending_chance(self) -> Floats:
-        if self.horizon is None and (self._steps.gain == 0).all():
-            return np.ones(self._copies)
-        chance = np.clip(self.at_start(self.totals(self.transitions.ends, 1, self.horizon)).total, 0, 1)
-        return np.where(self._steps.gain == 0, 1.0, chance) if self.horizon is None else chance
-
-    def expected_steps(self) -> Floats:
-        return self._steps.total
-
-    def reward_per_step(self) -> Floats:
-        """Over episode after episode. If one of them can last for ever, sooner or later one does."""
-        steps, earned = self._steps, self.at_start(self.totals(self.rewards, 1, self.horizon))
-        if steps.gain.all():
-            return earned.gain / steps.gain
-        with np.errstate(invalid="ignore", divide="ignore"):
-            return np.where(steps.gain == 0, earned.bias / steps.bias, earned.gain / steps.gain)
-
-    @lazy
-    def _steps(self) -> Values:
-        return self.at_start(self.totals(np.ones_like(self.transitions.ends), 1, self.horizon))
+Policies = Callable[[Ints], Floats]
+"""Makes the (policies, rows, actions) probabilities of those asked for, so that few need exist at a time."""
 
 
 def start_values(
     model: Model, rows: Rows, probabilities: Floats, horizon: int | None = None, gamma: float | None = None
 ) -> Floats:
     """The value of each of (policies, rows, actions). `gamma` replaces the model's."""
-    discount = model.gamma if gamma is None else gamma
-    return _each(model, rows, probabilities, horizon, lambda judge: judge.value(discount))
+    return _judge_stack(model, rows, probabilities, "value", horizon, gamma)
 
 
 def start_returns(model: Model, rows: Rows, probabilities: Floats, horizon: int | None = None) -> Floats:
     """The expected plain sum of rewards of each policy."""
-    return start_values(model, rows, probabilities, horizon, gamma=1)
+    return _judge_stack(model, rows, probabilities, "return", horizon)
 
 
 def rewards_per_step(model: Model, rows: Rows, probabilities: Floats, horizon: int | None = None) -> Floats:
     """The long-run reward per step of each policy, starting afresh after an ending or `horizon` steps."""
-    return _each(model, rows, probabilities, horizon, Judge.reward_per_step)
+    return _judge_stack(model, rows, probabilities, "reward_per_step", horizon)
 
 
 def ending_chances(model: Model, rows: Rows, probabilities: Floats, horizon: int | None = None) -> Floats:
     """The chance that each policy's episode ends. Without a horizon it is exactly 1 where that is sure."""
-    return _each(model, rows, probabilities, horizon, Judge.ending_chance)
+    return _judge_stack(model, rows, probabilities, "ending_chance", horizon)
 
 
 def expected_steps(model: Model, rows: Rows, probabilities: Floats, horizon: int | None = None) -> Floats:
     """The mean length of each policy's episodes: inf if they may never end."""
-    return _each(model, rows, probabilities, horizon, Judge.expected_steps)
+    return _judge_stack(model, rows, probabilities, "expected_steps", horizon)
 
 
-def _each(
-    model: Model, rows: Rows, probabilities: Floats, horizon: int | None, score: Callable[[Judge], Floats]
+def _judge_stack(
+    model: Model, rows: Rows, stack: Floats, measure: str, horizon: int | None, gamma: float | None = None
 ) -> Floats:
     layout, translate = match_stack(model, rows)
-    order = layout.quick_order if len(probabilities) > 1 else None
+    stack, gamma = np.asarray(stack), model.gamma if gamma is None else gamma
+    return judge_many(
+        layout, lambda chosen: translate(stack[chosen]), len(stack), measure, gamma, horizon, usable_cores()
+    )
+
+
+def judge_many(
+    layout: Layout,
+    policies: Policies,
+    count: int,
+    measure: str,
+    gamma: float,
+    horizon: int | None,
+    threads: int,
+) -> Floats:
+    """A measure of `count` policies on the layout's own rows, which are taken on trust."""
+    gamma = gamma if measure == "value" else 1.0
+    found = np.full(count, np.nan)
+
+    def fill(score: Callable[[Floats], Floats], size: int) -> None:
+        def judge(chosen: Ints) -> None:
+            found[chosen] = score(policies(chosen))
+
+        left = np.flatnonzero(np.isnan(found))
+        _for_each(judge, [left[first : first + size] for first in range(0, len(left), size)], threads)
+
+    suits = measure in ("value", "return", "ending_chance") and horizon is None and count >= FEWEST_ABREAST
+    if suits and (plan := plan_for(layout, gamma)):
+        size = max(PAIRS_PER_BATCH // layout.rows.legal.size, FEWEST_ABREAST)
+        fill(lambda stack: _abreast(layout, plan, stack, measure), size)
+    order = layout.quick_order if count > 1 else None
     size = 1 if order is None else max(1, ENTRIES_PER_BATCH // layout.size)
+    fill(lambda stack: _score(Judge(layout, stack, horizon, order), measure, gamma), size)
+    return found
 
-    def judge_from(first: int) -> Floats:
-        return score(Judge(layout, translate(probabilities[first : first + size]), horizon, order))
 
-    firsts = range(0, len(probabilities), size)
-    # A sweep's worker threads already fill the cores, and more would only fight over the GIL.
-    if len(firsts) < 2 or threading.current_thread() is not threading.main_thread():
-        return np.concatenate([np.empty(0), *map(judge_from, firsts)])
-    pool = ThreadPoolExecutor(os.cpu_count())
+def _abreast(layout: Layout, plan: Plan, stack: Floats, measure: str) -> Floats:
+    """NaN where only the gains of the closed classes can tell."""
+    ends, trapped, reward = fates(plan, stack)
+    if measure == "ending_chance":
+        return np.where(trapped > 0, np.minimum(ends, 1), 1.0)
+    endless = -np.inf if layout.process.going_on_costs else np.nan
+    return np.where(trapped > 0, endless, np.where(np.isfinite(reward), reward, np.nan))
+
+
+def _score(judge: Judge, measure: str, gamma: float) -> Floats:
+    scores: Floats = judge.value(gamma) if measure in ("value", "return") else getattr(judge, measure)()
+    return scores
+
+
+def _for_each(work: Callable[[Ints], None], parts: list[Ints], threads: int) -> None:
+    if threads == 1 or len(parts) < 2:
+        for part in parts:
+            work(part)
+        return
+    pool = ThreadPoolExecutor(threads)
     try:
-        return np.concatenate(list(pool.map(judge_from, firsts)))
+        list(pool.map(work, parts))
     finally:
         pool.shutdown(wait=False, cancel_futures=True)

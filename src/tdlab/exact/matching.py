@@ -92,7 +92,7 @@ def _translator(target: _Target, rows: Rows) -> Callable[[Floats], Floats]:
                 "one for each of its rows and actions."
             )
         if rows is not own:
-            probabilities = np.repeat(_uniform(own)[None], len(given), axis=0)
+            probabilities = np.repeat(own.uniform[None], len(given), axis=0)
             probabilities[:, row[row >= 0]] = 0
             probabilities[:, row[row >= 0, None], action] = given[:, row >= 0]
         return _checked(target, probabilities)
@@ -154,7 +154,7 @@ def _from_array(rows: Rows, policy: ArrayLike) -> Floats:
                 f"give a whole number from 0 to {n_actions - 1}."
             )
         array = (array[:, None] == np.arange(n_actions)).astype(np.float64)
-    return np.concatenate([array, _uniform(rows)[len(array) :]])
+    return np.concatenate([array, rows.uniform[len(array) :]])
 
 
 def _from_function(target: _Target, choose: Callable[[Any], Any]) -> Floats:
@@ -197,7 +197,7 @@ def _checked(target: _Target, probabilities: Floats) -> Floats:
     if wrong.any():
         _refuse(rows, probabilities, wrong & target.occurring())
         probabilities, total = (
-            np.where(wrong[..., None], _uniform(rows), probabilities),
+            np.where(wrong[..., None], rows.uniform, probabilities),
             np.where(wrong, 1, total),
         )
     scaled: Floats = probabilities / total[..., None]
@@ -227,8 +227,3 @@ def _describe(rows: Rows, row: int) -> str:
     if rows.labels[row] is None:
         return "the start, where nothing is seen yet (observation None)"
     return f"{'observation' if rows.memory == 1 else 'history'} {quoted(rows.labels[row])}"
-
-
-def _uniform(rows: Rows) -> Floats:
-    shares: Floats = rows.legal / rows.legal.sum(axis=1, keepdims=True)
-    return shares

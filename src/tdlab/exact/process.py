@@ -38,6 +38,11 @@ class Process:
         return ROUNDING * (2 + len(self.legal.T) + int(np.diff(self.moves.indptr).max()))
 
     @cached_property
+    def going_on_costs(self) -> bool:
+        """Whether every pair that never ends an episode costs, so that going on for ever is worth −∞."""
+        return bool((self.rewards[self.legal & (self.ends == 0)] < 0).all())
+
+    @cached_property
     def legal_rewards(self) -> Floats:
         """The rewards, with NaN for an illegal pair."""
         return np.where(self.legal, self.rewards, np.nan)

@@ -2,14 +2,16 @@
 
 import numpy as np
 
+from tdlab.agents.exploration import epsilon_greedy
 from tdlab.agents.rows import Rows
-from tdlab.arrays import Floats
+from tdlab.arrays import Floats, Ints
 from tdlab.exact.layout import layout
+from tdlab.exact.process import process
 from tdlab.experiments.compiled.reach import Graph, mark_greedy_choices
-from tdlab.experiments.exploring import exploring_scores, last_epsilons, quick_epsilon_greedy
 from tdlab.experiments.targets import limiting_table
 from tdlab.kernels import state
 from tdlab.learning.batch import Batch
+from tdlab.learning.policies import exploring_policies, last_epsilons
 from tdlab.learning.result import Result
 from tdlab.learning.running import Checkpoints
 from tdlab.learning.scores import ROLLOUT_EPISODES, exact_scores, rollouts
@@ -30,25 +32,25 @@ def judge(batch: Batch, checkpoints: Checkpoints, threads: int, first_run: int) 
         means = rollouts(batch, threads, ROLLOUT_EPISODES, exploring=False).curves.mean(axis=2)
         return {"greedy": means[:, state.DISCOUNTED_RETURNS], "greedy_return": means[:, state.RETURNS]}
 
-    greedy = _GreedyPolicies(batch, model, batch.values())
+    greedy = _GreedyPolicies(batch, model, batch.values(), threads)
     columns = {"greedy": greedy.scores("value")}
     if model.continuing:
         columns["greedy_reward_per_step"] = greedy.scores("reward_per_step")
     else:
         # Where every step costs, the value already says whether an episode may go on for ever.
-        all_cost = model.gamma == 1 and (model.outcomes.reward[~model.outcomes.terminated] < 0).all()
+        all_cost = model.gamma == 1 and process(model).going_on_costs
         endless = np.isneginf(columns["greedy"]) if all_cost else greedy.scores("ending_chance") < 1
         columns["never_ends"] = (endless & (batch.records["diverged"] == 0)).astype(np.float64)
-    columns |= _exploring(batch, columns["greedy"], first_run)
+    columns |= _exploring(batch, columns["greedy"], threads, first_run)
     if len(checkpoints.times):
-        columns |= _over_time(batch, model, checkpoints)
+        columns |= _over_time(batch, model, checkpoints, threads)
     return columns
 
 
 class _GreedyPolicies:
     """Tables differ from run to run, but their greedy routes often agree, and each route is judged once."""
 
-    def __init__(self, batch: Batch, model: Model, values: Floats) -> None:
+    def __init__(self, batch: Batch, model: Model, values: Floats, threads: int) -> None:
         rows = batch.layout.rows
         assert isinstance(rows, Rows)
         own = layout(model, rows.memory, rows.remember_actions)
@@ -59,29 +61,30 @@ class _GreedyPolicies:
         bits = np.packbits(chosen.reshape(len(chosen), -1), axis=1)
         _, firsts, self._which = np.unique(bits.view(f"V{bits.shape[1]}")[:, 0], True, True)
         # A row that is never reached may hold any legal action. One alone keeps the chain sparse.
-        first_legal = rows.legal.argmax(axis=1)[:, None] == np.arange(len(rows.actions))
-        distinct = chosen[firsts]
-        self._policies = quick_epsilon_greedy(np.where(distinct, 2.0, first_legal), 0.0)
-        self._batch = batch
+        self._first_legal = rows.legal.argmax(axis=1)[:, None] == np.arange(len(rows.actions))
+        self._batch, self._distinct, self._threads = batch, chosen[firsts], threads
 
     def scores(self, measure: str) -> Floats:
-        policies = self._policies
-        return exact_scores(self._batch, policies.__getitem__, len(policies), measure, None)[self._which]
+        def policies(some: Ints) -> Floats:
+            return epsilon_greedy(np.where(self._distinct[some], 2.0, self._first_legal))
+
+        return exact_scores(self._batch, policies, len(self._distinct), self._threads, measure)[self._which]
 
 
-def _exploring(batch: Batch, greedy: Floats, first_run: int) -> Columns:
+def _exploring(batch: Batch, greedy: Floats, threads: int, first_run: int) -> Columns:
     """The value of each policy with exploration as training left it, and that ε if it is one number."""
     epsilons, sound = last_epsilons(batch), batch.records["diverged"] == 0
     wanted = np.tile(np.asarray(batch.run_numbers) - first_run, len(batch.agents)) < EXPLORING_RUNS
     values = np.where(wanted, np.where(sound, greedy, -np.inf), np.nan)
     judged = np.flatnonzero((epsilons != 0) & sound & wanted)
-    values[judged] = exploring_scores(batch, judged)
+    policies = exploring_policies(batch)
+    values[judged] = exact_scores(batch, lambda some: policies(judged[some]), len(judged), threads)
     return {"exploring": values, "last_epsilon": np.where(sound, epsilons, np.nan)}
 
 
-def _over_time(batch: Batch, model: Model, checkpoints: Checkpoints) -> Columns:
+def _over_time(batch: Batch, model: Model, checkpoints: Checkpoints, threads: int) -> Columns:
     tables = checkpoints.values
-    greedy = _GreedyPolicies(batch, model, tables.reshape(-1, *tables.shape[2:])).scores("value")
+    greedy = _GreedyPolicies(batch, model, tables.reshape(-1, *tables.shape[2:]), threads).scores("value")
     reached = ~np.isnan(tables).all(axis=(2, 3))
     exact = limiting_table(model, batch.agents[0])
     errors = np.full(reached.shape, np.nan)

@@ -10,7 +10,7 @@ from tdlab.arrays import Ints
 from tdlab.experiments.measuring import COUNTS, SPANS, score_names
 from tdlab.experiments.settings import NAMES, cell
 from tdlab.experiments.statistics import Summary, summarise
-from tdlab.files import PathLike, write_atomically
+from tdlab.files import PathLike, write_text
 from tdlab.problems.model import Model
 
 if TYPE_CHECKING:
@@ -124,8 +124,7 @@ def curve_table(comparison: "Comparison") -> "DataFrame":
 
 
 def write_csv(table: "DataFrame", path: PathLike, overwrite: bool) -> None:
-    with write_atomically(path, overwrite) as file:
-        file.write(as_csv(table).encode())
+    write_text(path, as_csv(table), overwrite)
 
 
 def _named(summary: Summary, fields: tuple[str, ...]) -> Columns:

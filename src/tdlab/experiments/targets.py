@@ -78,16 +78,20 @@ def share_reaching(values: Floats, best: float | Floats) -> Floats:
     return np.where(np.isfinite(best), reaches(values, np.asarray(best)[..., None]).mean(axis=-1), np.nan)
 
 
-def limit_of(agent: Agent) -> tuple[float, float | None]:
-    """The ε and the γ of the exact table that an agent's Q should approach."""
-    if isinstance(agent, QLearning) or agent.epsilon is None or isinstance(agent.epsilon, ByVisits):
+NO_LIMIT = "with hidden state, memory or a temperature that stays above 0, there is no one exact table"
+
+
+def limit_of(agent: Agent) -> tuple[float, float | None] | None:
+    """The ε and the γ of the exact table that an agent's Q should approach. Softmax may have several."""
+    if isinstance(agent, QLearning) or agent.exploration is None or isinstance(agent.exploration, ByVisits):
         return 0.0, agent.gamma
-    return as_schedule(agent.epsilon).numbers().end, agent.gamma
+    last = as_schedule(agent.exploration).numbers().end
+    return None if last and agent.temperature is not None else (last, agent.gamma)
 
 
 def limiting_table(model: Model, agent: Agent) -> Floats | None:
     """That table, where the agent's rows are the states."""
-    if model.hidden or agent.memory > 1 or agent.remember_actions:
+    if model.hidden or agent.remembers or (limit := limit_of(agent)) is None:
         return None
-    epsilon, gamma = limit_of(agent)
+    epsilon, gamma = limit
     return solve(model if gamma is None else replace(model, gamma=gamma), epsilon).q

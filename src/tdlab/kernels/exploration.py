@@ -1,5 +1,7 @@
 """Choosing an action from a row of action values: ε-greedy, softmax, or by a fixed policy."""
 
+import numpy as np
+
 from tdlab.kernels import blocks
 from tdlab.kernels.blocks import WIDTH, Block
 from tdlab.kernels.compiler import piece
@@ -10,6 +12,17 @@ from tdlab.kernels.state import ILLEGAL, Variant
 from tdlab.kernels.table import padded
 
 LOWEST_LEGAL = ILLEGAL / 2
+_FACES = 12
+"""A die with this many faces picks evenly among 1, 2, 3 or 4 things."""
+
+
+def _picks(face: int) -> int:
+    """For each subset of a block, two bits that say which of its members this face of the die picks."""
+    subsets = [[place for place in range(WIDTH) if subset >> place & 1] for subset in range(1, 2**WIDTH)]
+    return sum(members[face * len(members) // _FACES] << 2 * at for at, members in enumerate(subsets, 1))
+
+
+_PICKS = np.array([_picks(face) for face in range(_FACES)], np.int64)
 
 
 @piece
@@ -42,6 +55,9 @@ def count_reaching(variant: Variant, values: Flat, bar: Block) -> tuple[int, int
 @piece
 def any_reaching(variant: Variant, values: Flat, bar: Block, bits: Bits) -> int:
     """One of the actions whose value reaches `bar`, each as likely as the others."""
+    if variant.actions <= WIDTH:  # a look-up has no branch, so that frequent ties cost nothing
+        subset = blocks.at_least(block_of(values, 0), bar)
+        return int(_PICKS[np.uint64(below(bits, _FACES))] >> 2 * subset & 3)
     count, chosen = count_reaching(variant, values, bar)
     if rarely(count != 1):
         skip = below(bits, count)

@@ -88,8 +88,8 @@ class Batch:
         self.recent = np.zeros((runs, self.longest_n if variant.n_step else 0), RECENT_STEP)
         self.active = np.zeros((runs, self.longest_n + 1, variant.tilings), np.int64)
         self.simulation = np.zeros((runs, simulation_size))
-        self.offered = np.zeros((rows, actions), np.bool_)
-        """The actions that a live environment's masks have allowed in each row."""
+        self.offered = np.zeros((runs, rows, actions), np.bool_)
+        """The actions that a live environment's masks have allowed each run in each row."""
         for agent, table in zip(
             agents, self.table.reshape(len(agents), -1, *self.table.shape[1:]), strict=True
         ):
@@ -104,28 +104,29 @@ class Batch:
     def _initial_table(self, initial_q: float | Floats) -> float | Floats:
         if not isinstance(initial_q, np.ndarray):
             return initial_q
-        if initial_q.shape != self.offered.shape:
-            raise InputError(
-                f"initial_q has shape {initial_q.shape}; give (rows, actions) = {self.offered.shape}."
-            )
-        missing = np.argwhere(np.isnan(initial_q) & self.legal)
+        legal = self.ever_legal
+        if initial_q.shape != legal.shape:
+            raise InputError(f"initial_q has shape {initial_q.shape}; give (rows, actions) = {legal.shape}.")
+        missing = np.argwhere(np.isnan(initial_q) & legal)
         if len(missing):
             raise InputError(
                 f"initial_q is NaN at {missing[0].tolist()}, which is a legal pair; give a number."
             )
-        return np.where(self.legal, initial_q, 0.0)
+        return np.where(legal, initial_q, 0.0)
 
     @property
-    def legal(self) -> Bools:
-        """(rows, actions). With live masks, an action is illegal in a row only ever seen without it."""
-        if isinstance(self.layout.rows, TileCoder):
-            return np.ones_like(self.offered)
-        if not self.offered.any():
-            return self.layout.rows.legal
-        taken = self.table[:, :, state.VISITS].any(axis=0)  # perhaps at a step that had no mask
-        legal: Bools = self.layout.rows.legal & (
-            self.offered | taken | ~self.offered.any(axis=1, keepdims=True)
-        )
+    def ever_legal(self) -> Bools:
+        """(rows, actions): what the problem allows, before any mask."""
+        rows = self.layout.rows
+        return np.ones(self.offered.shape[1:], np.bool_) if isinstance(rows, TileCoder) else rows.legal
+
+    def legal(self, runs: Any = slice(None)) -> Bools:
+        """(runs or 1, rows, actions). With masks, an action is illegal in a row only ever seen without it."""
+        offered = self.offered[runs]
+        if not offered.any():
+            return self.ever_legal[None]
+        taken = self.table[runs, :, state.VISITS] > 0  # perhaps at a step that had no mask
+        legal: Bools = self.ever_legal & (offered | taken | ~offered.any(axis=2, keepdims=True))
         return legal
 
     def values(self, runs: Any = slice(None)) -> Floats:
@@ -139,8 +140,8 @@ class Batch:
             values += owed(credit, table[:, :, state.TRACE], table[:, :, state.SETTLED_AT])
         if self.variant.double:
             values = (values + table[:, :, state.SECOND_VALUE]) / 2
-        if self.variant.masked or self.offered.any():
-            values[:, ~self.legal] = np.nan
+        if not (legal := self.legal(runs)).all():
+            np.copyto(values, np.nan, where=~legal)
         return values
 
     def visits(self, runs: Any = slice(None)) -> Ints:
@@ -182,7 +183,7 @@ class Batch:
             curves=Flat(self.curves),
             working=Flat(aligned_zeros(lanes, state.WORKING_ROWS, padded(self.variant.actions))),
             legal=Flat(
-                np.where(self.legal, 0.0, state.ILLEGAL) if masked else np.zeros(self.variant.actions)
+                np.where(self.ever_legal, 0.0, state.ILLEGAL) if masked else np.zeros(self.variant.actions)
             ),
             followed=Flat(np.zeros(0) if self.followed is None else self.followed),
             powers=Flat(self.powers),

@@ -1,6 +1,5 @@
 """Running a batch through the compiled loop, on several threads."""
 
-import os
 import threading
 import time
 from collections import deque
@@ -15,6 +14,7 @@ from tdlab.kernels.state import RUN
 from tdlab.kernels.table import n_active
 from tdlab.learning.batch import Batch, aligned_zeros
 from tdlab.learning.worlds import world_of
+from tdlab.machine import usable_cores
 from tdlab.problems.simulator import Simulator
 
 LONGEST_CALL = 0.08
@@ -24,9 +24,7 @@ MOST_SHARED = 4096
 
 
 def threads_or_all(threads: int | None) -> int:
-    if threads is not None:
-        return check_count("threads", threads, high=4096)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return usable_cores() if threads is None else check_count("threads", threads, high=4096)
 
 
 @contextmanager

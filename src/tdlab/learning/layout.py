@@ -38,7 +38,7 @@ def layout_for(problem: Problem, agent: Agent) -> Layout:
     if isinstance(problem, Model):
         known = histories(problem, agent.memory, agent.remember_actions)
         return Layout(known.rows, known.offsets, known.successors)
-    if agent.memory == 1 and not agent.remember_actions:
+    if not agent.remembers:
         return Layout(Rows.plain(problem.observations, problem.actions))
     return _every_history(problem.observations, problem.actions, agent)
 
@@ -69,7 +69,7 @@ def _tile_coder(box: Box, actions: Labels, agent: Agent) -> TileCoder:
         raise InputError(
             "visit-count schedules do not combine with tile coding; schedule by steps or episodes."
         )
-    if agent.memory > 1 or agent.remember_actions:
+    if agent.remembers:
         raise InputError("memory does not combine with tile coding; put what matters in the observation.")
     if isinstance(agent.initial_q, np.ndarray):
         raise InputError("a table for initial_q does not combine with tile coding; give a number.")

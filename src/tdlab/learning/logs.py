@@ -125,7 +125,7 @@ def _checked_agent(agent: Agent | None, passes: int | None) -> Agent | None:
     agent = as_agent(agent)
     if isinstance(agent, QLearning):
         raise InputError("Q-learning does not value the policy behind a log; give Sarsa or ExpectedSarsa.")
-    if agent.memory > 1 or agent.remember_actions:
+    if agent.remembers:
         raise InputError("a log is learned without memory; put what matters in its column of states.")
     return agent
 

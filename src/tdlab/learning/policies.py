@@ -1,15 +1,18 @@
 """What the runs of a batch have learned, as tables and policies."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from tdlab.agents.exploration import epsilon_greedy, softmax
 from tdlab.agents.policy import Policy
+from tdlab.agents.schedules import ByVisits, Schedule
 from tdlab.agents.settings import Agent
 from tdlab.agents.tile_policy import TilePolicy
 from tdlab.agents.tiles import TileCoder
 from tdlab.arrays import Floats, Ints
 from tdlab.errors import InputError, check_number
-from tdlab.kernels.state import BY_VISITS, SOFTMAX
+from tdlab.kernels.state import BY_VISITS, EPSILON_GREEDY, SOFTMAX
 from tdlab.learning.batch import Batch
 
 
@@ -37,17 +40,41 @@ def policy_of(batch: Batch, run: int, epsilon: float, temperature: float | None)
     return Policy(rows, probabilities, values, visits)
 
 
-def exploring_policies(batch: Batch, runs: slice | Ints = slice(None)) -> Floats:
-    """(runs, rows, actions): how each run would act next, with exploration as its schedule has left it."""
-    values = batch.values(runs)
-    if batch.followed is not None:
-        return np.broadcast_to(batch.followed, values.shape)
-    schedule = batch.records["exploration"][runs, None, None]
-    level = schedule["now"]
-    if batch.variant.exploration_kind == BY_VISITS:
-        visits = 1 + batch.visits(runs).sum(axis=2, keepdims=True)
-        level = np.minimum(schedule["end"], schedule["start"] / visits ** schedule["rate"])
-    return softmax(values, level) if batch.variant.exploration == SOFTMAX else epsilon_greedy(values, level)
+def last_exploration(batch: Batch) -> Floats:
+    """(runs,): ε or the temperature once the last step is done; NaN where it goes by visits."""
+    records = batch.records.reshape(len(batch.agents), -1)
+    found = records["exploration"]["now"].copy()
+    for index, agent in enumerate(batch.agents):
+        if isinstance(schedule := agent.exploration, ByVisits):
+            found[index] = np.nan
+        elif isinstance(schedule, Schedule):
+            unit = "episodes" if schedule.numbers().by_episodes else "steps"
+            times, which = np.unique(records[unit][index], return_inverse=True)
+            found[index] = np.array([round(schedule(time), 15) for time in times.tolist()])[which]
+    levels: Floats = found.ravel()
+    return levels
+
+
+def last_epsilons(batch: Batch) -> Floats:
+    """The same, but NaN also where the runs are not ε-greedy."""
+    return np.where(batch.variant.exploration == EPSILON_GREEDY, last_exploration(batch), np.nan)
+
+
+def exploring_policies(batch: Batch) -> Callable[[Ints], Floats]:
+    """From some runs to (runs, rows, actions): how each would act with exploration as training left it."""
+    levels = last_exploration(batch)[:, None, None]
+
+    def policies(runs: Ints) -> Floats:
+        values, level = batch.values(runs), levels[runs]
+        if batch.followed is not None:
+            return np.broadcast_to(batch.followed, values.shape)
+        if batch.variant.exploration_kind == BY_VISITS:
+            schedule = batch.records["exploration"][runs, None, None]
+            visits = 1 + batch.visits(runs).sum(axis=2, keepdims=True)
+            level = np.minimum(schedule["end"], schedule["start"] / visits ** schedule["rate"])
+        return (softmax if batch.variant.exploration == SOFTMAX else epsilon_greedy)(values, level)
+
+    return policies
 
 
 def divergence_message(agent: Agent) -> str:

@@ -45,7 +45,7 @@ def variant_of(agent: Agent, rows: Rows | TileCoder, follows_policy: bool) -> Va
         n_step=agent.n_step > 1,
         double=agent.double,
         masked=isinstance(rows, Rows) and not rows.legal.all(),
-        remembers=agent.memory > 1 or agent.remember_actions,
+        remembers=agent.remembers,
     )
 
 

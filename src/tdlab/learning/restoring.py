@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from tdlab.agents.rows import Rows
 from tdlab.errors import InputError
 from tdlab.kernels import state
+from tdlab.kernels.traces import RESTART_BELOW
 from tdlab.learning.batch import Batch
 from tdlab.problems.model import Model
 
@@ -88,7 +89,7 @@ def _check_ranges(batch: Batch) -> None:
         "run.episode_began": (0, records["steps"]),
         "run.oldest": (0, records["n"] - 1),
         "run.waiting": (0, records["n"] - 1),
-        "run.decay_so_far": (1e-4, 1),
+        "run.decay_so_far": (RESTART_BELOW, 1),
         "run.alpha": (0, 1),
         "run.exploration": (0, _LARGE),
         "run.updated_table": (0, state.SECOND_VALUE if variant.double else 0),

@@ -18,10 +18,10 @@ from tdlab.files import PathLike
 from tdlab.kernels import state
 from tdlab.learning.batch import Batch
 from tdlab.learning.budget import Budget
-from tdlab.learning.compiled_runs import threads_or_all
 from tdlab.learning.policies import divergence_message, policy_of, values_named
 from tdlab.learning.running import Checkpoints
 from tdlab.learning.scores import ROLLOUT_EPISODES, exact_scores, rollouts, scores
+from tdlab.machine import usable_cores
 from tdlab.problems import Problem
 from tdlab.problems.live import Live
 from tdlab.problems.model import Model
@@ -186,7 +186,7 @@ class Result:
         """
         key = measure, exploring, horizon
         if key not in self._scores:
-            self._scores[key] = scores(self.batch, threads_or_all(None), *key)
+            self._scores[key] = scores(self.batch, usable_cores(), *key)
         return self._scores[key].copy()
 
     def best_run(self, measure: str = "value", horizon: int | None = None) -> int:
@@ -198,7 +198,7 @@ class Result:
         self, episodes: int = ROLLOUT_EPISODES, exploring: bool = False, horizon: int | None = None
     ) -> "Result":
         """Play fresh episodes with each run's policy, learning nothing. Their curves are in the result."""
-        played = rollouts(self.batch, threads_or_all(None), episodes, exploring, horizon)
+        played = rollouts(self.batch, usable_cores(), episodes, exploring, horizon)
         return Result(played, Checkpoints.planned(played, None))
 
     def checkpoint_scores(self, measure: str = "value", horizon: int | None = None) -> Floats:
@@ -211,6 +211,7 @@ class Result:
             self.batch,
             lambda part: epsilon_greedy(tables[runs[part], times[part]]),
             len(runs),
+            usable_cores(),
             measure,
             horizon,
         )
@@ -230,13 +231,16 @@ class Result:
             )
         if norm not in ("max", "rms"):
             raise InputError(f"norm is {norm!r}; give 'max' or 'rms'.")
-        counted = ~np.isnan(table) & self.batch.legal
+        counted = ~np.isnan(table) & self.batch.ever_legal
         if isinstance(self.problem, Model) and self.rows_are_states:
             counted &= self.problem.reachable[:, None]
         gaps = np.abs(
             (self._checkpoint_tables() if at_checkpoints else self.q)[..., counted] - table[counted]
         )
-        distances: Floats = gaps.max(axis=-1) if norm == "max" else np.sqrt(np.square(gaps).mean(axis=-1))
+        known = ~np.isnan(gaps)  # a mask may have ruled a pair out
+        with np.errstate(invalid="ignore"):
+            rms = np.sqrt(np.square(gaps).sum(axis=-1, where=known) / known.sum(axis=-1))
+        distances: Floats = np.fmax.reduce(gaps, axis=-1) if norm == "max" else rms
         return distances
 
     def report(self, exact: bool | None = None) -> "Report":

@@ -29,7 +29,7 @@ class Checkpoints:
     @classmethod
     def planned(cls, batch: Batch, wanted: int | Sequence[int] | None) -> Self:
         times = checkpoint_times(batch.budget.size, wanted)
-        shape = len(batch.records), len(times), *batch.offered.shape
+        shape = len(batch.records), len(times), *batch.ever_legal.shape
         check_fits(
             f"{len(times):,} checkpoints of each run", 8.0 * np.prod(shape, dtype=float), "ask for fewer"
         )

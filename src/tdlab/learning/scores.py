@@ -2,26 +2,23 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
 from tdlab.agents.exploration import epsilon_greedy
-from tdlab.agents.rows import Rows
 from tdlab.agents.settings import LARGEST
-from tdlab.arrays import Floats
+from tdlab.arrays import Floats, Ints
 from tdlab.errors import InputError, check_count
 from tdlab.kernels import state
 from tdlab.kernels.random import mix
 from tdlab.learning.batch import Batch
 from tdlab.learning.budget import Budget
-from tdlab.learning.policies import exploring_policies
+from tdlab.learning.policies import exploring_policies, last_exploration
 from tdlab.learning.running import run_batch
 from tdlab.problems.model import Model
 
 ROLLOUT_EPISODES = 100
-MEASURES = ("value", "return", "reward_per_step", "ending_chance", "expected_steps")
-_ENTRIES_AT_ONCE = 2**22
+POLICY_MEASURES = ("value", "return", "reward_per_step", "ending_chance", "expected_steps")
 
 
 def scores(
@@ -31,38 +28,28 @@ def scores(
     _check_measure(measure)
     if not isinstance(batch.problem, Model):
         return _sampled_scores(rollouts(batch, threads, ROLLOUT_EPISODES, exploring, horizon), measure)
-    if exploring:
-        return exact_scores(
-            batch, lambda runs: exploring_policies(batch, runs), len(batch.records), measure, horizon
-        )
-    return exact_scores(
-        batch, lambda runs: epsilon_greedy(batch.values(runs)), len(batch.records), measure, horizon
-    )
+    policies = exploring_policies(batch) if exploring else lambda runs: epsilon_greedy(batch.values(runs))
+    return exact_scores(batch, policies, len(batch.records), threads, measure, horizon)
 
 
 def exact_scores(
-    batch: Batch, policies: Callable[[slice], Floats], count: int, measure: str, horizon: int | None
+    batch: Batch,
+    policies: Callable[[Ints], Floats],
+    count: int,
+    threads: int,
+    measure: str = "value",
+    horizon: int | None = None,
 ) -> Floats:
-    """Judge `count` policies on the batch's model, making only as many at a time as fit comfortably."""
-    from tdlab.exact import judging
+    """Judge `count` policies on the batch's model and rows."""
+    from tdlab.exact.judging import judge_many
+    from tdlab.exact.layout import layout
 
     _check_measure(measure)
-    model, rows = batch.problem, batch.layout.rows
-    if not (isinstance(model, Model) and isinstance(rows, Rows)):
+    model, agent = batch.problem, batch.agents[0]
+    if not isinstance(model, Model):
         raise InputError(f"{model.name} has no model, so nothing is exact; use rollouts.")
-    judges: dict[str, Callable[..., Floats]] = {
-        "value": judging.start_values,
-        "return": partial(judging.start_values, gamma=1),
-        "reward_per_step": judging.rewards_per_step,
-        "ending_chance": judging.ending_chances,
-        "expected_steps": judging.expected_steps,
-    }
-    judge = judges[measure]
-    size = max(1, _ENTRIES_AT_ONCE // rows.legal.size)
-    parts = [
-        judge(model, rows, policies(slice(first, first + size)), horizon) for first in range(0, count, size)
-    ]
-    return np.concatenate(parts) if parts else np.zeros(0)
+    laid_out = layout(model, agent.memory, agent.remember_actions)
+    return judge_many(laid_out, policies, count, measure, model.gamma, horizon, threads)
 
 
 def rollouts(batch: Batch, threads: int, episodes: int, exploring: bool, horizon: int | None = None) -> Batch:
@@ -92,13 +79,15 @@ def rollouts(batch: Batch, threads: int, episodes: int, exploring: bool, horizon
         fresh.table[:, :, state.VISITS] = batch.table[:, :, state.VISITS]
         fresh.records["exploration"], fresh.powers = batch.records["exploration"], batch.powers
         fresh.records["exploration"]["by_episodes"] = False
+        if batch.variant.exploration_kind != state.BY_VISITS:
+            fresh.records["exploration"]["now"] = last_exploration(batch)
     run_batch(fresh, threads)
     return fresh
 
 
 def _check_measure(measure: str) -> None:
-    if measure not in MEASURES:
-        raise InputError(f"measure is {measure!r}; give one of {', '.join(MEASURES)}.")
+    if measure not in POLICY_MEASURES:
+        raise InputError(f"measure is {measure!r}; give one of {', '.join(POLICY_MEASURES)}.")
 
 
 def _sampled_scores(played: Batch, measure: str) -> Floats:

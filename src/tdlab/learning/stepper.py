@@ -39,7 +39,15 @@ class Stepper:
         self._event_bytes = bytearray(EVENT.itemsize)
         self.event = np.frombuffer(self._event_bytes, EVENT)
         run, store = Flat(batch.records[index : index + 1]), batch.store()
-        rest = run, store, Flat(self.event), 1, Flat(self._point), Flat(self._mask), Flat(batch.offered)
+        rest = (
+            run,
+            store,
+            Flat(self.event),
+            1,
+            Flat(self._point),
+            Flat(self._mask),
+            Flat(batch.offered[index]),
+        )
         self._unmasked = batch.variant, *rest
         self._masked = batch.variant._replace(masked=True), *rest
         self._feed = feed.bind(*self._unmasked)

@@ -53,7 +53,7 @@ def load_result(path: PathLike) -> Result:
         curves = checked_array(state["curves"], np.float64, runs, None, budget.bins)
         expect(table.size and curves.size, "it has no runs")
         expect(
-            agent.memory > 1 or agent.remember_actions or (problem.n_observations or 0) <= n_rows,
+            agent.remembers or (problem.n_observations or 0) <= n_rows,
             "rows are missing",
         )
 
@@ -111,5 +111,5 @@ def _checked_policy(followed: Any, rows: Rows | TileCoder) -> Any:
 def _unpack_checkpoints(content: Content, batch: Batch) -> Checkpoints:
     times = checked_array(content["times"], np.int64, None, below=batch.budget.size + 1)
     expect(np.diff(times) > 0, "its checkpoints are out of order")
-    shape = len(batch.records), len(times), *batch.offered.shape
+    shape = len(batch.records), len(times), *batch.ever_legal.shape
     return Checkpoints(times, checked_array(content["values"], np.float64, *shape))

@@ -11,7 +11,7 @@ from tdlab.errors import InputError
 from tdlab.exact.evaluation import evaluate
 from tdlab.experiments.settings import sweep_of
 from tdlab.experiments.statistics import Moments, quantiles
-from tdlab.experiments.targets import limiting_table
+from tdlab.experiments.targets import NO_LIMIT, limiting_table
 from tdlab.learning.result import Result
 from tdlab.problems.model import Model
 from tdlab.views.curves import Curve, Level, draw_curves
@@ -111,7 +111,7 @@ def target_table(result: Result) -> Floats:
     if (followed := result.followed) and agent.method != "q-learning":
         return np.where(result.visits.any(axis=0), evaluate(model, followed).q, np.nan)
     if (table := limiting_table(model, agent)) is None:
-        raise InputError("with hidden state or memory there is no one exact table; give the one to use.")
+        raise InputError(f"{NO_LIMIT}; give the one to use.")
     return table
 
 

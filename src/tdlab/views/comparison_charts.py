@@ -12,6 +12,7 @@ from tdlab.experiments.comparison import Comparison
 from tdlab.experiments.measuring import SPANS
 from tdlab.experiments.settings import spelled
 from tdlab.experiments.statistics import Moments, quantiles
+from tdlab.experiments.targets import NO_LIMIT
 from tdlab.views.comparison import MEASURE_NAMES, exact_epsilons
 from tdlab.views.curves import Curve, Level, draw_curves
 from tdlab.views.levels import curve_levels, value_levels
@@ -61,7 +62,7 @@ def errors(comparison: Comparison, settings: Any, ax: "Axes | None") -> "Axes":
     times, values = _over_time(comparison, "error_over_time")
     shown = [row for row in _chosen(comparison, settings) if not np.isnan(values[row]).all()]
     if not shown:
-        raise InputError("with hidden state or memory there is no one exact table; plot the greedy values.")
+        raise InputError(f"{NO_LIMIT}; plot the greedy values.")
 
     def points(row: int) -> tuple[Any, ...]:
         moments = Moments.of(values[row])

@@ -8,6 +8,7 @@ import numpy as np
 from tdlab.agents.tiles import TileCoder
 from tdlab.exact.evaluation import Evaluation
 from tdlab.exact.solving import Solution
+from tdlab.experiments.targets import limit_of
 from tdlab.files import PathLike
 from tdlab.problems import Problem
 from tdlab.views import charts, pictures
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from tdlab.learning.rollouts import Rollouts
+from tdlab.learning.rollouts import Rollouts
 
 Panel = tuple[str, Callable[["Axes"], Any]]
 """A title, and what draws under it."""
@@ -69,7 +70,7 @@ def _checkpoint_panels(judged: Judgement) -> list[Panel]:
         labelled, title = {result.agent.name: result}, "Greedy policy (median and middle half of the runs)"
         panels.append((title, lambda ax: charts.draw_greedy_values(labelled, [judged], ax)))
     predicts = result.followed is not None and result.agent.method != "q-learning"
-    if predicts or result.rows_are_states:
+    if predicts or (result.rows_are_states and limit_of(result.agent)):
         panels.append(
             ("Error against the exact table", lambda ax: charts.error_curves(result, None, "rms", ax=ax))
         )

@@ -10,9 +10,9 @@ from tdlab.arrays import Floats
 from tdlab.errors import InputError
 from tdlab.exact.layout import layout
 from tdlab.exact.solving import Solution, solve
-from tdlab.experiments.exploring import exploring_scores, last_epsilons
 from tdlab.experiments.targets import Targets
 from tdlab.kernels import state
+from tdlab.learning.policies import last_epsilons
 from tdlab.learning.result import Result
 from tdlab.problems import Problem
 from tdlab.problems.live import Sampled
@@ -100,12 +100,6 @@ class Judgement:
     def ways(self) -> list[bool]:
         """The values of `exploring` that give different policies."""
         return [False] if self.epsilon == 0 else [False, True]
-
-    def scores(self, measure: str, exploring: bool, horizon: int | None = None) -> Floats:
-        """(runs,): an exact measure of each run's policy."""
-        if exploring:
-            return exploring_scores(self.result.batch, np.arange(self.result.runs), measure, horizon)
-        return self.result.scores(measure, horizon=horizon)
 
     @property
     def can_play(self) -> bool:

@@ -62,12 +62,12 @@ def _observed(judged: Judgement, model: Model) -> list[Block]:
     assert judged.optimum
     rows: list[list[Any]] = []
     for exploring in judged.ways:
-        values = judged.scores("value", exploring)
+        values = judged.result.scores("value", exploring)
         top = ((exploring and judged.best_exploring) or judged.optimum).value
         median, optimal = summarise(values).median, share(float(share_reaching(values, top)))
         rows.append([_name(judged, exploring), median, values.max(), top, gap(median, top), optimal])
         if not model.continuing:
-            rows[-1].append(share((judged.scores("ending_chance", exploring) < 1).mean()))
+            rows[-1].append(share((judged.result.scores("ending_chance", exploring) < 1).mean()))
     columns = ["policy", "median", "best run", "exact best", "median gap", "runs optimal", "may never end"]
     blocks: list[Block] = [Table(columns[: len(rows[0])], rows, "policies")]
     if not judged.best_exploring:
@@ -94,7 +94,7 @@ def _hidden(judged: Judgement, model: Model) -> list[Block]:
     rows: list[list[Any]] = []
     for exploring in judged.ways:
         name = _name(judged, exploring)
-        both = judged.scores("value", exploring), judged.scores(measure, exploring, limit)
+        both = judged.result.scores("value", exploring), judged.result.scores(measure, exploring, limit)
         rows.append([Shown(name.value, f"{name.text}, median"), *(summarise(one).median for one in both)])
         if not exploring:
             run = judged.ranking[0]

@@ -65,7 +65,7 @@ def _while_learning(result: Result) -> Section:
 
 
 def _visits(result: Result) -> Shown:
-    legal, problem = result.batch.legal, result.problem
+    legal, problem = result.batch.legal().any(axis=0), result.problem
     if isinstance(problem, Model) and result.rows_are_states:
         legal = legal & problem.reachable[:, None]
     tried = int(np.median(np.count_nonzero(result.batch.visits()[:, legal], axis=1)))
