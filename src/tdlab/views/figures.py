@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-from tdlab.learning.rollouts import Rollouts
+    from tdlab.learning.rollouts import Rollouts
 
 Panel = tuple[str, Callable[["Axes"], Any]]
 """A title, and what draws under it."""
