@@ -93,7 +93,7 @@ def cut_into_pieces(conditions: Conditions, agents: Sequence[Agent], runs: range
     for (shape, variant, _), members in groups.items():
         size = _runs_per_piece(conditions, layouts[shape], len(agents) * len(runs))
         together, parts = max(1, size // len(runs)), -(-len(runs) // size)
-        each = min(size, -(-len(runs) // (parts * LANES)) * LANES)
+        each = -(-len(runs) // parts)
         for first in range(0, len(members), together):
             settings = members[first : first + together]
             chosen = [agents[index] for index in settings]

@@ -16,11 +16,11 @@ import numpy as np
 
 from tdlab.agents.settings import Agent, Sarsa
 from tdlab.archive import checked_array, expect, read_archive, write_archive
-from tdlab.errors import InputError, check_count
+from tdlab.errors import InputError, check_seed
 from tdlab.experiments.measuring import Measured
 from tdlab.experiments.plan import Conditions, Piece
 from tdlab.experiments.statistics import Moments
-from tdlab.files import PathLike, write_atomically
+from tdlab.files import PathLike, write_text
 from tdlab.formats.saved_problems import pack_problem
 from tdlab.learning.budget import Budget
 from tdlab.learning.running import run_batch
@@ -77,8 +77,7 @@ class Folder:
             raise InputError(
                 f"{self.path} cannot be written: {error.strerror}; choose another place."
             ) from error
-        with write_atomically(self.path / MANIFEST) as file:
-            file.write(json.dumps(manifest, indent=2).encode())
+        write_text(self.path / MANIFEST, json.dumps(manifest, indent=2))
 
     def save(self, piece: Piece, measured: Measured) -> None:
         digest = self._piece_digest(piece)
@@ -119,7 +118,7 @@ class Folder:
             return None
         try:
             stored: dict[str, Any] = json.loads(path.read_bytes())
-            check_count("seed", stored["seed"], 0, 2**64 - 1)
+            check_seed(stored["seed"])
         except (OSError, ValueError, LookupError, TypeError, RecursionError) as error:
             raise InputError(f"{path} is damaged, or is not tdlab's; {_REMEDY}.") from error
         return stored

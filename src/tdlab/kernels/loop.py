@@ -110,10 +110,11 @@ def advance(
 ) -> bool:
     """Give each lane up to `rounds` steps. Returns whether every run has come to its stop."""
     first_number = runs[0].number  # a lane holds a copy of its run's record, which is quicker to reach
+    width = -(-n_runs // -(-n_runs // LANES))  # ten runs go as five and five, not as eight and two
     busy = 0
     waiting = 0
     while True:
-        while busy < LANES and waiting < n_runs and rounds > 0:
+        while busy < width and waiting < n_runs and rounds > 0:
             if not paused(runs[waiting]):
                 lanes[busy] = runs[waiting]
                 find_bin_end(lanes[busy], store)

@@ -80,9 +80,11 @@ def compiled_runner(batch: Batch, threads: int, tick: Callable[[], None]) -> Ite
 
 def _shares(runs: int, threads: int) -> Iterator[slice]:
     """Large shares first and then smaller ones, so that lanes stay full and threads finish together."""
-    fewest = min(LANES, -(-runs // threads)) if threads > 1 else MOST_SHARED
     first = 0
-    while first < runs:
-        size = max(fewest, min((runs - first) // (2 * threads), MOST_SHARED) // LANES * LANES)
-        yield slice(first, min(first + size, runs))
+    while (size := min((runs - first) // (2 * threads), MOST_SHARED) // LANES * LANES) > 0:
+        yield slice(first, first + size)
         first += size
+    left = runs - first
+    count = min(left, threads * -(-left // (threads * LANES)))
+    for share in range(count):
+        yield slice(first + left * share // count, first + left * (share + 1) // count)
