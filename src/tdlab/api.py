@@ -110,7 +110,7 @@ def compare(
     `output`, so that the same call does only what is missing. `executor` takes the place of the threads.
     """
     from tdlab.experiments.comparing import conditions_for, run_comparison
-    from tdlab.experiments.running import Means
+    from tdlab.experiments.running import Resources
     from tdlab.experiments.saving import Folder
     from tdlab.experiments.settings import sweep_of
     from tdlab.learning.batch import seed_or_new
@@ -124,8 +124,8 @@ def compare(
     budget = budget_for(problem, episodes, steps, max_steps)
     conditions = conditions_for(problem, budget, seed, measure, checkpoints)
     with progress_bar(f"Comparing on {problem.name}", progress) as show:
-        means = Means(threads_or_all(threads), executor, folder, show)
-        comparison = run_comparison(conditions, sweep, runs, pick_by, means)
+        resources = Resources(threads_or_all(threads), executor, folder, show)
+        comparison = run_comparison(conditions, sweep, runs, pick_by, resources)
     comparison.source = source
     return comparison
 

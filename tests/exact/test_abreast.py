@@ -6,7 +6,7 @@ import pytest
 from tdlab.agents.exploration import epsilon_greedy
 from tdlab.exact import judging
 from tdlab.exact.abreast import fates, plan_for
-from tdlab.exact.layout import layout
+from tdlab.exact.coupling import coupling
 from tdlab.formats.loading import load
 from tests.exact.random_pomdps import random_pomdp
 from tests.exact.small_models import corridor, from_rows, random_mdp, tangle
@@ -26,12 +26,12 @@ def some_policies(rows, count):
 @pytest.mark.parametrize(("model", "memory"), [case[1:] for case in MODELS], ids=[case[0] for case in MODELS])
 @pytest.mark.parametrize("score", [judging.start_values, judging.start_returns, judging.ending_chances])
 def test_the_scores_are_those_of_separate_chains(model, memory, score, monkeypatch):
-    laid_out = layout(model, memory)
-    assert plan_for(laid_out, model.gamma)
-    stack = some_policies(laid_out.rows, 2 * judging.FEWEST_ABREAST + 1)
-    abreast = score(model, laid_out.rows, stack)
+    coupled = coupling(model, memory)
+    assert plan_for(coupled, model.gamma)
+    stack = some_policies(coupled.rows, 2 * judging.FEWEST_ABREAST + 1)
+    abreast = score(model, coupled.rows, stack)
     monkeypatch.setattr(judging, "FEWEST_ABREAST", 10**9)
-    separate = score(model, laid_out.rows, stack)
+    separate = score(model, coupled.rows, stack)
     np.testing.assert_allclose(abreast, separate, rtol=1e-11, atol=1e-12)
     if score is judging.ending_chances:
         np.testing.assert_array_equal(abreast == 1, separate == 1)
@@ -42,15 +42,15 @@ def test_a_trap_is_found_however_unlikely_it_is():
     rows += [(state, 0, 1, None, -1) for state in range(20)]
     model = from_rows([*rows, (20, 0, 1, 20, -1)])
     stack = np.ones((judging.FEWEST_ABREAST, 21, 1))
-    assert np.isneginf(judging.start_values(model, layout(model).rows, stack)).all()
+    assert np.isneginf(judging.start_values(model, coupling(model).rows, stack)).all()
 
 
 def test_a_rare_ending_keeps_its_digits():
     model = from_rows([(0, 0, 1, 1, -1), (1, 0, 1, 0, -1), (1, 0, 1e-40, None, -1)])
-    ends, trapped, reward = fates(plan_for(layout(model), 1), np.ones((1, 2, 1)))
+    ends, trapped, reward = fates(plan_for(coupling(model), 1), np.ones((1, 2, 1)))
     assert (ends, trapped, reward) == pytest.approx((1, 0, -2e40), rel=1e-14)
 
 
 def test_large_or_tangled_models_have_no_plan():
-    assert plan_for(layout(corridor(2_000)), 1) is None
-    assert plan_for(layout(tangle(190, 0.9)), 0.9) is None
+    assert plan_for(coupling(corridor(2_000)), 1) is None
+    assert plan_for(coupling(tangle(190, 0.9)), 0.9) is None

@@ -136,3 +136,18 @@ def test_softmax_sarsa_is_not_held_against_the_optimal_table():
     assert "Error against the exact table" not in [ax.get_title("left") for ax in warm.plot().axes]
     cooled = tdlab.train("tiny", tdlab.Sarsa(temperature=tdlab.Linear(1, 0)), **options)
     assert "Error against the exact table" in [ax.get_title("left") for ax in cooled.plot().axes]
+
+
+@pytest.mark.parametrize("kind", ["png", "svg", "pdf"])
+def test_a_figure_replaces_only_one_that_tdlab_drew(tmp_path, kind):
+    figure, path = new_figure(), tmp_path / f"figure.{kind}"
+    figure.savefig(path)
+    theirs = path.read_bytes()
+    with pytest.raises(InputError, match="tdlab did not draw it"):
+        plot.save_figure(figure, path)
+    assert path.read_bytes() == theirs
+    path.unlink()
+    plot.save_figure(figure, path)
+    empty = path.read_bytes()
+    plot.save_figure(figure.add_subplot(), path)
+    assert path.read_bytes() != empty

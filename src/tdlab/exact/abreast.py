@@ -9,7 +9,7 @@ from scipy.sparse import coo_array
 
 from tdlab.arrays import Floats
 from tdlab.exact.compiled.abreast import ENDS, REWARD, Plan, eliminate_abreast
-from tdlab.exact.layout import Layout
+from tdlab.exact.coupling import Coupling
 from tdlab.exact.sparse import parts, row_of_entry
 
 MOST_NODES = 1_000
@@ -17,15 +17,19 @@ MOST_WORK = 30
 """Operations for each entry of a chain. Beyond this, each policy's own sparser chain is quicker."""
 
 
-def plan_for(layout: Layout, gamma: float) -> Plan | None:
+def plan_for(coupling: Coupling, gamma: float) -> Plan | None:
     """None where the model is too large or too tangled."""
-    return _plan(layout, gamma) if layout.n_nodes <= MOST_NODES and layout.quick_order is not None else None
+    return (
+        _plan(coupling, gamma)
+        if coupling.n_nodes <= MOST_NODES and coupling.quick_order is not None
+        else None
+    )
 
 
 @functools.lru_cache(maxsize=4)
-def _plan(layout: Layout, gamma: float) -> Plan | None:
-    n = layout.n_nodes
-    row, column, pair, weight = _terms(layout, gamma)
+def _plan(coupling: Coupling, gamma: float) -> Plan | None:
+    n = coupling.n_nodes
+    row, column, pair, weight = _terms(coupling, gamma)
     present = np.zeros((n + 1, n + 3), np.bool_)
     present[row, column] = present[:, n:] = True
     work = 0
@@ -34,7 +38,7 @@ def _plan(layout: Layout, gamma: float) -> Plan | None:
         rows, columns = np.flatnonzero(present[later:, node]), np.flatnonzero(present[node, later:])
         present[np.ix_(later + rows, later + columns)] = True
         work += len(rows) * len(columns)
-        if work > MOST_WORK * layout.size:
+        if work > MOST_WORK * coupling.size:
             return None
     present[range(n), range(n)] = False  # a pivot counts only the ways of leaving
     entry_at = np.where(present, present.cumsum().reshape(present.shape) - 1, -1)
@@ -45,20 +49,25 @@ def _plan(layout: Layout, gamma: float) -> Plan | None:
     return Plan(row_firsts, np.nonzero(present)[1].copy(), entry_at, *parts(terms))
 
 
-def _terms(layout: Layout, gamma: float) -> list[NDArray[Any]]:
+def _terms(coupling: Coupling, gamma: float) -> list[NDArray[Any]]:
     """Rows, columns, pairs and weights. The pair after the last stands for what no policy changes."""
-    assert layout.quick_order is not None
-    n, actions, place = layout.n_nodes, len(layout.rows.actions), np.argsort(layout.quick_order)
-    node = place.repeat(np.diff(layout.sight_firsts) * actions)
-    pair = (layout.sight_row[:, None] * actions + np.arange(actions)).ravel()
-    chance, choice = layout.sight_chance.repeat(actions), layout.choice_of_sight
-    moves, starts = layout.moves[choice], np.flatnonzero(layout.start)
+    assert coupling.quick_order is not None
+    n, actions, place = coupling.n_nodes, len(coupling.rows.actions), np.argsort(coupling.quick_order)
+    node = place.repeat(np.diff(coupling.sight_firsts) * actions)
+    pair = (coupling.sight_row[:, None] * actions + np.arange(actions)).ravel()
+    chance, choice = coupling.sight_chance.repeat(actions), coupling.choice_of_sight
+    moves, starts = coupling.moves[choice], np.flatnonzero(coupling.start)
     mover = row_of_entry(moves)
     kinds: list[tuple[Any, ...]] = [
         (node[mover], place[moves.indices], pair[mover], gamma * chance[mover] * moves.data),
-        (node, n + ENDS, pair, chance * (1 - gamma + gamma * layout.process.ends[layout.state].flat[choice])),
-        (node, n + REWARD, pair, chance * layout.process.rewards[layout.state].flat[choice]),
-        (n, place[starts], layout.rows.legal.size, layout.start[starts]),
+        (
+            node,
+            n + ENDS,
+            pair,
+            chance * (1 - gamma + gamma * coupling.process.ends[coupling.state].flat[choice]),
+        ),
+        (node, n + REWARD, pair, chance * coupling.process.rewards[coupling.state].flat[choice]),
+        (n, place[starts], coupling.rows.legal.size, coupling.start[starts]),
     ]
     return list(map(np.concatenate, zip(*(np.broadcast_arrays(*kind) for kind in kinds), strict=True)))
 

@@ -10,9 +10,9 @@ from scipy.sparse import csr_array, eye_array, kron
 
 from tdlab.arrays import Floats, Ints
 from tdlab.exact.chain import Chain
+from tdlab.exact.coupling import Coupling, coupling
 from tdlab.exact.evaluation import LARGEST_WEIGHING_DISCOUNT
 from tdlab.exact.histories import histories
-from tdlab.exact.layout import Layout, layout
 from tdlab.exact.linear import System, Transitions
 from tdlab.exact.matching import PolicyLike, match_policy
 from tdlab.exact.solving import Solution, solve
@@ -113,9 +113,9 @@ def _forced(model: Model, observation: int, action: int) -> Model:
 def _sightings(model: Model, full_state: Solution) -> tuple[Ints, Ints, Floats]:
     """Columns sorted by observation: observation, state, and the optimal agent's discounted visits."""
     table, starts = model.outcomes, model.starts
-    laid_out, gamma = layout(full_state.model), model.gamma
+    coupled, gamma = coupling(full_state.model), model.gamma
     by_state = full_state.policy.probabilities
-    visits = _visits(laid_out, laid_out.transitions(laid_out.choices(by_state[None])), gamma)
+    visits = _visits(coupled, coupled.transitions(coupled.choices(by_state[None])), gamma)
     taken = (visits[:, None] * by_state).ravel()
     flow = np.append(gamma * taken[table.pair] * table.probability * ~table.terminated, starts.probability)
     seen, state = np.append(table.observation, starts.observation), np.append(table.next_state, starts.state)
@@ -123,11 +123,11 @@ def _sightings(model: Model, full_state: Solution) -> tuple[Ints, Ints, Floats]:
     return *np.divmod(sightings, model.n_states), np.bincount(which, flow[flow > 0]).astype(np.float64)
 
 
-def _visits(laid_out: Layout, transitions: Transitions, gamma: float) -> Floats:
+def _visits(coupled: Coupling, transitions: Transitions, gamma: float) -> Floats:
     """The discounted visits to each node. A slight discount keeps them finite where play never ends."""
     if Chain(transitions, gamma).recurrent.any():
         gamma = LARGEST_WEIGHING_DISCOUNT
-    return np.abs(System(transitions, gamma).solve(laid_out.start, transposed=True))
+    return np.abs(System(transitions, gamma).solve(coupled.start, transposed=True))
 
 
 def lambda_discrepancy(model: Model, policy: PolicyLike | None = None) -> Discrepancy | None:
@@ -137,20 +137,20 @@ def lambda_discrepancy(model: Model, policy: PolicyLike | None = None) -> Discre
     in the MDP whose states are the rows, with rewards and transitions averaged likewise. The default policy
     is uniform.
     """
-    laid_out, probabilities = match_policy(model, histories(model).rows.uniform if policy is None else policy)
+    coupled, probabilities = match_policy(model, histories(model).rows.uniform if policy is None else policy)
     gamma, (n_rows, n_actions) = model.gamma, probabilities.shape
-    choices = laid_out.choices(probabilities[None])
-    transitions = laid_out.transitions(choices)
-    behind = _choices_behind(laid_out, _visits(laid_out, transitions, gamma))
+    choices = coupled.choices(probabilities[None])
+    transitions = coupled.transitions(choices)
+    behind = _choices_behind(coupled, _visits(coupled, transitions, gamma))
     visited = np.diff(behind.indptr) > 0
-    moves = behind @ laid_out.moves
-    rewards = np.asarray(behind @ laid_out.process.rewards[laid_out.state].ravel())
-    of_nodes = Chain(transitions, gamma).values(laid_out.expected(choices, laid_out.process.rewards))
+    moves = behind @ coupled.moves
+    rewards = np.asarray(behind @ coupled.process.rewards[coupled.state].ravel())
+    of_nodes = Chain(transitions, gamma).values(coupled.expected(choices, coupled.process.rewards))
 
-    sights = from_parts(laid_out.sight_firsts, laid_out.sight_row, laid_out.sight_chance, n_rows)
+    sights = from_parts(coupled.sight_firsts, coupled.sight_row, coupled.sight_chance, n_rows)
     pairs = np.arange(n_rows * n_actions)
     acting = from_parts(np.arange(n_rows + 1) * n_actions, pairs, probabilities.ravel(), len(pairs))
-    ends = behind @ laid_out.process.ends[laid_out.state].ravel() + ~visited
+    ends = behind @ coupled.process.ends[coupled.state].ravel() + ~visited
     between_rows = Transitions((acting @ moves @ sights,), acting @ ends)
     of_rows = Chain(between_rows, gamma).values(acting @ rewards)
 
@@ -163,15 +163,15 @@ def lambda_discrepancy(model: Model, policy: PolicyLike | None = None) -> Discre
     gaps = np.abs(true - bootstrapped)
     gaps[gaps <= TIED * largest(true)] = 0
     row, action = divmod(int(taken[gaps.argmax()]), n_actions)
-    return Discrepancy(float(gaps.max()), laid_out.rows.labels[row], model.actions[action])
+    return Discrepancy(float(gaps.max()), coupled.rows.labels[row], model.actions[action])
 
 
-def _choices_behind(laid_out: Layout, visits: Floats) -> Matrix:
+def _choices_behind(coupled: Coupling, visits: Floats) -> Matrix:
     """(rows · actions, situations · actions): each situation's share of the visits to a row."""
-    n_rows, n_actions = laid_out.rows.legal.shape
-    sight_visits = np.repeat(visits, np.diff(laid_out.sight_firsts)) * laid_out.sight_chance
+    n_rows, n_actions = coupled.rows.legal.shape
+    sight_visits = np.repeat(visits, np.diff(coupled.sight_firsts)) * coupled.sight_chance
     met = np.flatnonzero(sight_visits)
-    row, situation = laid_out.sight_row[met], laid_out.sight_situation[met]
+    row, situation = coupled.sight_row[met], coupled.sight_situation[met]
     shares = sight_visits[met] / np.bincount(row, sight_visits[met])[row]
-    by_row = csr_array((shares, (row, situation)), shape=(n_rows, len(laid_out.state)))
+    by_row = csr_array((shares, (row, situation)), shape=(n_rows, len(coupled.state)))
     return csr_array(kron(by_row, eye_array(n_actions), format="csr"))

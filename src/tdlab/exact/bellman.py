@@ -30,8 +30,8 @@ def lookahead(model: Model, v: ArrayLike) -> Floats:
 
 def expectation_operator(model: Model, q: ArrayLike, policy: PolicyLike) -> Floats:
     """Tπ Q: the mean of SARSA's target when A′ follows `policy`. Its fixed point is that policy's Q."""
-    layout, probabilities = match_policy(model.fully_observed(), policy)
-    if not layout.plain:
+    coupling, probabilities = match_policy(model.fully_observed(), policy)
+    if not coupling.plain:
         raise InputError("the policy has memory; give one that goes by the state, or use evaluate.")
     return lookahead(model, _mean(_action_values(model, q), probabilities))
 

@@ -26,8 +26,8 @@ class Evaluation:
 
     def __init__(self, model: Model, policy: PolicyLike, horizon: int | None = None) -> None:
         self.model = model
-        self._layout, self.probabilities = match_policy(model, policy)
-        self._judge = Judge(self._layout, self.probabilities[None], horizon)
+        self._coupling, self.probabilities = match_policy(model, policy)
+        self._judge = Judge(self._coupling, self.probabilities[None], horizon)
         self.horizon = self._judge.horizon
         self._values = self._judge.totals(self._judge.rewards, model.gamma, self.horizon)
         self.value = float(self._judge.at_start(self._values).total[0])
@@ -40,33 +40,33 @@ class Evaluation:
     @property
     def rows(self) -> Rows:
         """What the rows of `v`, `q` and `probabilities` stand for."""
-        return self._layout.rows
+        return self._coupling.rows
 
     @cached_property
     def v(self) -> Floats:
         """(rows,)"""
-        if self._layout.plain:
+        if self._coupling.plain:
             return self._values.total
-        return self._mean_over(self._layout.sight_row, len(self.rows))
+        return self._mean_over(self._coupling.sight_row, len(self.rows))
 
     @cached_property
     def state_values(self) -> Floats:
         """(states,): the same as `v` where rows are states, otherwise averaged by state instead of by row."""
-        if self._layout.plain:
+        if self._coupling.plain:
             return self.v
-        return self._mean_over(self._layout.state[self._layout.sight_situation], self.model.n_states)
+        return self._mean_over(self._coupling.state[self._coupling.sight_situation], self.model.n_states)
 
     @cached_property
     def q(self) -> Floats:
         """(rows, actions): the value of taking an action and then following the policy. NaN if illegal."""
-        layout, shape = self._layout, self.rows.legal.shape
-        if layout.plain:
+        coupling, shape = self._coupling, self.rows.legal.shape
+        if coupling.plain:
             return np.where(self.rows.legal, self._choice_values.total.reshape(shape), np.nan)
-        weights = self._weights(layout.sight_row, len(self.rows))
-        situation, q = layout.sight_situation[weights.indices], np.empty(shape)
+        weights = self._weights(coupling.sight_row, len(self.rows))
+        situation, q = coupling.sight_situation[weights.indices], np.empty(shape)
         for action in range(shape[1]):
             choices = from_parts(
-                weights.indptr, situation * shape[1] + action, weights.data, layout.moves.shape[0]
+                weights.indptr, situation * shape[1] + action, weights.data, coupling.moves.shape[0]
             )
             q[:, action] = self._choice_values.averaged(choices).total
         return np.where(self.rows.legal & (np.diff(weights.indptr) > 0)[:, None], q, np.nan)
@@ -76,7 +76,7 @@ class Evaluation:
         """No finite `value` is further than this from the truth, nor any of `v` where rows are states."""
         transitions, total = self._judge.transitions, self._values.total
         finite = total[np.isfinite(total)]
-        averaging = transitions.rounding * np.log2(2 * np.count_nonzero(self._layout.start))
+        averaging = transitions.rounding * np.log2(2 * np.count_nonzero(self._coupling.start))
         return self._values.error() + float(averaging) * largest(finite)
 
     @cached_property
@@ -101,20 +101,20 @@ class Evaluation:
 
     @cached_property
     def _choice_values(self) -> Values:
-        layout, gamma, later = self._layout, self.model.gamma, self._values
-        rewards = layout.process.rewards[layout.state].ravel()
+        coupling, gamma, later = self._coupling, self.model.gamma, self._values
+        rewards = coupling.process.rewards[coupling.state].ravel()
         if self.horizon == 0:
-            return later.averaged(layout.moves, 0.0, 0.0)
+            return later.averaged(coupling.moves, 0.0, 0.0)
         if self.horizon is not None:
             later = self._judge.totals(self._judge.rewards, gamma, self.horizon - 1)
-        return later.averaged(layout.moves, rewards, gamma)
+        return later.averaged(coupling.moves, rewards, gamma)
 
     @cached_property
     def _sight_visits(self) -> Floats:
-        layout = self._layout
+        coupling = self._coupling
         system = System(self._judge.transitions, min(self.model.gamma, LARGEST_WEIGHING_DISCOUNT))
-        visits = np.abs(system.solve(layout.start, transposed=True))
-        sights: Floats = np.repeat(visits, np.diff(layout.sight_firsts)) * layout.sight_chance
+        visits = np.abs(system.solve(coupling.start, transposed=True))
+        sights: Floats = np.repeat(visits, np.diff(coupling.sight_firsts)) * coupling.sight_chance
         return sights
 
     def _weights(self, group: Ints, n_groups: int) -> Matrix:
@@ -127,11 +127,11 @@ class Evaluation:
 
     def _mean_over(self, group: Ints, n_groups: int) -> Floats:
         choices, weights = self._judge.choices, self._weights(group, n_groups)
-        layout, n_actions = self._layout, self.model.n_actions
+        coupling, n_actions = self._coupling, self.model.n_actions
         acting = from_parts(
             np.arange(len(group) + 1) * n_actions,
-            layout.choice_of_sight,
-            self.probabilities[layout.sight_row].ravel(),
+            coupling.choice_of_sight,
+            self.probabilities[coupling.sight_row].ravel(),
             choices.shape[1],
         )
         return np.where(

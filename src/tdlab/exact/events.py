@@ -30,10 +30,10 @@ def event_chance(model: Model, policy: PolicyLike, event: Event, horizon: int | 
 
 def _counting(model: Model, policy: PolicyLike, pays: Bools, ends: Bools, horizon: int | None) -> Evaluation:
     """The policy on a copy of the model that pays 1 for the event."""
-    layout, probabilities = match_policy(model, policy)
+    coupling, probabilities = match_policy(model, policy)
     outcomes = model.outcomes._replace(reward=pays.astype(np.float64), terminated=ends)
     return Evaluation(
-        replace(model, gamma=1.0, outcomes=outcomes), Policy(layout.rows, probabilities), horizon
+        replace(model, gamma=1.0, outcomes=outcomes), Policy(coupling.rows, probabilities), horizon
     )
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from tdlab.agents.exploration import greedy_actions
 from tdlab.arrays import Bools, Floats, Ints
 from tdlab.exact.chain import Chain, Values
-from tdlab.exact.layout import Layout
+from tdlab.exact.coupling import Coupling
 from tdlab.exact.process import Process
 from tdlab.exact.sparse import ROUNDING, largest
 from tdlab.exact.structure import heading_for, lasting
@@ -33,35 +33,35 @@ class Candidate:
     values: Values
 
 
-def iterate_policies(layout: Layout, backup: Backup, actions: Ints) -> Candidate:
+def iterate_policies(coupling: Coupling, backup: Backup, actions: Ints) -> Candidate:
     """Improve `actions` until no action is better by more than rounding."""
     backup = replace(backup, tolerance=16 * ROUNDING if backup.gamma < 1 else 1e-13)
-    current, idle, rounds = _evaluate(layout, backup, actions), 0, 0
+    current, idle, rounds = _evaluate(coupling, backup, actions), 0, 0
     while idle < IDLE_ROUNDS and backup.tolerance < LOOSEST_TOLERANCE:
-        candidate, rounds = _raise_gain(layout, backup, current), rounds + 1
+        candidate, rounds = _raise_gain(coupling, backup, current), rounds + 1
         if candidate is None:
             improved = _raise_bias(backup, current)
             if improved is None:
                 break
-            candidate = _evaluate(layout, backup, improved, current.values.bias)
+            candidate = _evaluate(coupling, backup, improved, current.values.bias)
         progress = _compare(candidate.values, current.values)
         if progress < 0:  # rounding made a tie look like a gain, and the tie closed a loop
             backup = replace(backup, tolerance=16 * backup.tolerance)
             continue
         current, idle = candidate, 0 if progress else idle + 1
         if rounds >= SLOW_ROUNDS and rounds.bit_count() == 1:
-            current = _leap(layout, backup, current, current.actions != actions)
+            current = _leap(coupling, backup, current, current.actions != actions)
     return current
 
 
-def _leap(layout: Layout, backup: Backup, current: Candidate, changed: Bools) -> Candidate:
+def _leap(coupling: Coupling, backup: Backup, current: Candidate, changed: Bools) -> Candidate:
     """Let every state try making for those that have found something better, and keep what pays.
 
     A long way that is worth taking only as a whole is otherwise found a few states at a time.
     """
-    bold = _evaluate(layout, backup, heading_for(layout.process, changed, current.actions))
+    bold = _evaluate(coupling, backup, heading_for(coupling.process, changed, current.actions))
     pays = bold.values.total > current.values.total
-    blend = _evaluate(layout, backup, np.where(pays, bold.actions, current.actions))
+    blend = _evaluate(coupling, backup, np.where(pays, bold.actions, current.actions))
     return blend if _compare(blend.values, current.values) > 0 else current
 
 
@@ -75,13 +75,15 @@ def best_actions(process: Process, values: Values, gamma: float, tolerance: floa
     return greedy_actions(q, tolerance * size_of_best)
 
 
-def _evaluate(layout: Layout, backup: Backup, actions: Ints, guess: Floats | None = None) -> Candidate:
-    choices = layout.choices(layout.process.exploring(actions, backup.epsilon)[None])
-    chain = Chain(layout.transitions(choices), backup.gamma)
-    return Candidate(actions, chain, chain.values(layout.expected(choices, layout.process.rewards), guess))
+def _evaluate(coupling: Coupling, backup: Backup, actions: Ints, guess: Floats | None = None) -> Candidate:
+    choices = coupling.choices(coupling.process.exploring(actions, backup.epsilon)[None])
+    chain = Chain(coupling.transitions(choices), backup.gamma)
+    return Candidate(
+        actions, chain, chain.values(coupling.expected(choices, coupling.process.rewards), guess)
+    )
 
 
-def _raise_gain(layout: Layout, backup: Backup, current: Candidate) -> Candidate | None:
+def _raise_gain(coupling: Coupling, backup: Backup, current: Candidate) -> Candidate | None:
     if not current.values.gain.any():
         return None
     on_gain = replace(backup, rewards=0 * backup.rewards, tolerance=max(backup.tolerance, GAIN_TOLERANCE))
@@ -89,7 +91,7 @@ def _raise_gain(layout: Layout, backup: Backup, current: Candidate) -> Candidate
     if actions is None:
         return None
     # Faint gains are known by little more than their sign, so what looks better may not be.
-    candidate = _evaluate(layout, backup, actions)
+    candidate = _evaluate(coupling, backup, actions)
     return candidate if _compare_gains(candidate.values.gain, current.values.gain) > 0 else None
 
 

@@ -5,8 +5,8 @@ import numpy as np
 from tdlab.arrays import Floats, Ints
 from tdlab.errors import check_count
 from tdlab.exact.chain import Chain, Values
+from tdlab.exact.coupling import Coupling
 from tdlab.exact.horizon import MAX_HORIZON, values_within
-from tdlab.exact.layout import Layout
 from tdlab.exact.lazy import lazy
 from tdlab.exact.sparse import from_parts
 
@@ -15,11 +15,11 @@ class Judge:
     """The chains of a stack of policies, and the scores that each earns from the start."""
 
     def __init__(
-        self, layout: Layout, probabilities: Floats, horizon: int | None, order: Ints | None = None
+        self, coupling: Coupling, probabilities: Floats, horizon: int | None, order: Ints | None = None
     ) -> None:
-        self.layout = layout
-        self.choices = layout.choices(probabilities)
-        self.transitions = layout.transitions(self.choices, order)
+        self.coupling = coupling
+        self.choices = coupling.choices(probabilities)
+        self.transitions = coupling.transitions(self.choices, order)
         self.horizon = None if horizon is None else check_count("horizon", horizon, 0, MAX_HORIZON)
         self._copies = len(probabilities)
         self._chains: dict[float, Chain] = {}
@@ -31,15 +31,15 @@ class Judge:
         return self._chains.setdefault(gamma, Chain(self.transitions, gamma)).values(rewards)
 
     def at_start(self, values: Values) -> Values:
-        nodes, n = np.flatnonzero(self.layout.start), self.layout.n_nodes
+        nodes, n = np.flatnonzero(self.coupling.start), self.coupling.n_nodes
         copies = np.arange(self._copies)
         firsts, columns = np.arange(self._copies + 1) * len(nodes), (copies[:, None] * n + nodes).ravel()
-        chances = np.tile(self.layout.start[nodes], self._copies)
+        chances = np.tile(self.coupling.start[nodes], self._copies)
         return values.averaged(from_parts(firsts, columns, chances, self._copies * n))
 
     @lazy
     def rewards(self) -> Floats:
-        return self.layout.expected(self.choices, self.layout.process.rewards)
+        return self.coupling.expected(self.choices, self.coupling.process.rewards)
 
     def value(self, gamma: float) -> Floats:
         return self.at_start(self.totals(self.rewards, gamma, self.horizon)).total

@@ -9,8 +9,8 @@ from tdlab.agents.rows import Rows
 from tdlab.arrays import Floats, Ints
 from tdlab.exact.abreast import fates, plan_for
 from tdlab.exact.compiled.abreast import Plan
+from tdlab.exact.coupling import Coupling
 from tdlab.exact.judge import Judge
-from tdlab.exact.layout import Layout
 from tdlab.exact.matching import match_stack
 from tdlab.machine import usable_cores
 from tdlab.problems.model import Model
@@ -55,15 +55,15 @@ def expected_steps(model: Model, rows: Rows, probabilities: Floats, horizon: int
 def _judge_stack(
     model: Model, rows: Rows, stack: Floats, measure: str, horizon: int | None, gamma: float | None = None
 ) -> Floats:
-    layout, translate = match_stack(model, rows)
+    coupling, translate = match_stack(model, rows)
     stack, gamma = np.asarray(stack), model.gamma if gamma is None else gamma
     return judge_many(
-        layout, lambda chosen: translate(stack[chosen]), len(stack), measure, gamma, horizon, usable_cores()
+        coupling, lambda chosen: translate(stack[chosen]), len(stack), measure, gamma, horizon, usable_cores()
     )
 
 
 def judge_many(
-    layout: Layout,
+    coupling: Coupling,
     policies: Policies,
     count: int,
     measure: str,
@@ -71,7 +71,7 @@ def judge_many(
     horizon: int | None,
     threads: int,
 ) -> Floats:
-    """A measure of `count` policies on the layout's own rows, which are taken on trust."""
+    """A measure of `count` policies on the coupling's own rows, which are taken on trust."""
     gamma = gamma if measure == "value" else 1.0
     found = np.full(count, np.nan)
 
@@ -83,21 +83,21 @@ def judge_many(
         _for_each(judge, [left[first : first + size] for first in range(0, len(left), size)], threads)
 
     suits = measure in ("value", "return", "ending_chance") and horizon is None and count >= FEWEST_ABREAST
-    if suits and (plan := plan_for(layout, gamma)):
-        size = max(PAIRS_PER_BATCH // layout.rows.legal.size, FEWEST_ABREAST)
-        fill(lambda stack: _abreast(layout, plan, stack, measure), size)
-    order = layout.quick_order if count > 1 else None
-    size = 1 if order is None else max(1, ENTRIES_PER_BATCH // layout.size)
-    fill(lambda stack: _score(Judge(layout, stack, horizon, order), measure, gamma), size)
+    if suits and (plan := plan_for(coupling, gamma)):
+        size = max(PAIRS_PER_BATCH // coupling.rows.legal.size, FEWEST_ABREAST)
+        fill(lambda stack: _abreast(coupling, plan, stack, measure), size)
+    order = coupling.quick_order if count > 1 else None
+    size = 1 if order is None else max(1, ENTRIES_PER_BATCH // coupling.size)
+    fill(lambda stack: _score(Judge(coupling, stack, horizon, order), measure, gamma), size)
     return found
 
 
-def _abreast(layout: Layout, plan: Plan, stack: Floats, measure: str) -> Floats:
+def _abreast(coupling: Coupling, plan: Plan, stack: Floats, measure: str) -> Floats:
     """NaN where only the gains of the closed classes can tell."""
     ends, trapped, reward = fates(plan, stack)
     if measure == "ending_chance":
         return np.where(trapped > 0, np.minimum(ends, 1), 1.0)
-    endless = -np.inf if layout.process.going_on_costs else np.nan
+    endless = -np.inf if coupling.process.going_on_costs else np.nan
     return np.where(trapped > 0, endless, np.where(np.isfinite(reward), reward, np.nan))
 
 

@@ -11,7 +11,7 @@ from tdlab.agents.policy import Policy
 from tdlab.agents.rows import Rows
 from tdlab.arrays import Bools, Floats, Ints
 from tdlab.errors import InputError
-from tdlab.exact.layout import Layout, layout
+from tdlab.exact.coupling import Coupling, coupling
 from tdlab.labels import Numbering, as_key, quoted
 from tdlab.problems.building import SUM_TOLERANCE
 from tdlab.problems.model import Model
@@ -28,10 +28,10 @@ class _Target(NamedTuple):
     """Finds the rows in which some policy may have to act."""
 
 
-def match_policy(model: Model, policy: PolicyLike) -> tuple[Layout, Floats]:
-    """The layout for the policy's memory, and its (rows, actions) probabilities there."""
-    laid_out, target = _target(model, policy.rows if isinstance(policy, Policy) else None)
-    return laid_out, _match(target, policy)
+def match_policy(model: Model, policy: PolicyLike) -> tuple[Coupling, Floats]:
+    """The coupling for the policy's memory, and its (rows, actions) probabilities there."""
+    coupled, target = _target(model, policy.rows if isinstance(policy, Policy) else None)
+    return coupled, _match(target, policy)
 
 
 def match_rows(name: str, rows: Rows, policy: PolicyLike) -> Floats:
@@ -39,21 +39,21 @@ def match_rows(name: str, rows: Rows, policy: PolicyLike) -> Floats:
     return _match(_Target(name, rows, lambda: np.ones(len(rows), np.bool_)), policy)
 
 
-def match_stack(model: Model, rows: Rows) -> tuple[Layout, Callable[[Floats], Floats]]:
-    """The layout for such rows, and the function that takes (policies, rows, actions) to its own rows."""
-    laid_out, target = _target(model, rows)
-    return laid_out, _translator(target, rows)
+def match_stack(model: Model, rows: Rows) -> tuple[Coupling, Callable[[Floats], Floats]]:
+    """The coupling for such rows, and the function that takes (policies, rows, actions) to its own rows."""
+    coupled, target = _target(model, rows)
+    return coupled, _translator(target, rows)
 
 
-def _target(model: Model, like: Rows | None) -> tuple[Layout, _Target]:
-    laid_out = layout(model) if like is None else layout(model, like.memory, like.remember_actions)
+def _target(model: Model, like: Rows | None) -> tuple[Coupling, _Target]:
+    coupled = coupling(model) if like is None else coupling(model, like.memory, like.remember_actions)
 
     def occurring() -> Bools:
-        if laid_out.plain:
+        if coupled.plain:
             return model.reachable
-        return np.bincount(laid_out.sight_row, minlength=len(laid_out.rows)) > 0
+        return np.bincount(coupled.sight_row, minlength=len(coupled.rows)) > 0
 
-    return laid_out, _Target(model.name, laid_out.rows, occurring)
+    return coupled, _Target(model.name, coupled.rows, occurring)
 
 
 def _match(target: _Target, policy: PolicyLike) -> Floats:

@@ -13,9 +13,9 @@ from tdlab.agents.policy import Policy
 from tdlab.arrays import Bools, Floats, Ints
 from tdlab.errors import InputError, check_number
 from tdlab.exact.chain import Values
+from tdlab.exact.coupling import coupling
 from tdlab.exact.evaluation import Evaluation
 from tdlab.exact.improvement import Candidate, best_actions, iterate_policies
-from tdlab.exact.layout import layout
 from tdlab.exact.process import process
 from tdlab.exact.sparse import ROUNDING, largest
 from tdlab.exact.structure import safe_actions
@@ -102,7 +102,7 @@ class Solution:
 
     def _policy(self, best: Bools, epsilon: float) -> Policy:
         preferences = np.where(self.model.legal, best, np.nan)
-        return Policy(layout(self.model).rows, epsilon_greedy(preferences, epsilon), self.q)
+        return Policy(coupling(self.model).rows, epsilon_greedy(preferences, epsilon), self.q)
 
     @cached_property
     def _best(self) -> Bools:
@@ -136,7 +136,7 @@ def solve(model: Model, epsilon: float = 0, tolerance: float = 0) -> Solution:
     table, gamma = process(model), model.gamma
     backup = Backup(table, table.legal_rewards, table.legal, gamma, epsilon)
     if gamma == 1:
-        best = iterate_policies(layout(model), backup, safe_actions(table, epsilon > 0))
+        best = iterate_policies(coupling(model), backup, safe_actions(table, epsilon > 0))
         values = Values(best.values.gain, lambda: best.values.bias, lambda: _undiscounted_error(backup, best))
         return Solution(model, epsilon, values, best.actions)
 
@@ -148,7 +148,7 @@ def solve(model: Model, epsilon: float = 0, tolerance: float = 0) -> Solution:
         v = _sweep_from_below(backup, actions, enough)
         residual = backup.residual(v, actions)
         if residual > max(enough, 8 * ROUNDING * largest(v)):
-            best = iterate_policies(layout(model), backup, actions)
+            best = iterate_policies(coupling(model), backup, actions)
             v, actions = best.values.bias, best.actions
             residual = backup.residual(v, actions)
     # The backup contracts by γ, so v is within its residual / (1 − γ) of the fixed point.

@@ -8,7 +8,7 @@ from tdlab.errors import InputError, check_count
 from tdlab.experiments.comparison import Comparison
 from tdlab.experiments.measuring import check_score
 from tdlab.experiments.plan import MEASURES, Conditions
-from tdlab.experiments.running import Means, run_experiment
+from tdlab.experiments.running import Resources, run_experiment
 from tdlab.experiments.settings import Sweep
 from tdlab.experiments.targets import Targets
 from tdlab.learning.budget import Budget
@@ -36,11 +36,11 @@ def conditions_for(
 
 
 def run_comparison(
-    conditions: Conditions, sweep: Sweep, runs: int | None, pick_by: str | None, means: Means
+    conditions: Conditions, sweep: Sweep, runs: int | None, pick_by: str | None, resources: Resources
 ) -> Comparison:
-    if means.executor is not None and not isinstance(means.executor, Executor):
+    if resources.executor is not None and not isinstance(resources.executor, Executor):
         raise InputError(
-            f"executor is {means.executor!r}; give a concurrent.futures.Executor, "
+            f"executor is {resources.executor!r}; give a concurrent.futures.Executor, "
             "such as ProcessPoolExecutor() or a Dask client's get_executor()."
         )
     usual = LIVE_RUNS if isinstance(conditions.problem, Live) else RUNS
@@ -49,14 +49,14 @@ def run_comparison(
         check_score(conditions, pick_by)
     retested = pick_by is not None and sweep.n_points > 1
     split = sweep.n_points / (sweep.n_points + retested)
-    measured = run_experiment(conditions, sweep.agents, range(runs), _part(means, 0, split))
+    measured = run_experiment(conditions, sweep.agents, range(runs), _part(resources, 0, split))
     comparison = Comparison(conditions, sweep, range(runs), measured, Targets(conditions.problem))
     if pick_by and retested:
-        comparison.winners = comparison.retest(pick_by, _part(means, split, 1))
+        comparison.winners = comparison.retest(pick_by, _part(resources, split, 1))
     return comparison
 
 
-def _part(means: Means, first: float, last: float) -> Means:
-    """The same means, for work that fills one stretch of the progress bar."""
-    show = means.progress
-    return replace(means, progress=show and (lambda share: show(first + share * (last - first))))
+def _part(resources: Resources, first: float, last: float) -> Resources:
+    """The same resources, for work that fills one stretch of the progress bar."""
+    show = resources.progress
+    return replace(resources, progress=show and (lambda share: show(first + share * (last - first))))

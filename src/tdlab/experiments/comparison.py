@@ -12,16 +12,16 @@ from tdlab.errors import check_count
 from tdlab.experiments import tables
 from tdlab.experiments.measuring import SPANS, Measured, check_score
 from tdlab.experiments.plan import Conditions
-from tdlab.experiments.running import Means, run_experiment
+from tdlab.experiments.running import Resources, run_experiment
 from tdlab.experiments.settings import Sweep
 from tdlab.experiments.statistics import Summary, summarise
 from tdlab.experiments.targets import Targets, share_reaching
 from tdlab.files import PathLike
 from tdlab.learning.budget import Budget
-from tdlab.learning.compiled_runs import threads_or_all
 from tdlab.learning.result import Result
 from tdlab.learning.running import Checkpoints
 from tdlab.learning.training import finish
+from tdlab.machine import usable_cores
 from tdlab.problems import Problem
 
 if TYPE_CHECKING:
@@ -176,7 +176,7 @@ class Comparison:
         keys = (found.median, found.mean) if by in SPANS else (found.mean, found.median)
         return np.lexsort([-np.where(np.isnan(key), -np.inf, key) for key in keys])
 
-    def retest(self, by: str = "final", means: Means | None = None) -> "Comparison":
+    def retest(self, by: str = "final", resources: Resources | None = None) -> "Comparison":
         """Measure the best setting of each agent again, on runs that had no part in picking it.
 
         Without a sweep, it is the best of the agents.
@@ -185,7 +185,9 @@ class Comparison:
         firsts = np.unique(ranking // points, return_index=True)[1] if points > 1 else [0]
         sweep = self.sweep.only(ranking[firsts].tolist())
         fresh = range(self.run_numbers.stop, self.run_numbers.stop + self.runs)
-        measured = run_experiment(self.conditions, sweep.agents, fresh, means or Means(threads_or_all(None)))
+        measured = run_experiment(
+            self.conditions, sweep.agents, fresh, resources or Resources(usable_cores())
+        )
         return Comparison(self.conditions, sweep, fresh, measured, self.targets, None, by, self.source)
 
     def result(self, setting: int | str, run: int | str | None = None) -> Result:

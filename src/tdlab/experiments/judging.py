@@ -5,7 +5,7 @@ import numpy as np
 from tdlab.agents.exploration import epsilon_greedy
 from tdlab.agents.rows import Rows
 from tdlab.arrays import Floats, Ints
-from tdlab.exact.layout import layout
+from tdlab.exact.coupling import coupling
 from tdlab.exact.process import process
 from tdlab.experiments.compiled.reach import Graph, mark_greedy_choices
 from tdlab.experiments.targets import limiting_table
@@ -53,7 +53,7 @@ class _GreedyPolicies:
     def __init__(self, batch: Batch, model: Model, values: Floats, threads: int) -> None:
         rows = batch.layout.rows
         assert isinstance(rows, Rows)
-        own = layout(model, rows.memory, rows.remember_actions)
+        own = coupling(model, rows.memory, rows.remember_actions)
         arrays = (own.sight_firsts, own.sight_row, own.sight_situation, own.moves.indptr, own.moves.indices)
         graph = Graph(np.flatnonzero(own.start), *(array.astype(np.int64) for array in arrays))
         chosen = np.zeros(values.shape, np.bool_)

@@ -13,7 +13,7 @@ import numpy as np
 
 from tdlab.agents.settings import Agent
 from tdlab.arrays import Ints
-from tdlab.exact.layout import layout as exact_layout
+from tdlab.exact.coupling import coupling
 from tdlab.experiments.targets import limit_of
 from tdlab.kernels.loop import LANES
 from tdlab.kernels.state import Variant
@@ -85,7 +85,7 @@ def cut_into_pieces(conditions: Conditions, agents: Sequence[Agent], runs: range
         if shape not in layouts:
             layouts[shape] = layout_for(problem, agent)
             if isinstance(problem, Model):  # a memory too long to judge is refused now, not after training
-                exact_layout(problem, agent.memory, agent.remember_actions)
+                coupling(problem, agent.memory, agent.remember_actions)
         limit = limit_of(agent) if conditions.checkpoints else None
         groups[shape, variant_of(agent, layouts[shape].rows, False), limit].append(index)
 

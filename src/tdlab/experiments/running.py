@@ -17,7 +17,7 @@ from tdlab.learning.running import Progress
 
 
 @dataclass(frozen=True)
-class Means:
+class Resources:
     """How an experiment is run. None of it changes the results."""
 
     threads: int
@@ -26,9 +26,11 @@ class Means:
     progress: Progress | None = None
 
 
-def run_experiment(conditions: Conditions, agents: Sequence[Agent], runs: range, means: Means) -> Measured:
+def run_experiment(
+    conditions: Conditions, agents: Sequence[Agent], runs: range, resources: Resources
+) -> Measured:
     whole = _Whole(conditions, len(agents), runs)
-    pieces, folder = cut_into_pieces(conditions, agents, runs), means.folder
+    pieces, folder = cut_into_pieces(conditions, agents, runs), resources.folder
     if folder and not folder.claimed:  # only now is it known that the experiment can be run
         folder.claim(conditions, agents, runs)
     missing = {}
@@ -45,13 +47,13 @@ def run_experiment(conditions: Conditions, agents: Sequence[Agent], runs: range,
         whole.add(pieces[number], measured)
 
     def report(shares: dict[int, float]) -> None:
-        if means.progress:
+        if resources.progress:
             begun = sum(
                 share * len(pieces[at].settings) * len(pieces[at].runs) for at, share in shares.items()
             )
-            means.progress((whole.runs_added + begun) / (len(agents) * len(runs)))
+            resources.progress((whole.runs_added + begun) / (len(agents) * len(runs)))
 
-    run_job(Job(conditions, missing, runs.start, deliver, report), means.threads, means.executor)
+    run_job(Job(conditions, missing, runs.start, deliver, report), resources.threads, resources.executor)
     return whole.measured
 
 

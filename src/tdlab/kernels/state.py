@@ -36,7 +36,8 @@ class Variant(NamedTuple):
     remembers: bool
     """Whether a row is a history rather than one observation."""
     world: int = DETERMINISTIC
-    hidden: bool = False
+    tracks_state: bool = False
+    """Whether the model's state is kept apart from the agent's row."""
     noisy: bool = False
     discounted: bool = True
     """False spares the loop a second return where the problem's γ is 1."""

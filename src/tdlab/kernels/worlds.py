@@ -45,12 +45,12 @@ def transition(
             )
         observation = int(simulation[SIMULATED_OBSERVATION])
     else:
-        state = run.hidden_state if variant.hidden else run.state
+        state = run.hidden_state if variant.tracks_state else run.state
         pair = world.start if starting else state * variant.actions + run.action
         index = pair if variant.world == DETERMINISTIC and not starting else sample_outcome(run, world, pair)
         outcome = world.outcomes[index]
         reward, terminated, observation = outcome.reward, outcome.terminated, outcome.observation
-        if variant.hidden:
+        if variant.tracks_state:
             run.hidden_state = outcome.next_state
         if variant.noisy and world.noise[index] > 0:
             reward += world.noise[index] * gaussian(run)

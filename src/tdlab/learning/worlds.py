@@ -28,7 +28,7 @@ def world_of(batch: Batch) -> tuple[Variant, World]:
     if problem not in _worlds:
         _worlds[problem] = _alias_tables(problem)
     world, kind, noisy = _worlds[problem]
-    return variant._replace(world=kind, hidden=problem.hidden or variant.remembers, noisy=noisy), world
+    return variant._replace(world=kind, tracks_state=problem.hidden or variant.remembers, noisy=noisy), world
 
 
 def _alias_tables(model: Model) -> tuple[World, int, bool]:

@@ -8,7 +8,7 @@ import numpy as np
 from tdlab.agents.settings import Agent
 from tdlab.arrays import Floats
 from tdlab.errors import InputError
-from tdlab.exact.layout import layout
+from tdlab.exact.coupling import coupling
 from tdlab.exact.solving import Solution, solve
 from tdlab.experiments.targets import Targets
 from tdlab.kernels import state
@@ -40,7 +40,7 @@ def check_judgeable(problem: Problem, agent: Agent) -> None:
     """Refuse what cannot be scored exactly."""
     if not isinstance(problem, Model):
         raise InputError(f"{problem.name} has no model, so nothing is exact; leave out exact (--exact).")
-    layout(problem, agent.memory, agent.remember_actions)
+    coupling(problem, agent.memory, agent.remember_actions)
 
 
 class Judgement:

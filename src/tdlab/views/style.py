@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
 from tdlab.errors import InputError
-from tdlab.files import PathLike, check_writable, write_atomically
+from tdlab.files import PathLike, check_writable, reading, write_atomically
 from tdlab.views.report import text_of
 
 if TYPE_CHECKING:
@@ -18,6 +18,7 @@ PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#0
 """Okabe and Ito's colours, which stay apart under the common kinds of colour blindness."""
 METHOD_COLOURS = {"sarsa": PALETTE[0], "q-learning": PALETTE[1], "expected-sarsa": PALETTE[2]}
 INK, FAINT = "#333333", "#E6E6E6"
+SIGNATURE = "drawn by tdlab"
 FORMATS = ("png", "svg", "pdf")
 _DASHES = ("-", (0, (5, 1.5)), (0, (1, 1)), (0, (5, 1.5, 1, 1.5)))
 
@@ -74,11 +75,17 @@ def tidy(ax: "Axes", xlabel: str, ylabel: str) -> None:
 
 
 def check_figure_path(path: PathLike) -> str:
-    """The format that the name asks for. A figure may be redrawn in place."""
+    """The format that the name asks for. A figure replaces only one that tdlab drew."""
     kind = Path(path).suffix.lower().removeprefix(".")
     if kind not in FORMATS:
         raise InputError(f"{path} does not say which format to draw; end the name with .png, .svg or .pdf.")
-    check_writable(path, overwrite=True)
+    file = check_writable(path, overwrite=True)
+    if file.exists():
+        with reading(file):
+            if SIGNATURE.encode() not in file.read_bytes():
+                raise InputError(
+                    f"{path} exists, and tdlab did not draw it; choose another name, or delete it."
+                )
     return kind
 
 
@@ -95,6 +102,7 @@ def write_figure(figure: "Figure", file: BinaryIO, kind: str) -> None:
 
     # Journals refuse Type 3 fonts. With no date and fixed ids, the same figure gives the same bytes.
     undated = {"png": {}, "svg": {"Date": None}, "pdf": {"CreationDate": None}}[kind]
+    metadata = {"Software" if kind == "png" else "Creator": SIGNATURE, **undated}
     with rc_context({"pdf.fonttype": 42, "svg.hashsalt": "tdlab"}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
-        figure.savefig(file, format=kind, dpi=150, metadata=undated)
+        figure.savefig(file, format=kind, dpi=150, metadata=metadata)

@@ -23,7 +23,7 @@ MAX_BATCHED_NODES = 5_000
 
 
 @dataclass(frozen=True, eq=False)
-class Layout:
+class Coupling:
     rows: Rows
     plain: bool
     """Whether nodes, rows and situations are all just the states."""
@@ -96,19 +96,19 @@ class Layout:
         return (self.sight_situation[:, None] * n_actions + np.arange(n_actions)).astype(np.int32).ravel()
 
 
-_remembered: WeakKeyDictionary[Model, dict[tuple[int, bool], Layout]] = WeakKeyDictionary()
+_remembered: WeakKeyDictionary[Model, dict[tuple[int, bool], Coupling]] = WeakKeyDictionary()
 
 
-def layout(model: Model, memory: int = 1, remember_actions: bool = False) -> Layout:
+def coupling(model: Model, memory: int = 1, remember_actions: bool = False) -> Coupling:
     known, key = _remembered.setdefault(model, {}), (memory, remember_actions)
     if key not in known:
         known[key] = _plain(model) if key == (1, False) and not model.hidden else _with_rows(model, *key)
     return known[key]
 
 
-def _plain(model: Model) -> Layout:
+def _plain(model: Model) -> Coupling:
     states = np.arange(model.n_states)
-    return Layout(
+    return Coupling(
         rows=histories(model).rows,
         plain=True,
         process=process(model),
@@ -122,13 +122,13 @@ def _plain(model: Model) -> Layout:
     )
 
 
-def _with_rows(model: Model, memory: int, remember_actions: bool) -> Layout:
+def _with_rows(model: Model, memory: int, remember_actions: bool) -> Coupling:
     from tdlab.exact.situations import situations
 
     table = histories(model, memory, remember_actions)
     found = situations(model, table)
     n_nodes = len(found.sight_firsts) - 1
-    return Layout(
+    return Coupling(
         rows=table.rows,
         plain=False,
         process=process(model),
