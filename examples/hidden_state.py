@@ -14,6 +14,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 
 import tdlab
+from tdlab.views.style import PALETTE
 
 LAMBDAS = (0.0, 0.2, 0.4, 0.6, 0.8, 0.9, 1.0)
 MEMORIES = (1, 2, 3)
@@ -118,6 +119,7 @@ def main(arguments: list[str] | None = None) -> None:
                 1, len(chosen), figsize=(3.1 * len(chosen), 3.4), layout="constrained"
             )
             for ax, study in zip(axes, chosen, strict=True):
+                ax.set_prop_cycle(color=PALETTE)
                 draw(ax, study, options.runs, options.scale)
                 study.prepare(ax)
             figure.legend(

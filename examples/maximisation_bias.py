@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 
 import tdlab
+from tdlab.views.style import METHOD_COLOURS
 
 EPSILON = ALPHA = 0.1
 EPISODES = 300
@@ -48,8 +49,8 @@ def main(arguments: list[str] | None = None) -> None:
     for agent in AGENTS:
         left = went_left(agent, options.runs).mean(axis=0)
         print(f"{agent.name:24}{left.max():7.1%}{left.mean():7.1%}{left[-1]:7.1%}")
-        dashes = "-" if isinstance(agent, tdlab.QLearning) else "--"
-        ax.plot(range(1, EPISODES + 1), 100 * left, dashes, color=f"C{int(agent.double)}", label=agent.name)
+        dashes, colour = "--" if agent.double else "-", METHOD_COLOURS[agent.method]
+        ax.plot(range(1, EPISODES + 1), 100 * left, dashes, color=colour, label=agent.name)
     ax.axhline(100 * EPSILON / 2, color="0.3", linestyle=":", label=f"the best at ε = {EPSILON}")
     ax.set(xlabel="episode", ylabel="% of runs that go left", xlim=(1, EPISODES), ylim=(0, 100))
     ax.spines[["top", "right"]].set_visible(False)

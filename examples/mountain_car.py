@@ -13,6 +13,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 
 import tdlab
+from tdlab.views.style import PALETTE
 
 ALPHAS = [0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.8, 1.0]
 MAX_STEPS = 5000
@@ -42,6 +43,7 @@ def main(arguments: list[str] | None = None) -> None:
     for ax, (title, agents, episodes, limits) in zip(axes, STUDIES, strict=True):
         print(f"\n{title}: mean return of the first {episodes} episodes")
         print(f"{'α':14}" + "".join(f"{alpha:8g}" for alpha in ALPHAS))
+        ax.set_prop_cycle(color=PALETTE)
         for label, returns, marker in zip(
             agents, mean_returns(agents, episodes, options.runs), "os^Dv", strict=False
         ):
