@@ -1,22 +1,114 @@
-"""How long commands take from start to exit, beside importing the libraries that they stand on."""
+"""How long each command takes from start to exit, with its code already compiled.
+
+A small job stands beside importing the libraries that tdlab is built on. A large one stands beside a script
+that does the same job through the library, so its ratio is what parsing, judging and reporting add.
+"""
 
 import subprocess
 import sys
+import tempfile
+import time
 from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
 
+import numpy as np
+import pandas as pd
+
+import tdlab
 from benchmarks.harness import Figure, Yardstick, seconds
+from benchmarks.reading import _random_table
+from tests.auditor.corpus import write
 
 IMPORTS = "import numba, scipy.sparse.linalg"
-COMMANDS = {"--help": 0.6, "train cliff-walking": 3.0, "solve cliff-walking": None}
+TARGETS = {"--help": 0.6, "train cliff-walking": 3.0}
 
-
-def _wall_time(*arguments: str) -> float:
-    return seconds(lambda: subprocess.run([sys.executable, *arguments], check=True, capture_output=True), 5)
+# In both tables, a job may read what an earlier one saved.
+SMALL = [
+    "--help",
+    "problems",
+    "train cliff-walking",
+    "train cliff-walking --json",
+    "train cliff-walking --alpha 0.1 --episodes 500 --save small.tdlab --overwrite",
+    "train cliff-walking --plot figure.png",
+    "train cliff-walking --lam 0.9",
+    "train shuttle --lam 0.9 --memory 2 --steps 1e4",
+    "train mountain-car --lam 0.9 --episodes 20",
+    "train Blackjack-v1 --episodes 200",
+    "learn-from-log small-log.csv --gamma 0.9",
+    "resume small.tdlab --episodes 1000 --save resumed.tdlab --overwrite",
+    "show small.tdlab",
+    "export small.tdlab",
+    "solve cliff-walking",
+    "evaluate cliff-walking small.tdlab",
+    "compare cliff-walking --alpha 0.1,0.5 --episodes 100",
+    "compare cliff-walking --alpha 0.1,0.5 --episodes 100 --plot figure.png --report page.html --overwrite",
+    "diagnose shuttle --memory 1",
+    "audit solution.py",
+]
+GRID = "cliff-walking -o height=200 -o width=200 -o slip=0.1 --gamma 0.99"
+LOADED_GRID = "load('cliff-walking', height=200, width=200, slip=0.1, gamma=0.99)"
+LARGE = {
+    "train cliff-walking --episodes 500 --runs 1e4 --json": "train('cliff-walking', episodes=500, runs=1e4)",
+    f"train {GRID} --alpha 0.1 --steps 5e6 --save large.tdlab --overwrite": (
+        f"train({LOADED_GRID}, Sarsa(alpha=0.1), steps=5_000_000, runs=8).save('large.tdlab', overwrite=True)"
+    ),
+    "train sutton-maze --lam 0.9 --memory 3 --steps 4e6": (
+        "train('sutton-maze', Sarsa(lam=0.9, memory=3), steps=4_000_000, runs=8)"
+    ),
+    "train mountain-car --lam 0.9 --episodes 4000": (
+        "train('mountain-car', Sarsa(lam=0.9), episodes=4000, runs=8)"
+    ),
+    "train CartPole-v1 --lam 0.9 --steps 2e4": "train('CartPole-v1', Sarsa(lam=0.9), steps=20_000, runs=4)",
+    "learn-from-log large-log.csv --gamma 0.9": "learn_from_log('large-log.csv', 0.9)",
+    "resume large.tdlab --steps 1e7 --save resumed.tdlab --overwrite": (
+        "resume('large.tdlab', steps=10_000_000).save('resumed.tdlab', overwrite=True)"
+    ),
+    "show large.tdlab": "print(Result.load('large.tdlab').report())",
+    "export large.tdlab --run 0": "print(Result.load('large.tdlab').policy(0).to_csv())",
+    "solve table.csv --gamma 0.99 --start 0": "solve(load('table.csv', gamma=0.99, start=0))",
+    f"evaluate {GRID} large.tdlab --run 0": f"evaluate({LOADED_GRID}, Result.load('large.tdlab').policy(0))",
+    "compare cliff-walking --alpha 0.1,0.5,1 --episodes 200 --runs 500 --report page.html --overwrite": (
+        "compare('cliff-walking', alpha=[0.1, 0.5, 1], episodes=200, runs=500).save_report('page.html', True)"
+    ),
+    f"diagnose {GRID} --observe walls --memory 1 --seconds 1": (
+        f"diagnose(load({LOADED_GRID}, observe='walls'), memory=1, seconds=1)"
+    ),
+}
 
 
 def measure(yardstick: Yardstick) -> Iterator[Figure]:
-    imports = _wall_time("-c", IMPORTS)
-    for command, target in COMMANDS.items():
-        taken = _wall_time("-m", "tdlab", *command.split())
-        detail = f"{taken:.2f} s, against {imports:.2f} s for `{IMPORTS}`"
-        yield Figure(f"time of a warm `tdlab {command}`", taken / imports, detail, at_most=target)
+    with tempfile.TemporaryDirectory() as folder:
+        _write_inputs(Path(folder))
+        imports = seconds(partial(_python, folder, "-c", IMPORTS), 5)
+        for command in [*SMALL, *LARGE]:
+            repeats = 5 if command in TARGETS else 1
+            taken = seconds(partial(_python, folder, "-m", "tdlab", *command.split()), repeats)
+            if command in LARGE:
+                other, name = _script_time(folder, LARGE[command]), "a script"
+            else:
+                other, name = imports, f"`{IMPORTS}`"
+            detail = f"{taken:.2f} s, against {other:.2f} s for {name}"
+            yield Figure(f"time of `tdlab {command}`", taken / other, detail, at_most=TARGETS.get(command))
+
+
+def _python(folder: str, *arguments: str) -> None:
+    subprocess.run([sys.executable, *arguments], cwd=folder, check=True, capture_output=True)
+
+
+def _script_time(folder: str, call: str) -> float:
+    """The command has just warmed up all that the script needs, and it imports no more than that."""
+    names = set(compile(call, "script", "eval").co_names) & set(tdlab.__all__)
+    began = time.perf_counter()
+    _python(folder, "-c", f"from tdlab import {', '.join(names)}; {call}")
+    return time.perf_counter() - began
+
+
+def _write_inputs(folder: Path) -> None:
+    write(folder, "function", "sarsa")
+    _random_table().to_csv(folder / "table.csv", index=False)
+    generator = np.random.default_rng(0)
+    for name, n_steps, n_states in [("small-log.csv", 1000, 10), ("large-log.csv", 500_000, 1000)]:
+        columns = {"state": n_states, "action": 4, "reward": 10}
+        log = pd.DataFrame({title: generator.integers(n, size=n_steps) for title, n in columns.items()})
+        log.to_csv(folder / name, index=False)
