@@ -15,6 +15,8 @@ result = tdlab.train(cliff, agent, episodes=100, runs=4, seed=0, progress=False)
 result
 """,
     "panel": "tdlab.plot.learning_curves(result)",
+    "figure": "result.plot()",
+    "named figure": "figure = tdlab.solve(cliff).plot()",
     "interrupt": """
 import os, signal, threading
 threading.Timer(1.5, os.kill, [os.getpid(), signal.SIGINT]).start()
@@ -66,8 +68,9 @@ def test_a_result_shows_its_report(outputs):
     assert "<h2>SARSA on cliff-walking</h2>" in page
 
 
-def test_a_panel_is_shown_once(outputs):
-    assert len(shown(outputs["panel"], "image/png")) == 1
+@pytest.mark.parametrize("cell", ["panel", "figure", "named figure"])
+def test_a_plot_is_shown_once(outputs, cell):
+    assert len(shown(outputs[cell], "image/png")) == 1
 
 
 def test_an_interruption_keeps_the_work(outputs):

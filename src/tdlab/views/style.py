@@ -3,6 +3,7 @@
 import warnings
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
@@ -51,12 +52,22 @@ def literal(text: object) -> str:
 def new_figure(width: float = 6.4, height: float = 4.0, pyplot: bool = False) -> "Figure":
     """A figure that needs no display. With `pyplot`, `plt.show()` and notebooks show it."""
     if pyplot:
-        from matplotlib.pyplot import figure
+        import matplotlib.pyplot as plt
 
-        return figure(figsize=(width, height), layout="constrained")
+        figure = plt.figure(figsize=(width, height), layout="constrained")
+        if "inline" in plt.get_backend():
+            vars(figure)["_repr_mimebundle_"] = partial(_leave_pyplot, figure)
+        return figure
     from matplotlib.figure import Figure
 
     return Figure(figsize=(width, height), layout="constrained")
+
+
+def _leave_pyplot(figure: "Figure", **_: object) -> None:
+    """Called as a notebook shows a cell's value. Pyplot would show the figure again when the cell ends."""
+    import matplotlib.pyplot as plt
+
+    plt.close(figure)
 
 
 def axes_or_new(ax: "Axes | None", width: float = 6.4, height: float = 4.0) -> "Axes":
