@@ -18,8 +18,14 @@ result
     "figure": "result.plot()",
     "named figure": "figure = tdlab.solve(cliff).plot()",
     "interrupt": """
-import os, signal, threading
-threading.Timer(1.5, os.kill, [os.getpid(), signal.SIGINT]).start()
+import os, signal
+
+def interrupt_at_the_first_bar(message):
+    if "<progress" in str(message["content"]):
+        os.kill(os.getpid(), signal.SIGINT)
+    return message
+
+get_ipython().display_pub.register_hook(interrupt_at_the_first_bar)
 tdlab.train(cliff, agent, steps=10**11, seed=0)
 """,
     "kept": """
@@ -76,6 +82,11 @@ def test_a_plot_is_shown_once(outputs, cell):
 def test_an_interruption_keeps_the_work(outputs):
     assert outputs["interrupt"][-1].ename == "Interrupted"
     assert shown(outputs["kept"], "text/plain") == ["(True, False)"]
+
+
+def test_a_progress_bar_leaves_nothing_behind(outputs):
+    """The cell was interrupted by its bar's appearing."""
+    assert [output.get("data") for output in outputs["interrupt"][:-1]] == [{"text/plain": ""}]
 
 
 def test_a_function_from_a_cell_is_audited(outputs):
