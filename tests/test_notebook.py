@@ -90,4 +90,4 @@ def test_a_progress_bar_leaves_nothing_behind(outputs):
 
 
 def test_a_function_from_a_cell_is_audited(outputs):
-    assert "greedy-target" in shown(outputs["audit"], "text/plain")[0]
+    assert "\nerror greedy-target: " in shown(outputs["audit"], "text/plain")[0]

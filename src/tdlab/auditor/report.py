@@ -61,7 +61,7 @@ class Finding:
         return rows + ([("code", str(self.line))] if self.line else []) + [("remedy", self.remedy)]
 
 
-@dataclass
+@dataclass(repr=False)
 class AuditReport:
     """The rule that was seen, and every check as found, passed or undecided.
 
@@ -157,7 +157,7 @@ class AuditReport:
             )
         return parts
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         return "\n\n".join(
             "\n".join([heading, *(f"  {label}: {text}" for label, text in rows)])
             for _, heading, rows in self.paragraphs()
