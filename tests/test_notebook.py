@@ -72,6 +72,7 @@ def shown(cell, kind):
 def test_a_result_shows_its_report(outputs):
     (page,) = shown(outputs["train"], "text/html")
     assert "<h2>SARSA on cliff-walking</h2>" in page
+    assert '<pre style="font-family:monospace' in page  # Jupyter's own style would put the route askew
 
 
 @pytest.mark.parametrize("cell", ["panel", "figure", "named figure"])

@@ -9,6 +9,7 @@ from tdlab.views.report import Arrows, Block, Facts, Report, Table, numeric_colu
 _TABLE = "border-collapse:collapse;margin:.4em 0;font-variant-numeric:tabular-nums;width:auto"
 _CELL = "padding:.15em .7em;vertical-align:top;text-align:"
 _HEAD = "border-bottom:1px solid #8888;"
+_GRID = "font-family:monospace;line-height:1.25;overflow-x:auto"
 
 
 def as_html(report: Report) -> str:
@@ -36,7 +37,7 @@ def _block(block: Block) -> str:
         return _table(block)
     if isinstance(block, Arrows):
         grid = "\n".join(_text(" ".join(line)) for line in block.lines)
-        return f'<p>{_text(block.caption)}</p><pre style="line-height:1.25;overflow-x:auto">{grid}</pre>'
+        return f'<p>{_text(block.caption)}</p><pre style="{_GRID}">{grid}</pre>'
     return f"<p>{_text(block)}</p>"
 
 
