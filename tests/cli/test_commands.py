@@ -238,6 +238,14 @@ def test_full_and_closed_streams(line, status, lines):
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (status, "", lines)
 
 
+@pytest.mark.parametrize(("policy", "skipped"), [("uniform", True), ("rule.py:act", False)])
+def test_the_last_collection_is_skipped_unless_users_code_ran(policy, skipped):
+    Path("rule.py").write_text("def act(state): return 0")
+    script = "import atexit, gc, tdlab.cli\natexit.register(lambda: print(gc.get_freeze_count()))\n"
+    words = [sys.executable, "-c", script + "tdlab.cli.main()", "evaluate", "tiny", policy]
+    assert (int(subprocess.check_output(words).split()[-1]) > 10_000) == skipped
+
+
 def test_on_a_full_disk_the_report_comes_and_each_lost_file_is_named(monkeypatch, capsys):
     def full(_):
         raise OSError(errno.ENOSPC, "No space left on device")

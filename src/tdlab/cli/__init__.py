@@ -1,5 +1,6 @@
 """The command line: argument handling only. Commands import the library inside their bodies."""
 
+import gc
 import inspect
 import os
 import sys
@@ -107,4 +108,8 @@ def main() -> None:
         status = CLOSED_PIPE if isinstance(error, BrokenPipeError) else BAD_INPUT
         if status == BAD_INPUT:
             tell(f"tdlab: {error}")
+    # On its way out Python would walk Numba's objects several times, which takes longer than a small job.
+    # Users' code and environments may rely on that to flush their files.
+    if not any(name.startswith(("tdlab_user_", "gymnasium")) for name in sys.modules):
+        gc.freeze()
     sys.exit(status)
