@@ -3,6 +3,7 @@ import json
 import os
 import subprocess
 import sys
+import threading
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -69,6 +70,15 @@ def command(line, **options):
         stderr=subprocess.PIPE,
         **options,
     )
+
+
+def test_a_thread_that_cannot_start_gets_one_line(capsys):
+    usual = threading.stack_size(2**60)
+    try:
+        assert run(f"{CLIFF} --episodes 5".split()) == 2
+    finally:
+        threading.stack_size(usual)
+    assert capsys.readouterr().err.endswith("use fewer --threads.\n")
 
 
 def test_from_a_table_to_an_exported_policy(report):

@@ -75,6 +75,10 @@ def run(arguments: Sequence[str]) -> int:
     except typer.TyperException as error:
         context = getattr(error, "ctx", None)
         message = f"{error.format_message()} (see `{context.command_path if context else 'tdlab'} --help`)"
+    except RuntimeError as error:
+        if "can't start new thread" not in str(error):
+            raise
+        message = "the limit on memory or processes leaves no room for another thread; use fewer --threads."
     except SystemExit as stop:
         # Typer answers a closed pipe with status 1, which here means that an audit found errors.
         if isinstance(stop.__context__, BrokenPipeError):
