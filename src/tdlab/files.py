@@ -25,7 +25,9 @@ def check_writable(path: PathLike, overwrite: bool) -> Path:
     """Refuse a path that is taken or cannot be written. Call it before long work, as well as on writing."""
     path = Path(path)
     try:
-        taken, has_folder = path.exists(), path.parent.is_dir()
+        taken = bool(path.stat())  # from Python 3.14, exists() hides why it failed
+    except (FileNotFoundError, NotADirectoryError):
+        taken = False
     except OSError as error:
         raise _unwritable(path, error.strerror) from None
     if taken and not path.is_file():
@@ -34,7 +36,7 @@ def check_writable(path: PathLike, overwrite: bool) -> Path:
         raise InputError(
             f"{path} exists; choose another name, or replace it with overwrite=True (--overwrite)."
         )
-    if not has_folder:
+    if not path.parent.is_dir():
         raise InputError(f"{path} cannot be written: there is no folder {path.parent}; create it first.")
     if not os.access(path.resolve().parent, os.W_OK):
         raise _unwritable(path, "its folder is read-only")
