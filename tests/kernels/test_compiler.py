@@ -79,5 +79,6 @@ def test_a_cache_that_cannot_be_written_does_no_harm(folder):
 
 
 def test_a_second_start_compiles_nothing(tmp_path):
-    tdlab.train("cliff-walking", steps=10).scores()
-    assert output(start("import tdlab; tdlab.train('cliff-walking', steps=10).scores()", tmp_path)) == ["0"]
+    tdlab.train("cliff-walking", steps=10, seed=0).scores()
+    work = "import tdlab; tdlab.train('cliff-walking', steps=10, seed=0).scores()"
+    assert output(start(work, tmp_path)) == ["0"]
