@@ -44,18 +44,18 @@ def take_turns(variant: Variant, lanes: Flat, busy: int, store: Store, world: Wo
     for lane in range(busy if acts_together(variant) else 0):
         run = lanes[lane]
         run.reward, run.next_state, run.terminated = transition(variant, run, store, world, False)
-        if store.rows > ROWS_IN_CACHE:
-            fetch_row(variant, run, store, run.next_state)
+    for lane in range(busy if acts_together(variant) and store.rows > ROWS_IN_CACHE else 0):
+        fetch_row(variant, lanes[lane], store, lanes[lane].next_state)
     for lane in range(busy if looks_together(variant) else 0):
         run = lanes[lane]
-        look_ahead(variant, run, lane_store(variant, store, lane), run.next_state, run.terminated != 0)
+        look_ahead(variant, run, lane_store(variant, store, lane), run.next_state, run.terminated)
     for lane in range(busy):
         weigh(variant, lane_store(variant, store, lane))
     due = 0
     for lane in range(busy):
         run, own = lanes[lane], lane_store(variant, store, lane)
         if acts_together(variant):
-            reward, next_state, terminated = run.reward, run.next_state, run.terminated != 0
+            reward, next_state, terminated = run.reward, run.next_state, run.terminated
         else:
             reward, next_state, terminated = transition(variant, run, own, world, False)
         if not looks_together(variant):
@@ -77,8 +77,8 @@ def start_episode(variant: Variant, run: Run, store: Store, world: World) -> Non
 @piece
 def attend(variant: Variant, run: Run, store: Store, world: World) -> bool:
     """See to the end of an episode, or to an alarm. Returns whether the run has come to its stop."""
-    ended = run.terminated != 0 or out_of_time(run)
-    record(variant, run, store, run.terminated != 0, ended)
+    ended = run.terminated or out_of_time(run)
+    record(variant, run, store, run.terminated, ended)
     if ended:
         end_episode(variant, run, store)
     if rarely(paused(run)):

@@ -90,7 +90,7 @@ RUN = _record(
     # What its last action brought, until that is learned from.
     reward=float,
     next_state=np.int64,
-    terminated=np.int64,
+    terminated=np.bool_,
     # The agent's settings.
     gamma=float,
     trace_decay=float,

@@ -47,7 +47,11 @@ def transition(
     else:
         state = run.hidden_state if variant.tracks_state else run.state
         pair = world.start if starting else state * variant.actions + run.action
-        index = pair if variant.world == DETERMINISTIC and not starting else sample_outcome(run, world, pair)
+        index = (
+            pair
+            if variant.world == DETERMINISTIC and not starting
+            else sample_outcome(run, world, pair, starting)
+        )
         outcome = world.outcomes[index]
         reward, terminated, observation = outcome.reward, outcome.terminated, outcome.observation
         if variant.tracks_state:
@@ -60,11 +64,13 @@ def transition(
 
 
 @piece
-def sample_outcome(run: Run, world: World, pair: int) -> int:
+def sample_outcome(run: Run, world: World, pair: int, starting: bool) -> int:
     """Walker's alias method: pick one of the pair's outcomes evenly, then keep it or take its alias."""
     first = world.offsets[pair]
     count = np.uint64(world.offsets[pair + 1] - first)
     bits = draw(run)
+    if starting and count == 1:  # the same for every episode, so the processor can go on without the draw
+        return int(first)
     index = first + np.int64(high_product(bits, count))
     outcome = world.outcomes[index]
     chosen: int = either(bits * count < outcome.keep_below, index, np.int64(outcome.alias))
