@@ -23,8 +23,8 @@ LONG_RUN_RETURNS = {
 
 def measure(yardstick: Yardstick) -> Iterator[Figure]:
     single = _train_rate()
-    # A process of its own, so that the peak of memory is the sweep's.
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+    # A process of its own, so that the peak of memory is the sweep's. A spawned one would inherit this one's.
+    with ProcessPoolExecutor(1, get_context("forkserver")) as pool:
         rate, peak, gap = pool.submit(_figure_6_3).result()
     yield _against("the full Figure 6.3", rate, single, 0.8)
     yield Figure("its peak memory, against 1 GB", peak / 1e9, f"{peak / 1e6:.0f} MB", at_most=1)

@@ -1,5 +1,6 @@
 """`tdlab.train` on models, by the wall clock and with all its bookkeeping, against C and against itself."""
 
+import itertools
 import tracemalloc
 from collections.abc import Iterator
 
@@ -79,10 +80,13 @@ def _one_step_methods(cliff: tdlab.Model, base: float) -> Iterator[Figure]:
         "double Q-learning": tdlab.QLearning(double=True, **CONSTANT),
     }
     problems = {"cliff": cliff, "2 actions": random_model(50, 2, 3), "6 actions": random_model(50, 6, 3)}
-    for where, problem in problems.items():
-        for name, agent in agents.items():
-            speed = rate(problem, agent, runs=64, steps=100_000)
-            yield against(f"cost against the cliff figure: {name}, {where}", base, speed, at_most=3)
+    # Going round three times keeps a slow second of a shared machine from falling on one agent alone.
+    speeds = dict.fromkeys(itertools.product(problems, agents), 0.0)
+    for where, name in 3 * list(speeds):
+        speed = rate(problems[where], agents[name], repeats=2, runs=64, steps=100_000)
+        speeds[where, name] = max(speeds[where, name], speed)
+    for (where, name), speed in speeds.items():
+        yield against(f"cost against the cliff figure: {name}, {where}", base, speed, at_most=3)
 
 
 def _other_shapes(cliff: tdlab.Model, base: float) -> Iterator[Figure]:
@@ -92,6 +96,11 @@ def _other_shapes(cliff: tdlab.Model, base: float) -> Iterator[Figure]:
         "100,000 runs of 200 steps": (cliff, sarsa, {"runs": 100_000, "steps": 200}),
         "episodes of two steps": ("tiny", sarsa, {"runs": 64, "steps": 200_000}),
         "episodes without end": (random_model(50, 4, 3, 0), sarsa, {"runs": 64, "steps": 200_000}),
+        "frequent ties (α = 1)": (
+            cliff,
+            tdlab.QLearning(alpha=1, epsilon=0.1),
+            {"runs": 4096, "episodes": 100},
+        ),
         "50 actions": (random_model(50, 50, 3), sarsa, {"runs": 8, "steps": 1_000_000}),
         "100 outcomes a pair": (random_model(200, 4, 100), sarsa, {"runs": 8, "steps": 1_000_000}),
         "a million states": (random_model(1_000_000, 4, 2), sarsa, {"runs": 4, "steps": 2_000_000}),

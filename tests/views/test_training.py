@@ -3,6 +3,8 @@ import pytest
 from scipy import stats
 
 import tdlab
+from tdlab.views.judgement import Judgement
+from tdlab.views.learned import policy_section
 
 AGENT = tdlab.Sarsa(alpha=0.5, epsilon=0.1)
 
@@ -107,3 +109,16 @@ def test_a_prediction_is_held_against_the_value_at_the_agent_s_discount():
     assert "exact value at the start, γ = 0.5" in repr(report)
     assert found["settings"]["agent_gamma"] == 0.5
     assert not found["convergence"], "the default step size needs no warning"
+
+
+@pytest.mark.parametrize("problem", ["cliff-walking", "sutton-maze", "mountain-car"])
+def test_runs_that_an_interruption_left_untrained_are_not_scored(problem):
+    options = {"agent": tdlab.Sarsa(alpha=0.5, epsilon=0.1), "episodes": 200, "seed": 0}
+    whole, broken = tdlab.train(problem, runs=3, **options), tdlab.train(problem, runs=9, **options)
+    broken.batch.table[3:] = 0
+    broken.batch.records["steps"][3:] = broken.batch.records["episodes"][3:] = 0
+    ours, theirs = (Judgement(result) for result in (broken, whole))
+    assert ours.shown_run == theirs.shown_run
+    if ours.exact:
+        assert policy_section(ours).blocks[0] == policy_section(theirs).blocks[0]
+    assert "those of the 3 runs that got furthest" in repr(broken.report())

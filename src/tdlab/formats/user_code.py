@@ -4,6 +4,8 @@ import hashlib
 import re
 import sys
 from dataclasses import dataclass
+from importlib.machinery import ModuleSpec, SourceFileLoader
+from importlib.util import module_from_spec
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -46,7 +48,8 @@ def _run_file(path: Path) -> ModuleType:
     if name not in sys.modules:
         if str(path.parent) not in sys.path:
             sys.path.append(str(path.parent))  # as a script can, it may import its neighbours
-        module = sys.modules[name] = ModuleType(name)
+        spec = ModuleSpec(name, SourceFileLoader(name, str(path)), origin=str(path))
+        module = sys.modules[name] = module_from_spec(spec)
         module.__file__ = str(path)
         try:
             exec(compile(code, path, "exec"), vars(module))

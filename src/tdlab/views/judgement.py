@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tdlab.agents.settings import Agent
-from tdlab.arrays import Floats
+from tdlab.arrays import Bools, Floats
 from tdlab.errors import InputError
 from tdlab.exact.coupling import coupling
 from tdlab.exact.solving import Solution, solve
@@ -76,9 +76,20 @@ class Judgement:
         return True
 
     @cached_property
+    def counted(self) -> Bools:
+        """(runs,): those to report on. After an interruption, the runs that finished, or else that began."""
+        batch = self.result.batch
+        done, begun = (batch.spent >= batch.budget.size) | self.result.diverged, self.result.steps > 0
+        return next(runs for runs in (done, begun, np.ones_like(done)) if runs.any())
+
+    def scores(self, measure: str, exploring: bool = False, horizon: int | None = None) -> Floats:
+        """An exact measure of the policy of each counted run."""
+        return self.result.scores(measure, exploring, horizon)[self.counted]
+
+    @cached_property
     def epsilon(self) -> float | None:
         """ε as training left it, where all runs are ε-greedy with the same one."""
-        epsilons = last_epsilons(self.result.batch)
+        epsilons = last_epsilons(self.result.batch)[self.counted]
         return float(epsilons[0]) if np.ptp(epsilons) == 0 else None
 
     @cached_property
@@ -137,9 +148,10 @@ class Judgement:
 
     @property
     def ranking(self) -> list[int]:
-        """The runs, best first, and those that diverged last."""
-        order: list[int] = np.lexsort((-self.values, self.result.diverged)).tolist()
-        return order
+        """The counted runs, best first, and those that diverged last."""
+        order = np.lexsort((-self.values, self.result.diverged))
+        runs: list[int] = order[self.counted[order]].tolist()
+        return runs
 
     @property
     def shown_run(self) -> tuple[int, str]:
@@ -148,13 +160,14 @@ class Judgement:
             return 0, "the run"
         if self.model and self.model.hidden:
             return self.ranking[0], "the best run"
-        return self.ranking[(self.result.runs - 1) // 2], "the median run"
+        return self.ranking[(self.counted.sum() - 1) // 2], "the median run"
 
 
 def mean_of_last(result: Result, curve: str, part: float) -> Floats:
     """(runs,): a curve's mean, by episode or by step, over the last `part` of what each run has done."""
     batch, bins = result.batch, np.arange(result.budget.bins)
     done = np.searchsorted(result.budget.bin_ends, batch.spent, "right")[:, None]
+    done = done[:1] if np.ptp(done) == 0 else done
     weights: Floats | float = 1.0
     if result.budget.steps and curve != "reward_per_step":
         weights = batch.curves[:, state.EPISODES_ENDED]

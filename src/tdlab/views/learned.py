@@ -11,7 +11,6 @@ from tdlab.exact.histories import histories
 from tdlab.exact.horizon import MAX_HORIZON
 from tdlab.experiments.statistics import summarise
 from tdlab.experiments.targets import SEARCH_SECONDS, reaches, share_reaching
-from tdlab.learning.result import Result
 from tdlab.problems.model import Model
 from tdlab.views.charts import as_the_agent_discounts, target_table
 from tdlab.views.judgement import Judgement
@@ -37,7 +36,7 @@ def policy_section(judged: Judgement) -> Section:
     model = as_the_agent_discounts(result) if followed else model
     terms = f"exact value at the start, γ = {model.gamma:g}{', no time limit' if model.time_limit else ''}"
     if followed:
-        return Section(f"Prediction ({terms})", _prediction(result, model, followed), "prediction")
+        return Section(f"Prediction ({terms})", _prediction(judged, model, followed), "prediction")
     blocks = _hidden(judged, model) if model.hidden else _observed(judged, model)
     if diverged := int(result.diverged.sum()):
         blocks.append(f"{counted(diverged, 'run')} diverged, and each is scored as it was when it stopped.")
@@ -62,12 +61,12 @@ def _observed(judged: Judgement, model: Model) -> list[Block]:
     assert judged.optimum
     rows: list[list[Any]] = []
     for exploring in judged.ways:
-        values = judged.result.scores("value", exploring)
+        values = judged.scores("value", exploring)
         top = ((exploring and judged.best_exploring) or judged.optimum).value
         median, optimal = summarise(values).median, share(float(share_reaching(values, top)))
         rows.append([_name(judged, exploring), median, values.max(), top, gap(median, top), optimal])
         if not model.continuing:
-            rows[-1].append(share((judged.result.scores("ending_chance", exploring) < 1).mean()))
+            rows[-1].append(share((judged.scores("ending_chance", exploring) < 1).mean()))
     columns = ["policy", "median", "best run", "exact best", "median gap", "runs optimal", "may never end"]
     blocks: list[Block] = [Table(columns[: len(rows[0])], rows, "policies")]
     if not judged.best_exploring:
@@ -94,11 +93,12 @@ def _hidden(judged: Judgement, model: Model) -> list[Block]:
     rows: list[list[Any]] = []
     for exploring in judged.ways:
         name = _name(judged, exploring)
-        both = judged.result.scores("value", exploring), judged.result.scores(measure, exploring, limit)
+        both = judged.scores("value", exploring), judged.scores(measure, exploring, limit)
         rows.append([Shown(name.value, f"{name.text}, median"), *(summarise(one).median for one in both)])
         if not exploring:
             run = judged.ranking[0]
-            rows.append([Shown("best run", f"greedy, best run (number {run})"), *(one[run] for one in both)])
+            own = result.scores()[run], result.scores(measure, horizon=limit)[run]
+            rows.append([Shown("best run", f"greedy, best run (number {run})"), *own])
     status = "proved" if best.proved else f"found in {SEARCH_SECONDS:g} s"
     for title, problem, answer in [
         (Shown("best deterministic", f"best deterministic, memory {best.memory} ({status})"), model, best),
@@ -109,10 +109,10 @@ def _hidden(judged: Judgement, model: Model) -> list[Block]:
     table = Table(["policy", "value", head], [[*row[:2], shown(row[2])] for row in rows], "policies")
     facts: dict[str, Any] = {}
     if best.proved and np.isfinite(best.value):
-        as_good = float(share_reaching(judged.values, best.value))
+        as_good = float(share_reaching(judged.scores("value"), best.value))
         facts["Runs as good"] = _of_runs(as_good, "reach the best deterministic value")
     if not model.continuing:
-        facts["May never end"] = _of_runs((result.scores("ending_chance") < 1).mean(), "of greedy policies")
+        facts["May never end"] = _of_runs((judged.scores("ending_chance") < 1).mean(), "of greedy policies")
     if best.proved:
         search = "no deterministic policy with this memory has a higher value; a stochastic one may"
     else:
@@ -128,30 +128,31 @@ def _of_runs(fraction: float, words: str) -> Shown:
     return Shown(fraction, f"{share(fraction).text} {words}")
 
 
-def _prediction(result: Result, model: Model, followed: Policy) -> list[Block]:
+def _prediction(judged: Judgement, model: Model, followed: Policy) -> list[Block]:
+    result, runs = judged.result, judged.counted
     known = histories(model, followed.rows.memory, followed.rows.remember_actions)
     first = known.successors[known.offsets[len(known.rows)] + known.rows.symbol(model.starts.observation)]
     learned = np.nansum(result.q[:, first] * followed.probabilities[first], axis=2) @ model.starts.probability
-    facts = {"Learned value": mean_over(learned), "Exact value": evaluate(model, followed).value}
+    facts = {"Learned value": mean_over(learned[runs]), "Exact value": evaluate(model, followed).value}
     if result.agent.method == "q-learning":
         return [Facts(facts), "Q-learning learns the optimal values, whatever policy it follows."]
     table = target_table(result)
     if np.isfinite(table).any():
-        facts["RMS error of Q"] = mean_over(result.errors(table, "rms"))
-        facts["Largest error of Q"] = mean_over(result.errors(table, "max"))
+        facts["RMS error of Q"] = mean_over(result.errors(table, "rms")[runs])
+        facts["Largest error of Q"] = mean_over(result.errors(table, "max")[runs])
     return [Facts(facts), "The errors count only the pairs that the policy tried."]
 
 
 def _sampled(judged: Judgement) -> list[Block]:
-    result, rows = judged.result, []
+    result, runs, rows = judged.result, judged.counted, []
     continuing = bool(judged.model and judged.model.continuing)
     curves = ["reward_per_step"] if continuing else ["returns", "lengths"]
     curves[1:1] = ["discounted_returns"] if result.problem.gamma < 1 else []
     for exploring in judged.ways:
         played = judged.played(exploring)
         # Runs differ from each other, so with several the interval is over runs, not over episodes.
-        samples = [getattr(played, curve).mean(axis=1 if result.runs > 1 else 0) for curve in curves]
-        cut = [] if continuing else [share(played.cut_episodes.sum() / played.episodes.sum())]
+        samples = [getattr(played, curve)[runs].mean(axis=1 if runs.sum() > 1 else 0) for curve in curves]
+        cut = [] if continuing else [share(played.cut_episodes[runs].sum() / played.episodes[runs].sum())]
         rows.append([_name(judged, exploring), *map(mean_over, samples), *cut])
     columns = ["policy", *(HEADS[curve] for curve in curves), "cut short"][: len(rows[0])]
     why = "There is no model, so nothing is exact:"
@@ -163,6 +164,6 @@ def _sampled(judged: Judgement) -> list[Block]:
     episodes = counted(judged.played().budget.size, "fresh episode")
     note = (
         f"{why} each greedy policy played {episodes} of at most {judged.horizon:,} steps. "
-        f"± is the 95% interval over {'runs' if result.runs > 1 else 'episodes'}."
+        f"± is the 95% interval over {'runs' if runs.sum() > 1 else 'episodes'}."
     )
     return [Table(columns, rows, "policies"), note]

@@ -27,7 +27,7 @@ def training_report(judged: Judgement) -> Report:
         Section(
             "Conditions for convergence, were training endless", convergence_conditions(result), "convergence"
         ),
-        Section("Notes", [*result.notes, *_about_infinity(judged)]),
+        Section("Notes", [*result.notes, *_about_interruption(judged), *_about_infinity(judged)]),
     ]
     runs: dict[str, Any] = {"steps": result.steps, "episodes": result.episodes}
     runs |= {"cut_episodes": result.cut_episodes, "diverged": result.diverged}
@@ -35,6 +35,13 @@ def training_report(judged: Judgement) -> Report:
         runs["greedy_value"] = judged.values
     data = {"exact": judged.exact, "finished": result.finished, "runs": runs}
     return Report(f"{result.agent.name} on {result.problem.name}", sections, data)
+
+
+def _about_interruption(judged: Judgement) -> tuple[str, ...]:
+    runs = counted(int(judged.counted.sum()), "run")
+    return (
+        () if judged.counted.all() else (f"The policies scored are those of the {runs} that got furthest.",)
+    )
 
 
 def _about_infinity(judged: Judgement) -> tuple[str, ...]:
