@@ -27,6 +27,11 @@ def uniforms(counter, count: int):
     return counter, numbers
 
 
+def threefry_uniforms(counter, count: int):
+    """The same from `jax.random`, which is what most JAX programs use."""
+    return counter + 1, list(jax.random.uniform(jax.random.fold_in(jax.random.key(0), counter), (count,)))
+
+
 def epsilon_greedy(values, epsilon: float, explore, pick):
     """Ties are split evenly. Written out over the actions, so that XLA fuses it into one loop."""
     values = list(values)
@@ -41,7 +46,7 @@ def epsilon_greedy(values, epsilon: float, explore, pick):
     return action, chosen
 
 
-def table_learner(model: Model, alpha: float, epsilon: float, steps: int) -> Callable:
+def table_learner(model: Model, alpha: float, epsilon: float, steps: int, uniforms: Callable) -> Callable:
     """One run, from a seed to the mean return of its episodes."""
     n_actions, counts = model.n_actions, np.diff(model.offsets)
     entries = model.offsets[:-1, None] + np.minimum(np.arange(counts.max()), counts[:, None] - 1)

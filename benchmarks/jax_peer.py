@@ -22,12 +22,13 @@ def measure(yardstick: Yardstick) -> Iterator[Figure]:
     yield _figure(f"SARSA(0.9) with 8 tilings on {CAR}, one core, against JAX", CAR, cores[:1], 2)
     for name in ("cliff-walking", "FrozenLake-v1", "Taxi-v4"):
         yield _figure(f"SARSA on {name}, all cores, against JAX", name, cores, 10)
+        yield _figure("the same, against JAX with its own generator", name, cores, None, threefry=True)
 
 
-def _figure(title: str, name: str, cores: list[int], target: float) -> Figure:
+def _figure(title: str, name: str, cores: list[int], target: float | None, threefry: bool = False) -> Figure:
     # JAX fixes its threads and devices when it starts, so each measurement has a process of its own.
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        theirs, width, their_return = process.submit(_peer, name, cores).result()
+        theirs, width, their_return = process.submit(_peer, name, cores, threefry).result()
     ours, our_return = _ours(name, len(cores))
     if abs(their_return - our_return) > 0.1 * abs(our_return):
         raise RuntimeError(f"on {name} JAX earns {their_return:.4g} an episode, and tdlab {our_return:.4g}")
@@ -50,19 +51,21 @@ def _ours(name: str, threads: int) -> tuple[float, float]:
     return runs * steps / taken, float(np.mean(totals / result.episodes))
 
 
-def _peer(name: str, cores: list[int]) -> tuple[float, int, float]:
+def _peer(name: str, cores: list[int], threefry: bool) -> tuple[float, int, float]:
     """Steps per second at the best width, that width, and the mean return of an episode."""
     os.sched_setaffinity(0, cores)
     import jax
 
     jax.config.update("jax_num_cpu_devices", len(cores))
-    from benchmarks.jax_learners import car_learner, many_runs, table_learner
+    from benchmarks.jax_learners import car_learner, many_runs, table_learner, threefry_uniforms, uniforms
 
     if name == CAR:
         steps, widths, run = CAR_STEPS, CAR_WIDTHS, car_learner(ALPHA, EPSILON, LAMBDA, CAR_STEPS)
     else:
         steps, widths = TABLE_STEPS, TABLE_WIDTHS
-        run = table_learner(tdlab.load(name), ALPHA, EPSILON, steps)
+        run = table_learner(
+            tdlab.load(name), ALPHA, EPSILON, steps, threefry_uniforms if threefry else uniforms
+        )
     rates = {}
     for width in widths:
         work = many_runs(run, width)

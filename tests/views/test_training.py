@@ -82,7 +82,7 @@ def test_a_memory_too_long_to_judge_is_sampled(monkeypatch):
     def refuse(*_):
         raise tdlab.InputError("too many links")
 
-    monkeypatch.setattr("tdlab.views.judgement.layout", refuse)
+    monkeypatch.setattr("tdlab.views.judgement.coupling", refuse)
     assert not tdlab.train("cliff-walking", AGENT, steps=100, seed=0).report().to_dict()["exact"]
 
 

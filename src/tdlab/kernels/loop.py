@@ -14,7 +14,7 @@ from tdlab.kernels.scoring import find_bin_end, out_of_time, paused, record, sco
 from tdlab.kernels.state import EPSILON_GREEDY, STOCHASTIC, WORKING_ROWS, Run, Store, Variant, World
 from tdlab.kernels.step import begin_episode, end_episode, learn, look_ahead
 from tdlab.kernels.table import fetch_row, padded
-from tdlab.kernels.worlds import transition
+from tdlab.kernels.worlds import fetch_state, transition
 
 LANES = 8
 ROWS_IN_CACHE = 64
@@ -46,6 +46,7 @@ def take_turns(variant: Variant, lanes: Flat, busy: int, store: Store, world: Wo
         run.reward, run.next_state, run.terminated = transition(variant, run, store, world, False)
     for lane in range(busy if acts_together(variant) and store.rows > ROWS_IN_CACHE else 0):
         fetch_row(variant, lanes[lane], store, lanes[lane].next_state)
+        fetch_state(variant, lanes[lane], world)
     for lane in range(busy if looks_together(variant) else 0):
         run = lanes[lane]
         look_ahead(variant, run, lane_store(variant, store, lane), run.next_state, run.terminated)

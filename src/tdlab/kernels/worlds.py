@@ -5,7 +5,7 @@ import numpy as np
 from tdlab.arrays import Floats, Ints
 from tdlab.kernels.acting import code_tiles, remember
 from tdlab.kernels.compiler import Kernel, piece
-from tdlab.kernels.pointers import Flat, call_simulator, either, high_product
+from tdlab.kernels.pointers import Flat, call_simulator, either, high_product, prefetch
 from tdlab.kernels.random import draw, gaussian
 from tdlab.kernels.state import (
     DETERMINISTIC,
@@ -14,6 +14,7 @@ from tdlab.kernels.state import (
     SIMULATED_FAILURE,
     SIMULATED_OBSERVATION,
     SIMULATED_REWARD,
+    STOCHASTIC,
     Run,
     Store,
     Variant,
@@ -61,6 +62,15 @@ def transition(
     if variant.remembers and terminated:
         return reward, 0, terminated
     return reward, remember(variant, run, store, observation, starting), terminated
+
+
+@piece
+def fetch_state(variant: Variant, run: Run, world: World) -> None:
+    """Start bringing into the cache where the outcomes of the state just reached are listed."""
+    if variant.world == STOCHASTIC:
+        prefetch(
+            world.offsets + (run.hidden_state if variant.tracks_state else run.next_state) * variant.actions
+        )
 
 
 @piece
