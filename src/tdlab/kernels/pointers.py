@@ -22,7 +22,7 @@ class Flat(int):
 
     def __new__(cls, array: NDArray[Any]) -> Self:
         assert array.flags.c_contiguous
-        flat = super().__new__(cls, array.__array_interface__["data"][0])
+        flat = super().__new__(cls, array.ctypes.data)
         flat.array = array
         return flat
 

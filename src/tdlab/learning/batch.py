@@ -33,7 +33,7 @@ def aligned_zeros(*shape: int) -> Floats:
     """Zeros that begin on a cache line and share their last line with nothing else."""
     size = int(np.prod(shape))
     memory = np.zeros(size + CACHE_LINE // 4)
-    skip = -memory.__array_interface__["data"][0] % CACHE_LINE // 8
+    skip = -memory.ctypes.data % CACHE_LINE // 8
     return memory[skip : skip + size].reshape(shape)
 
 
