@@ -40,6 +40,15 @@ def test_an_unvisited_row_is_uniform():
     assert_frequencies([learner.start(0) for _ in range(DRAWS)], np.ones(9))
 
 
+@pytest.mark.parametrize(
+    ("actions", "tied"), [(4, [0, 2, 3]), (8, [1, 4, 7]), (64, [0, 63]), (130, [3, 64, 129]), (130, [70])]
+)
+def test_ties_are_split_evenly_among_any_number_of_actions(actions, tied):
+    best = np.isin(np.arange(actions), tied)
+    learner = tdlab.Learner(tdlab.Sarsa(gamma=1, epsilon=0, initial_q=[1.0 * best]), 1, actions, seed=0)
+    assert_frequencies([learner.start(0) for _ in range(DRAWS)], best)
+
+
 def test_a_fixed_policy_is_followed():
     chances = [0.1, 0.0, 0.6, 0.3, 0.0]
     learner = tdlab.Learner(tdlab.Sarsa(gamma=1), 1, 5, seed=0, policy=np.array([chances]))

@@ -1,7 +1,5 @@
 """Choosing an action from a row of action values: ε-greedy, softmax, or by a fixed policy."""
 
-import numpy as np
-
 from tdlab.kernels import blocks
 from tdlab.kernels.blocks import WIDTH, Block
 from tdlab.kernels.compiler import piece
@@ -9,20 +7,12 @@ from tdlab.kernels.pointers import Flat, either, rarely
 from tdlab.kernels.powers import LOG2_E, power_of_two
 from tdlab.kernels.random import Bits, below, fraction
 from tdlab.kernels.state import ILLEGAL, Variant
+from tdlab.kernels.subsets import one_of_eight, one_of_four
 from tdlab.kernels.table import padded
 
 LOWEST_LEGAL = ILLEGAL / 2
-_FACES = 12
-"""A die with this many faces picks evenly among 1, 2, 3 or 4 things."""
-
-
-def _picks(face: int) -> int:
-    """For each subset of a block, two bits that say which of its members this face of the die picks."""
-    subsets = [[place for place in range(WIDTH) if subset >> place & 1] for subset in range(1, 2**WIDTH)]
-    return sum(members[face * len(members) // _FACES] << 2 * at for at, members in enumerate(subsets, 1))
-
-
-_PICKS = np.array([_picks(face) for face in range(_FACES)], np.int64)
+_WORD = 64
+"""So many actions have a bit each in one number."""
 
 
 @piece
@@ -40,24 +30,35 @@ def best_value(variant: Variant, values: Flat) -> Block:
 
 
 @piece
+def reaching(values: Flat, count: int, bar: Block) -> int:
+    """A bit for each of the first `count` values, which says whether it reaches `bar`."""
+    subset = 0
+    for block in range(padded(count) // WIDTH):
+        subset |= blocks.at_least(block_of(values, block), bar) << block * WIDTH
+    return subset
+
+
+@piece
 def count_reaching(variant: Variant, values: Flat, bar: Block) -> tuple[int, int]:
     """How many actions have a value that reaches `bar`, and one of them."""
     count = 0
     chosen = 0
-    for block in range(padded(variant.actions) // WIDTH):
-        reached = blocks.at_least(block_of(values, block), bar)
-        count += blocks.count_bits(reached)
-        lowest = block * WIDTH + blocks.lowest_bit(reached)
-        chosen = either(reached != 0, lowest, chosen) if block else lowest
+    for first in range(0, variant.actions, _WORD):
+        subset = reaching(values + first, min(variant.actions - first, _WORD), bar)
+        count += blocks.count_bits(subset)
+        lowest = first + blocks.lowest_bit(subset)
+        chosen = either(subset != 0, lowest, chosen) if first else lowest
     return count, chosen
 
 
 @piece
 def any_reaching(variant: Variant, values: Flat, bar: Block, bits: Bits) -> int:
     """One of the actions whose value reaches `bar`, each as likely as the others."""
-    if variant.actions <= WIDTH:  # a look-up has no branch, so that frequent ties cost nothing
-        subset = blocks.at_least(block_of(values, 0), bar)
-        return int(_PICKS[np.uint64(below(bits, _FACES))] >> 2 * subset & 3)
+    # A look-up has no branch, so frequent ties cost nothing. The second one would slow double learning.
+    if variant.actions <= 4:
+        return one_of_four(reaching(values, variant.actions, bar), bits)
+    if variant.actions <= 8 and not variant.double:
+        return one_of_eight(reaching(values, variant.actions, bar), bits)
     count, chosen = count_reaching(variant, values, bar)
     if rarely(count != 1):
         skip = below(bits, count)
