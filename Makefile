@@ -8,7 +8,7 @@ YARDSTICK ?= ../shared/yardstick
 
 demo: $(VENV)/installed
 	mkdir -p out
-	$(BIN)/tdlab compare cliff-walking --alpha 0.5 --epsilon 0.1 --episodes 500 --runs 1000 --seed 0 --plot out/cliff.png
+	$(BIN)/tdlab compare cliff-walking --alpha 0.5 --epsilon 0.1 --episodes 500 --runs 1000 --seed 0 --plot out/cliff.png --overwrite
 
 test: $(VENV)/installed-dev
 	$(BIN)/ruff check .

@@ -30,7 +30,7 @@ SMALL = [
     "train cliff-walking",
     "train cliff-walking --json",
     "train cliff-walking --alpha 0.1 --episodes 500 --save small.tdlab --overwrite",
-    "train cliff-walking --plot figure.png",
+    "train cliff-walking --plot figure.png --overwrite",
     "train cliff-walking --lam 0.9",
     "train shuttle --lam 0.9 --memory 2 --steps 1e4",
     "train mountain-car --lam 0.9 --episodes 20",

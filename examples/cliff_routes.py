@@ -37,7 +37,7 @@ def main(folder: Path = Path(), episodes: int = 20_000, runs: int = 100) -> tdla
         shown["Exact best"] = tdlab.solve(cliff, epsilon)
         for ax, (name, source) in zip(row, shown.items(), strict=True):
             tdlab.plot.routes(source, ax=ax).set_title(f"{name}, ε = {epsilon}", loc="left", size=10)
-    tdlab.plot.save_figure(figure, folder / "cliff-routes.png")
+    tdlab.plot.save_figure(figure, folder / "cliff-routes.png", overwrite=True)
     plt.close(figure)
     return settled
 

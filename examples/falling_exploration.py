@@ -19,7 +19,7 @@ def main(folder: Path = Path(), episodes: int = 10_000, runs: int = 200) -> tdla
     comparison = tdlab.compare("cliff-walking", agents, alpha=0.1, episodes=episodes, runs=runs, seed=0)
     print(comparison)
     ax = comparison.plot_curves(ax=plt.figure(figsize=(8, 4.6), layout="constrained").subplots())
-    tdlab.plot.save_figure(ax, folder / "falling-exploration.png")
+    tdlab.plot.save_figure(ax, folder / "falling-exploration.png", overwrite=True)
     plt.close(ax.figure)
     return comparison
 

@@ -48,7 +48,7 @@ def main(folder: Path = Path(), episodes: int = 2000) -> dict[str, list[float]]:
     spread.axhline(NOISE**2, color="0.3", linestyle=":", linewidth=1, label="the reward's own variance")
     spread.set(xlabel="Run", ylabel="Variance of the target", ylim=(0, None), xticks=range(0, 20, 5))
     spread.legend(frameon=False)
-    tdlab.plot.save_figure(figure, folder / "noisy-rewards.png")
+    tdlab.plot.save_figure(figure, folder / "noisy-rewards.png", overwrite=True)
     plt.close(figure)
     return variances
 

@@ -58,7 +58,7 @@ def main(folder: Path = Path(), episodes: int = 20_000) -> tdlab.Comparison:
     best = [tdlab.solve(LEDGE, epsilon).value for epsilon in epsilons]
     earned.plot(epsilons, best, ":", color="0.2", linewidth=1.2, label="exact best at each ε")
     earned.legend(frameon=False)
-    tdlab.plot.save_figure(figure, folder / "on-and-off-policy.png")
+    tdlab.plot.save_figure(figure, folder / "on-and-off-policy.png", overwrite=True)
     plt.close(figure)
     return comparison
 

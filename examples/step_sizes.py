@@ -42,7 +42,7 @@ def main(folder: Path = Path(), scale: float = 1.0) -> tuple[tdlab.Comparison, t
         ax.get_legend().remove()
     axes[1].set(ylim=(-160, 0), ylabel="")
     axes[1].legend(loc="lower left", frameon=False)
-    tdlab.plot.save_figure(figure, folder / "step-sizes.png")
+    tdlab.plot.save_figure(figure, folder / "step-sizes.png", overwrite=True)
     plt.close(figure)
     return interim, long_run
 

@@ -1,3 +1,5 @@
+from functools import partial
+
 import matplotlib as mpl
 import numpy as np
 import pytest
@@ -106,7 +108,7 @@ def test_saving_is_repeatable_and_leaves_settings_alone(tmp_path, suffix, start)
     best = tdlab.solve(tdlab.load(outcomes, gamma=0.9))
     best.plot(path)
     first = path.read_bytes()
-    best.plot(path)
+    best.plot(path, overwrite=True)
     assert first.startswith(start)
     assert path.read_bytes() == first
     assert list(tmp_path.iterdir()) == [path]
@@ -138,16 +140,12 @@ def test_softmax_sarsa_is_not_held_against_the_optimal_table():
     assert "Error against the exact table" in [ax.get_title("left") for ax in cooled.plot().axes]
 
 
-@pytest.mark.parametrize("kind", ["png", "svg", "pdf"])
-def test_a_figure_replaces_only_one_that_tdlab_drew(tmp_path, kind):
-    figure, path = new_figure(), tmp_path / f"figure.{kind}"
-    figure.savefig(path)
-    theirs = path.read_bytes()
-    with pytest.raises(InputError, match="tdlab did not draw it"):
-        plot.save_figure(figure, path)
-    assert path.read_bytes() == theirs
-    path.unlink()
-    plot.save_figure(figure, path)
-    empty = path.read_bytes()
-    plot.save_figure(figure.add_subplot(), path)
-    assert path.read_bytes() != empty
+def test_a_figure_replaces_a_file_only_when_asked(tmp_path):
+    solution, path = tdlab.solve("tiny"), tmp_path / "figure.svg"
+    path.write_text("a poster")
+    for draw in (solution.plot, partial(plot.save_figure, new_figure())):
+        with pytest.raises(InputError, match="overwrite=True"):
+            draw(path)
+    assert path.read_text() == "a poster"
+    solution.plot(path, overwrite=True)
+    assert "<svg" in path.read_text()

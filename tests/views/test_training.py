@@ -121,4 +121,14 @@ def test_runs_that_an_interruption_left_untrained_are_not_scored(problem):
     assert ours.shown_run == theirs.shown_run
     if ours.exact:
         assert policy_section(ours).blocks[0] == policy_section(theirs).blocks[0]
-    assert "those of the 3 runs that got furthest" in repr(broken.report())
+    assert broken.report().sections[1] == whole.report().sections[1]
+    assert broken.best_run() == whole.best_run()
+    assert "the runs that got furthest: 3 of 9" in broken.notes[-1]
+
+
+def test_a_run_that_diverged_does_not_push_out_those_that_were_interrupted():
+    result = tdlab.train("tiny", episodes=100, runs=4, seed=0)
+    records = result.batch.records
+    records["episodes"], records["steps"][3], records["diverged"][0] = [20, 50, 50, 0], 0, True
+    assert result.furthest.tolist() == [True, True, True, False]
+    assert Judgement(result).ranking[-1] == 0

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from tdlab.cli.options import AsJson, OutputOptions, Overwrite, ProblemOptions, Run, parse_count
+from tdlab.cli.options import AsJson, OutputOptions, ProblemOptions, Run, parse_count
 from tdlab.cli.saved import POLICY_HELP, check_policy_name, find_policy, write_policy
 
 
@@ -37,7 +37,6 @@ def solve(
         Path | None,
         Option(metavar="FILE", help="Write the policy: .csv, .json or .tdlab.", rich_help_panel="Output"),
     ] = None,
-    overwrite: Overwrite = False,
 ) -> None:
     """Find the exact optimum of a model.
 
@@ -55,13 +54,13 @@ def solve(
     from tdlab.views.answers import search_report
     from tdlab.views.figures import answer_figure
 
-    output.check_data_paths(save, overwrite=overwrite)
+    output.check_data_paths(save)
     check_policy_name(save)
     model = problem.load()
     answer = api.solve(model, epsilon, None, memory, remember_actions=remember_actions, seconds=seconds)
     assert isinstance(model, Model)
     if save:
-        write_policy(answer.policy, save, overwrite)
+        write_policy(answer.policy, save, output.overwrite)
     if isinstance(answer, Solution):
         output.show(answer.report(), lambda: answer_figure(answer))
     else:

@@ -12,7 +12,6 @@ from tdlab.cli.options import (
     AgentOptions,
     BudgetOptions,
     OutputOptions,
-    Overwrite,
     ProblemOptions,
     Text,
     parse_count,
@@ -73,7 +72,6 @@ def compare(
     report: Annotated[
         Path | None, _output("FILE", "Write one HTML page with the tables and figures.")
     ] = None,
-    overwrite: Overwrite = False,
 ) -> None:
     """Compare methods, and sweep their settings, over many runs.
 
@@ -89,7 +87,7 @@ def compare(
     from tdlab.experiments.executors import dask_executor
     from tdlab.experiments.tables import write_csv
 
-    output.check_data_paths(csv, runs_csv, report, overwrite=overwrite)
+    output.check_data_paths(csv, runs_csv, report)
     settings, pick_by = agent.lists(), (experiment.pick_by or "final").replace("-", "_")
     methods, loaded = settings.pop("method", None), problem.load()
     keywords: dict[str, Any] = budget.arguments() | settings
@@ -115,10 +113,10 @@ def compare(
     finally:
         for path, table in ((csv, comparison.table), (runs_csv, comparison.run_table)):
             if path:
-                write_csv(table(), path, overwrite)
+                write_csv(table(), path, output.overwrite)
                 tell(f"Wrote {path}")
         if report:
-            comparison.save_report(report, overwrite, _command(context, comparison.seed))
+            comparison.save_report(report, output.overwrite, _command(context, comparison.seed))
             tell(f"Wrote {report}")
 
 

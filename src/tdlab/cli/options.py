@@ -35,7 +35,7 @@ def under(panel: str) -> Callable[..., Any]:
 
 _problem, _agent, _budget, _output = map(under, ("Problem", "Agent", "Budget", "Output"))
 
-Overwrite = Annotated[bool, _output(None, "Replace a data file that exists.", "--overwrite")]
+Overwrite = Annotated[bool, _output(None, "Replace a file that exists.", "--overwrite")]
 AsJson = Annotated[bool, _output(None, "Print the report as JSON.", "--json")]
 Save = Annotated[Path | None, _output("FILE", "Save the result, for show, export, evaluate and resume.")]
 Episodes = Annotated[Text, _budget("N", "Train each run for this many episodes.")]
@@ -212,18 +212,19 @@ class OutputOptions:
 
     as_json: AsJson = False
     plot: Annotated[Path | None, _output("FILE", "Draw a figure: .png, .svg or .pdf.")] = None
+    overwrite: Overwrite = False
 
     def __post_init__(self) -> None:
         if self.plot:
             from tdlab.views.style import check_figure_path
 
-            check_figure_path(self.plot)
+            check_figure_path(self.plot, self.overwrite)
 
-    def check_data_paths(self, *paths: Path | None, overwrite: bool) -> None:
+    def check_data_paths(self, *paths: Path | None) -> None:
         """Refuse, before the work, a file that could not be written after it, or that two options name."""
         taken = {self.plot and self.plot.resolve()}
         for path in filter(None, paths):
-            if check_writable(path, overwrite).resolve() in taken:
+            if check_writable(path, self.overwrite).resolve() in taken:
                 raise InputError(f"{path} is named for two outputs; give each its own name.")
             taken.add(path.resolve())
 
@@ -236,7 +237,7 @@ class OutputOptions:
             print_report(report, self.as_json)
         finally:
             if self.plot and draw:
-                save_figure(draw(), self.plot)
+                save_figure(draw(), self.plot, self.overwrite)
                 tell(f"Drew {self.plot}")
 
 

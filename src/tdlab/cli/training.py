@@ -50,7 +50,6 @@ def train(
     budget: BudgetOptions,
     output: OutputOptions,
     save: Save = None,
-    overwrite: Overwrite = False,
     exact: Exact = None,
     checkpoints: Annotated[
         int | None, Option(metavar="N", help="Keep Q at N even times, to plot its value and error over time.")
@@ -79,7 +78,7 @@ def train(
     from tdlab.problems.model import Model
     from tdlab.views.judgement import check_judgeable
 
-    _check_result_path(save, output, overwrite)
+    _check_result_path(save, output)
     settings, loaded = agent.agent(), problem.load()
     arguments = budget.arguments(LIVE_RUNS if isinstance(loaded, Live) else DEFAULT_RUNS)
     if exact:
@@ -89,8 +88,8 @@ def train(
     _learn(
         lambda: api.train(loaded, settings, checkpoints=checkpoints, policy=followed, **arguments),
         save,
-        overwrite,
-        lambda result: show_result(result, output, exact),
+        output,
+        exact,
         [] if isinstance(loaded, Model) else ["--problem", *again, *(["--live"] if problem.live else [])],
     )
 
@@ -108,7 +107,6 @@ def resume(
     keywords: Keywords = None,
     live: Annotated[bool, Option("--live", help="Step the environment, as before.")] = False,
     save: Save = None,
-    overwrite: Overwrite = False,
     exact: Exact = None,
 ) -> None:
     """Carry on a saved training.
@@ -133,8 +131,8 @@ def resume(
         raise InputError(
             f"{file} has used its {result.budget}; give a larger total with --{result.budget.unit}."
         )
-    save = save or (file if overwrite else _unused(file.with_stem(f"{file.stem}-resumed")))
-    _check_result_path(save, output, overwrite)
+    save = save or (file if output.overwrite else _unused(file.with_stem(f"{file.stem}-resumed")))
+    _check_result_path(save, output)
     total: dict[str, Any] = {
         "episodes": parse_count("episodes", episodes),
         "steps": parse_count("steps", steps),
@@ -143,14 +141,14 @@ def resume(
     _learn(
         lambda: api.resume(result, problem=problem, threads=threads, **total),
         save,
-        overwrite,
-        lambda result: show_result(result, output, exact),
+        output,
+        exact,
         None,
     )
 
 
-def _check_result_path(path: Path | None, output: OutputOptions, overwrite: bool) -> None:
-    output.check_data_paths(path, overwrite=overwrite)
+def _check_result_path(path: Path | None, output: OutputOptions) -> None:
+    output.check_data_paths(path)
     if path and path.suffix.lower() in (".csv", ".json"):
         raise InputError(
             f"{path} would hold a result, which is not text; save it as {path.with_suffix('.tdlab')}, "
@@ -161,8 +159,8 @@ def _check_result_path(path: Path | None, output: OutputOptions, overwrite: bool
 def _learn(
     work: Callable[[], "Result"],
     save: Path | None,
-    overwrite: bool,
-    show: Callable[["Result"], None],
+    output: OutputOptions,
+    exact: bool | None,
     to_resume: list[str] | None,
 ) -> None:
     """Whenever Ctrl-C comes, the work is kept. `to_resume` is what `tdlab resume` needs beside the file."""
@@ -170,13 +168,13 @@ def _learn(
     try:
         result = work()
         try:
-            saved = save and _keep(result, save, overwrite)
+            saved = save and _keep(result, save, output.overwrite)
         finally:
-            show(result)
+            show_result(result, output, exact)
     except KeyboardInterrupt as interruption:
         result = getattr(interruption, "result", result)
         if result is not None and result.steps.any():
-            saved = saved or _keep(result, save or _unused(Path("interrupted.tdlab")), overwrite)
+            saved = saved or _keep(result, save or _unused(Path("interrupted.tdlab")), output.overwrite)
             words = ["show", str(saved)] if result.finished else ["resume", str(saved), "--overwrite"]
             if result.finished or to_resume is not None:
                 tell(

@@ -91,11 +91,11 @@ class Solution:
 
         return solution_report(self)
 
-    def plot(self, path: PathLike | None = None) -> "Figure":
+    def plot(self, path: PathLike | None = None, overwrite: bool = False) -> "Figure":
         """The values, on a grid under the best actions. Given a path, it is saved as PNG, SVG or PDF."""
         from tdlab.views.figures import answer_figure, shown_or_saved
 
-        return shown_or_saved(lambda pyplot: answer_figure(self, pyplot), path)
+        return shown_or_saved(lambda pyplot: answer_figure(self, pyplot), path, overwrite)
 
     def _repr_html_(self) -> str:
         return self.report()._repr_html_()

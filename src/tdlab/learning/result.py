@@ -150,6 +150,12 @@ class Result:
         return bool(((self.batch.spent >= self.budget.size) | self.diverged).all())
 
     @property
+    def furthest(self) -> Bools:
+        """(runs,): all of them or, after an interruption, those that finished or else those that began."""
+        finished, begun = self.batch.spent >= self.budget.size, self.steps > 0
+        return finished | self.diverged if finished.any() else begun if begun.any() else ~begun
+
+    @property
     def notes(self) -> tuple[str, ...]:
         """What a reader of the numbers should know."""
         notes = list(self.problem.notes)
@@ -169,6 +175,9 @@ class Result:
             notes.append(
                 f"Training was interrupted with {self.batch.spent.mean() / self.budget.size:.0%} done."
             )
+        if not self.furthest.all():
+            counts = f"{self.furthest.sum():,} of {self.runs:,}"
+            notes.append(f"Reports count only the runs that got furthest: {counts}.")
         return tuple(notes)
 
     def policy(
@@ -192,7 +201,7 @@ class Result:
     def best_run(self, measure: str = "value", horizon: int | None = None) -> int:
         """The run whose greedy policy scores best. One that diverged is taken only if all did."""
         found = self.scores(measure, horizon=horizon) * (-1 if measure == "expected_steps" else 1)
-        return int(np.lexsort((-found, self.diverged))[0])
+        return int(np.lexsort((-found, self.diverged, ~self.furthest))[0])
 
     def rollouts(
         self, episodes: int = ROLLOUT_EPISODES, exploring: bool = False, horizon: int | None = None
@@ -250,12 +259,12 @@ class Result:
 
         return training_report(Judgement(self, exact))
 
-    def plot(self, path: PathLike | None = None) -> "Figure":
+    def plot(self, path: PathLike | None = None, overwrite: bool = False) -> "Figure":
         """The learning curve beside what was learned. Given a path, it is saved as PNG, SVG or PDF."""
         from tdlab.views.figures import shown_or_saved, training_figure
         from tdlab.views.judgement import Judgement
 
-        return shown_or_saved(lambda pyplot: training_figure(Judgement(self), pyplot), path)
+        return shown_or_saved(lambda pyplot: training_figure(Judgement(self), pyplot), path, overwrite)
 
     def _repr_html_(self) -> str:
         return self.report()._repr_html_()

@@ -66,7 +66,9 @@ def draw_learning(
         raise InputError(f"of is {name!r}; give one of {', '.join(CURVES)}.")
     levels = {level.label: level for judged in judgements for level in _exact_levels(judged, name)}
     return draw_curves(
-        _curves(labelled, lambda result: _mean_and_band(*_thinned(result, getattr(result, name)))),
+        _curves(
+            labelled, lambda result: _mean_and_band(*_thinned(result, getattr(result, name)[result.furthest]))
+        ),
         list(levels.values()),
         xlabel=first.budget.unit.capitalize(),
         ylabel=CURVES[name][0],

@@ -28,13 +28,13 @@ Panel = tuple[str, Callable[["Axes"], Any]]
 CHART_WIDTH, CHART_HEIGHT, MAP_WIDTH = 5.7, 3.8, 4.4
 
 
-def shown_or_saved(draw: Callable[[bool], "Figure"], path: PathLike | None) -> "Figure":
+def shown_or_saved(draw: Callable[[bool], "Figure"], path: PathLike | None, overwrite: bool) -> "Figure":
     """Without a path the figure is pyplot's, so that a notebook or `plt.show()` shows it."""
     if path is None:
         return draw(True)
-    check_figure_path(path)
+    check_figure_path(path, overwrite)
     figure = draw(False)
-    save_figure(figure, path)
+    save_figure(figure, path, overwrite)
     return figure
 
 
@@ -42,7 +42,8 @@ def training_figure(judged: Judgement, pyplot: bool = False) -> "Figure":
     """The learning curve beside what one run learned, and below them whatever the checkpoints show."""
     result = judged.result
     labelled = {result.agent.name: result}
-    spread = f"mean of {result.runs:,} runs, 95% band" if result.runs > 1 else "one run"
+    runs = int(result.furthest.sum())
+    spread = f"mean of {runs:,} runs, 95% band" if runs > 1 else "one run"
     curve: Panel = (
         f"While learning ({spread})",
         lambda ax: charts.draw_learning(labelled, [judged], None, True, ax),

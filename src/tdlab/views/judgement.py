@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tdlab.agents.settings import Agent
-from tdlab.arrays import Bools, Floats
+from tdlab.arrays import Floats
 from tdlab.errors import InputError
 from tdlab.exact.coupling import coupling
 from tdlab.exact.solving import Solution, solve
@@ -75,21 +75,14 @@ class Judgement:
             return False
         return True
 
-    @cached_property
-    def counted(self) -> Bools:
-        """(runs,): those to report on. After an interruption, the runs that finished, or else that began."""
-        batch = self.result.batch
-        done, begun = (batch.spent >= batch.budget.size) | self.result.diverged, self.result.steps > 0
-        return next(runs for runs in (done, begun, np.ones_like(done)) if runs.any())
-
     def scores(self, measure: str, exploring: bool = False, horizon: int | None = None) -> Floats:
-        """An exact measure of the policy of each counted run."""
-        return self.result.scores(measure, exploring, horizon)[self.counted]
+        """An exact measure of the policy of each run that got furthest."""
+        return self.result.scores(measure, exploring, horizon)[self.result.furthest]
 
     @cached_property
     def epsilon(self) -> float | None:
         """ε as training left it, where all runs are ε-greedy with the same one."""
-        epsilons = last_epsilons(self.result.batch)[self.counted]
+        epsilons = last_epsilons(self.result.batch)[self.result.furthest]
         return float(epsilons[0]) if np.ptp(epsilons) == 0 else None
 
     @cached_property
@@ -148,9 +141,9 @@ class Judgement:
 
     @property
     def ranking(self) -> list[int]:
-        """The counted runs, best first, and those that diverged last."""
+        """The runs that got furthest, best first, and those that diverged last."""
         order = np.lexsort((-self.values, self.result.diverged))
-        runs: list[int] = order[self.counted[order]].tolist()
+        runs: list[int] = order[self.result.furthest[order]].tolist()
         return runs
 
     @property
@@ -160,7 +153,7 @@ class Judgement:
             return 0, "the run"
         if self.model and self.model.hidden:
             return self.ranking[0], "the best run"
-        return self.ranking[(self.counted.sum() - 1) // 2], "the median run"
+        return self.ranking[(self.result.furthest.sum() - 1) // 2], "the median run"
 
 
 def mean_of_last(result: Result, curve: str, part: float) -> Floats:

@@ -129,7 +129,7 @@ def _of_runs(fraction: float, words: str) -> Shown:
 
 
 def _prediction(judged: Judgement, model: Model, followed: Policy) -> list[Block]:
-    result, runs = judged.result, judged.counted
+    result, runs = judged.result, judged.result.furthest
     known = histories(model, followed.rows.memory, followed.rows.remember_actions)
     first = known.successors[known.offsets[len(known.rows)] + known.rows.symbol(model.starts.observation)]
     learned = np.nansum(result.q[:, first] * followed.probabilities[first], axis=2) @ model.starts.probability
@@ -144,7 +144,7 @@ def _prediction(judged: Judgement, model: Model, followed: Policy) -> list[Block
 
 
 def _sampled(judged: Judgement) -> list[Block]:
-    result, runs, rows = judged.result, judged.counted, []
+    result, runs, rows = judged.result, judged.result.furthest, []
     continuing = bool(judged.model and judged.model.continuing)
     curves = ["reward_per_step"] if continuing else ["returns", "lengths"]
     curves[1:1] = ["discounted_returns"] if result.problem.gamma < 1 else []

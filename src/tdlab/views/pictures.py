@@ -127,7 +127,9 @@ def visit_map(result: Result, run: int | None = None, *, ax: "Axes | None" = Non
     """How often each row of Q was learned from, on a log scale: the mean over runs, unless `run` is given."""
     if not isinstance(result.rows, Rows):
         raise InputError(f"{result.problem.name} has continuous observations; draw its value_surface.")
-    visits = result.visits.mean(axis=0) if run is None else np.asarray(result.policy(run).visits)
+    visits = (
+        result.visits[result.furthest].mean(axis=0) if run is None else np.asarray(result.policy(run).visits)
+    )
     visits, label = visits.sum(axis=1), "Visits per run" if run is None else "Visits"
     if getattr(result.problem, "grid", None) and result.rows_are_states:
         return heat_map(result.problem, visits, label=label, colours="magma", log=True, ax=ax)

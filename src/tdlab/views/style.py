@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
 from tdlab.errors import InputError
-from tdlab.files import PathLike, check_writable, reading, write_atomically
+from tdlab.files import PathLike, check_writable, write_atomically
 from tdlab.views.report import text_of
 
 if TYPE_CHECKING:
@@ -19,7 +19,6 @@ PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#0
 """Okabe and Ito's colours, which stay apart under the common kinds of colour blindness."""
 METHOD_COLOURS = {"sarsa": PALETTE[0], "q-learning": PALETTE[1], "expected-sarsa": PALETTE[2]}
 INK, FAINT = "#333333", "#E6E6E6"
-SIGNATURE = "drawn by tdlab"
 FORMATS = ("png", "svg", "pdf")
 _DASHES = ("-", (0, (5, 1.5)), (0, (1, 1)), (0, (5, 1.5, 1, 1.5)))
 
@@ -85,26 +84,20 @@ def tidy(ax: "Axes", xlabel: str, ylabel: str) -> None:
     ax.grid(color=FAINT, linewidth=0.6)
 
 
-def check_figure_path(path: PathLike) -> str:
-    """The format that the name asks for. A figure replaces only one that tdlab drew."""
+def check_figure_path(path: PathLike, overwrite: bool) -> str:
+    """The format that the name asks for."""
     kind = Path(path).suffix.lower().removeprefix(".")
     if kind not in FORMATS:
         raise InputError(f"{path} does not say which format to draw; end the name with .png, .svg or .pdf.")
-    file = check_writable(path, overwrite=True)
-    if file.exists():
-        with reading(file):
-            if SIGNATURE.encode() not in file.read_bytes():
-                raise InputError(
-                    f"{path} exists, and tdlab did not draw it; choose another name, or delete it."
-                )
+    check_writable(path, overwrite)
     return kind
 
 
-def save_figure(drawing: "Figure | Axes", path: PathLike) -> None:
+def save_figure(drawing: "Figure | Axes", path: PathLike, overwrite: bool = False) -> None:
     """Write a figure, or the one that holds the axes, as PNG, SVG or PDF."""
-    kind, figure = check_figure_path(path), drawing.get_figure(root=True)
+    kind, figure = check_figure_path(path, overwrite), drawing.get_figure(root=True)
     assert figure is not None
-    with write_atomically(path, overwrite=True) as file:
+    with write_atomically(path, overwrite) as file:
         write_figure(figure, file, kind)
 
 
@@ -113,7 +106,6 @@ def write_figure(figure: "Figure", file: BinaryIO, kind: str) -> None:
 
     # Journals refuse Type 3 fonts. With no date and fixed ids, the same figure gives the same bytes.
     undated = {"png": {}, "svg": {"Date": None}, "pdf": {"CreationDate": None}}[kind]
-    metadata = {"Software" if kind == "png" else "Creator": SIGNATURE, **undated}
     with rc_context({"pdf.fonttype": 42, "svg.hashsalt": "tdlab"}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
-        figure.savefig(file, format=kind, dpi=150, metadata=metadata)
+        figure.savefig(file, format=kind, dpi=150, metadata=undated)

@@ -27,7 +27,7 @@ def training_report(judged: Judgement) -> Report:
         Section(
             "Conditions for convergence, were training endless", convergence_conditions(result), "convergence"
         ),
-        Section("Notes", [*result.notes, *_about_interruption(judged), *_about_infinity(judged)]),
+        Section("Notes", [*result.notes, *_about_infinity(judged)]),
     ]
     runs: dict[str, Any] = {"steps": result.steps, "episodes": result.episodes}
     runs |= {"cut_episodes": result.cut_episodes, "diverged": result.diverged}
@@ -35,13 +35,6 @@ def training_report(judged: Judgement) -> Report:
         runs["greedy_value"] = judged.values
     data = {"exact": judged.exact, "finished": result.finished, "runs": runs}
     return Report(f"{result.agent.name} on {result.problem.name}", sections, data)
-
-
-def _about_interruption(judged: Judgement) -> tuple[str, ...]:
-    runs = counted(int(judged.counted.sum()), "run")
-    return (
-        () if judged.counted.all() else (f"The policies scored are those of the {runs} that got furthest.",)
-    )
 
 
 def _about_infinity(judged: Judgement) -> tuple[str, ...]:
@@ -53,7 +46,10 @@ def _while_learning(result: Result) -> Section:
     if curves == ["returns"]:
         curves += ["discounted_returns", "lengths"] if result.problem.gamma < 1 else ["lengths"]
     periods = {Shown("end", f"last {LATE:.0%} of training"): LATE, Shown("all", "all of training"): 1.0}
-    means = {name: [mean_of_last(result, curve, part) for curve in curves] for name, part in periods.items()}
+    kept, runs = result.furthest, int(result.furthest.sum())
+    means = {
+        name: [mean_of_last(result, curve, part)[kept] for curve in curves] for name, part in periods.items()
+    }
     rows = [[name, *map(mean_over, samples)] for name, samples in means.items()]
     blocks: list[Block] = [Table(["period", *(HEADS[curve] for curve in curves)], rows, "periods")]
     if isinstance(result.rows, Rows):
@@ -62,12 +58,12 @@ def _while_learning(result: Result) -> Section:
     if late.missing:
         cause = "ended no episode in that time" if result.finished else "had not reached a point of the curve"
         blocks.append(f"The first row leaves out {counted(late.missing, 'run')} that {cause}.")
-    few = result.runs < FEWEST_RUNS
+    few = runs < FEWEST_RUNS
     if not few and (warning := interval_warning(late)):
         blocks.append(warning)
     doing = "exploring" if result.followed is None else "following the policy"
-    over = f"mean ± 95% interval over runs{f', rough with only {result.runs}' if few else ''}"
-    over = over if result.runs > 1 else "one run, so no interval"
+    over = f"mean ± 95% interval over runs{f', rough with only {runs}' if few else ''}"
+    over = over if runs > 1 else "one run, so no interval"
     return Section(f"While {doing} ({over})", blocks, "while_learning")
 
 
@@ -75,7 +71,7 @@ def _visits(result: Result) -> Shown:
     legal, problem = result.batch.legal().any(axis=0), result.problem
     if isinstance(problem, Model) and result.rows_are_states:
         legal = legal & problem.reachable[:, None]
-    tried = int(np.median(np.count_nonzero(result.batch.visits()[:, legal], axis=1)))
+    tried = int(np.median(np.count_nonzero(result.batch.visits(result.furthest)[:, legal], axis=1)))
     total = int(legal.sum())
     run = "the median run" if result.runs > 1 else "the run"
     return Shown({"pairs": total, "tried": tried}, f"{run} tried {tried:,} of {counted(total, 'pair')}")
