@@ -4,7 +4,7 @@ from tdlab.kernels import blocks
 from tdlab.kernels.blocks import WIDTH, Block
 from tdlab.kernels.compiler import piece
 from tdlab.kernels.pointers import Flat, either, rarely
-from tdlab.kernels.powers import LOG2_E, power_of_two
+from tdlab.kernels.powers import LOG2_E, LOWEST_EXPONENT, power_of_two
 from tdlab.kernels.random import Bits, below, fraction
 from tdlab.kernels.state import ILLEGAL, Variant
 from tdlab.kernels.subsets import one_of_eight, one_of_four
@@ -117,7 +117,8 @@ def softmax_exponents(variant: Variant, values: Flat, temperature: float, expone
     best = best_value(variant, values)
     sharpness = LOG2_E / max(temperature, 1e-300)
     for block in range(padded(variant.actions) // WIDTH):
-        blocks.store(exponents + block * WIDTH, (block_of(values, block) - best) * sharpness)
+        exponent = (block_of(values, block) - best) * sharpness
+        blocks.store(exponents + block * WIDTH, blocks.larger(exponent, blocks.repeated(LOWEST_EXPONENT)))
 
 
 @piece
@@ -151,7 +152,8 @@ def weighted_action(variant: Variant, weights: Flat, bits: Bits) -> int:
 @piece
 def weighted_mean(variant: Variant, weights: Flat, values: Flat) -> float:
     """The padding has weight 0."""
-    products = block_of(weights, 0) * block_of(values, 0)
+    sums, products = block_of(weights, 0), block_of(weights, 0) * block_of(values, 0)
     for block in range(1, padded(variant.actions) // WIDTH):
+        sums = sums + block_of(weights, block)
         products = products + block_of(weights, block) * block_of(values, block)
-    return float(blocks.total(products)) / total_of(variant, weights)
+    return float(blocks.total(products) / blocks.total(sums))

@@ -7,6 +7,8 @@ from tdlab.kernels.blocks import Block, multiply_add
 from tdlab.kernels.compiler import piece
 
 LOG2_E = math.log2(math.e)
+LOWEST_EXPONENT = -1023.0
+"""It gives exactly 0."""
 
 _ROUNDER = 1.5 * 2**52 + 1023  # adding it leaves a whole number's biased exponent in the lowest bits
 # Of the polynomials of degree 8 that are 1 at 0, this one has the least relative error from 2ʳ for |r| ≤ ½.
@@ -16,8 +18,7 @@ _ODD_TERMS = 0.6931471805482124, 0.05550410935266489, 0.001333345486028245, 1.53
 
 @piece
 def power_of_two(x: Block) -> Block:
-    """2ˣ for x ≤ 0, to 12 digits, as 2ᵏ·2ʳ with k whole. It is exactly 0 from −1023 down."""
-    x = blocks.larger(x, blocks.repeated(-1023.0))
+    """2ˣ for LOWEST_EXPONENT ≤ x ≤ 0, to 12 digits, as 2ᵏ·2ʳ with k whole."""
     k = x + _ROUNDER
     r = x - (k - _ROUNDER)
     square = r * r
