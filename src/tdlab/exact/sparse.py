@@ -24,8 +24,12 @@ TIED = 1e-9
 
 def from_parts(firsts: Numbers, columns: Numbers, entries: Floats, n_columns: int) -> Matrix:
     """Row i holds the entries from `firsts[i]` up to `firsts[i + 1]`."""
-    compact = entries, columns.astype(np.int32, copy=False), firsts.astype(np.int32, copy=False)
+    compact = entries, _as_int32(columns), _as_int32(firsts)
     return csr_array(compact, shape=(len(firsts) - 1, n_columns))
+
+
+def _as_int32(numbers: Numbers) -> Numbers:
+    return numbers.view(np.int32) if numbers.dtype == np.uint32 else numbers.astype(np.int32, copy=False)
 
 
 def parts(matrix: Matrix) -> tuple[Indices, Indices, Floats]:

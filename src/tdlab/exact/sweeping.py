@@ -7,10 +7,10 @@ from functools import partial
 import numpy as np
 
 from tdlab.arrays import Bools, Floats, Ints
-from tdlab.exact.compiled.backups import back_up, follow
+from tdlab.exact.compiled.backups import back_up, copy_rows, follow
 from tdlab.exact.lazy import lazy
 from tdlab.exact.process import Process
-from tdlab.exact.sparse import ROUNDING, from_parts, largest, nearest_first, parts, times
+from tdlab.exact.sparse import ROUNDING, Matrix, from_parts, largest, nearest_first, parts, times
 
 MAX_ROUNDS = 30
 HELD_SWEEPS = 8
@@ -68,7 +68,7 @@ class Backup:
         # Renumbered in that order, neighbours in the sweep are neighbours in memory.
         position = np.empty(n_states, np.int32)
         position[order] = np.arange(n_states)
-        moves = self.process.moves[(order[:, None] * n_actions + np.arange(n_actions)).ravel()]
+        moves = _rows(self.process.moves, (order[:, None] * n_actions + np.arange(n_actions)).ravel())
         moves = from_parts(moves.indptr, position.take(moves.indices), moves.data, n_states)
         rewards, values, held = self.rewards[order], v[order], actions[order]
         settings = self.gamma, self.epsilon, self.tolerance
@@ -86,7 +86,7 @@ class Backup:
                     break
             if n_held:
                 pairs = np.arange(0, n_states * n_actions, n_actions) + held
-                follow(*parts(moves[pairs]), rewards.take(pairs), self.gamma, values, n_held)
+                follow(*parts(_rows(moves, pairs)), rewards.take(pairs), self.gamma, values, n_held)
         v[order], actions[order] = values, held
 
     def _order(self, news: Floats) -> tuple[Ints, int]:
@@ -122,7 +122,7 @@ class Backup:
                 firsts, pairs = np.arange(n_states + 1) * n_actions, np.arange(len(chances))
                 step = from_parts(firsts, pairs, gamma * chances, len(chances)) @ moves
             else:
-                step = moves[np.arange(n_states) * n_actions + actions]
+                step = _rows(moves, np.arange(n_states) * n_actions + actions)
                 step.data *= gamma
             # The fewer actions changed, the more it pays to follow this policy to the end.
             v, spread = new_v, float(np.ptp(change))
@@ -136,3 +136,11 @@ class Backup:
                     return None
             v += gamma / (1 - gamma) * change.mean()
         return None
+
+
+def _rows(matrix: Matrix, rows: Ints) -> Matrix:
+    """`matrix[rows]`, with less work around it than SciPy's."""
+    size = int((matrix.indptr[1:].take(rows) - matrix.indptr.take(rows)).sum())
+    copied = np.empty(len(rows) + 1, np.uint32), np.empty(size, np.uint32), np.empty(size)
+    copy_rows(parts(matrix), rows, copied)
+    return from_parts(*copied, matrix.shape[1])
