@@ -10,7 +10,7 @@ import tdlab
 
 ENTRY = """
 from tdlab.kernels.compiler import Kernel
-from callee import scaled
+from inner.callee import scaled
 
 @Kernel
 def entry(x):
@@ -46,7 +46,8 @@ def output(process):
 @pytest.fixture
 def folder(tmp_path):
     (tmp_path / "entry.py").write_text(ENTRY)
-    (tmp_path / "callee.py").write_text(CALLEE.format(factor=2))
+    (tmp_path / "inner").mkdir()
+    (tmp_path / "inner" / "callee.py").write_text(CALLEE.format(factor=2))
     return tmp_path
 
 
@@ -59,7 +60,7 @@ def test_two_first_starts_at_once_and_an_edit_to_a_callee(folder):
     assert [output(process)[0] for process in first] == ["6", "7.0"]
     second = [call(argument, folder) for argument in (3, 3.5)]
     assert [output(process) for process in second] == [["6", "0"], ["7.0", "0"]]
-    (folder / "callee.py").write_text(CALLEE.format(factor=5))
+    (folder / "inner" / "callee.py").write_text(CALLEE.format(factor=5))
     assert output(call(3, folder))[0] == "15"
 
 

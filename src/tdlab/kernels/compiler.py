@@ -1,12 +1,14 @@
 """All use of Numba's compiler and its cache, so that the other files hold only maths.
 
 `piece` marks a small function that allocates nothing and is inlined into its caller. `helper` marks one
-that may allocate. `Kernel` is what Python calls; it releases the GIL. A kernel may call only the pieces
-and helpers of its own folder, because that folder's sources are what its cache entry is keyed on.
+that may allocate. `Kernel` is what Python calls; it releases the GIL. A kernel's cache entry is keyed on its own
+file and on all that this file imports at its top, directly or not.
 """
 
 import functools
 import hashlib
+import re
+import sys
 import threading
 import types
 from collections.abc import Callable
@@ -24,6 +26,8 @@ from tdlab.kernels.pointers import Flat
 P = ParamSpec("P")
 R = TypeVar("R")
 F = TypeVar("F", bound=Callable[..., Any])
+
+_IMPORT = re.compile(r"^from (\S+) import (\([^)]*\)|.*)", re.MULTILINE)
 
 
 class _PieceLibrary(JITCodeLibrary):
@@ -138,10 +142,10 @@ def _renamed(function: Any, signature: tuple[Any, ...]) -> Any:
     """A copy whose name, and so whose cache file, is its own.
 
     Numba's cache watches only the entry point's file, and two processes that store different signatures
-    under one name can swap them. A digest of the folder, the constants and the types cures both.
+    under one name can swap them. A digest of the sources, the constants and the types cures both.
     """
     constants = [cell.cell_contents for cell in function.__closure__ or ()]
-    sources = _folder_digest(Path(function.__code__.co_filename).parent)
+    sources = source_digest(function.__module__)
     digest = hashlib.sha256(repr((sources, constants, signature)).encode()).hexdigest()[:16]
     copy = types.FunctionType(function.__code__, function.__globals__, closure=function.__closure__)
     copy.__qualname__ = f"{function.__name__}_{digest}"
@@ -149,5 +153,17 @@ def _renamed(function: Any, signature: tuple[Any, ...]) -> Any:
 
 
 @functools.cache
-def _folder_digest(folder: Path) -> str:
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(folder.glob("*.py")))).hexdigest()
+def source_digest(*modules: str) -> str:
+    """Changes with these modules, and with whatever they import from tdlab or from their own folders."""
+    roots = {Path(__file__).parents[1], *(Path(sys.modules[name].__file__ or "").parent for name in modules)}
+    sources: dict[str, bytes] = {}
+    waiting = list(modules)
+    while waiting:
+        name = waiting.pop()
+        path = Path(getattr(sys.modules.get(name), "__file__", None) or "")
+        if name in sources or path.suffix != ".py" or roots.isdisjoint(path.parents):
+            continue
+        sources[name] = path.read_bytes()
+        for origin, names in _IMPORT.findall(sources[name].decode()):
+            waiting += [origin, *(f"{origin}.{part}" for part in re.findall(r"\w+", names))]
+    return hashlib.sha256(b"".join(sources[name] for name in sorted(sources))).hexdigest()[:16]

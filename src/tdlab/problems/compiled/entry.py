@@ -4,17 +4,15 @@ It works on one run's slots: those that the loop reads, the observation, the sta
 last call, from which one that failed can be repeated. Nothing unchecked reaches the loop.
 """
 
-import hashlib
 import inspect
 import math
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numba
 import numpy as np
 
 from tdlab.arrays import Floats
-from tdlab.kernels.compiler import piece
+from tdlab.kernels.compiler import piece, source_digest
 from tdlab.kernels.pointers import Flat, FlatType
 from tdlab.kernels.state import SIMULATED_END, SIMULATED_FAILURE, SIMULATED_OBSERVATION, SIMULATED_REWARD
 from tdlab.problems.building import LARGEST_REWARD
@@ -128,7 +126,7 @@ def compile_entry(functions: Any, example: Any, actions: Any, ranges: Ranges, bu
             slots[SIMULATED_FAILURE] = failure
 
     if built_in:
-        entry.__qualname__ = f"entry_{_digest_of_sources(step)}"
+        entry.__qualname__ = f"entry_{source_digest(__name__, step.__module__)}"
         try:
             return numba.cfunc(_SIGNATURE, cache=True)(entry)
         except (RuntimeError, OSError):  # the cache cannot be written
@@ -146,14 +144,3 @@ def _with_rng_next(function: Any, count: int) -> Any:
         lambda state, action, rng: function(state, action, rng=rng),
     )
     return jitted(forms[count])
-
-
-def _digest_of_sources(step: Any) -> str:
-    """Numba's cache watches only this file, so its name for a built-in holds all else that goes in."""
-    package = Path(__file__).parents[2]
-    files = [
-        *package.glob("kernels/*.py"),
-        *package.glob("problems/compiled/*.py"),
-        step.__code__.co_filename,
-    ]
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(map(Path, files)))).hexdigest()[:16]
