@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tdlab.problems import mountain_car as car
+from tdlab.problems.builtin import mountain_car as car
 from tdlab.problems.model import Model
 
 TILINGS = TILES = 8

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.harness import Figure, Yardstick, seconds
+from tdlab.formats.csv.model_csv import read_table
 from tdlab.formats.pomdp import read_pomdp
-from tdlab.formats.tables import read_table
 
 ALOHA = Path(__file__).parents[2] / "shared" / "pomdp" / "kylewray+nova" / "aloha_30.pomdp"
 

@@ -13,7 +13,7 @@ from tdlab.agents.exploration import epsilon_greedy
 from tdlab.exact.judging import start_values
 from tdlab.exact.solving import solve
 from tdlab.formats.loading import load
-from tdlab.problems.building import build_model
+from tdlab.problems.build_model import build_model
 from tdlab.problems.model import Model
 
 GAMMA = 0.99

@@ -8,7 +8,7 @@ import numpy as np
 
 import tdlab
 from benchmarks.harness import Figure, Yardstick, seconds
-from tdlab.problems.building import build_model
+from tdlab.problems.build_model import build_model
 
 CONSTANT = {"alpha": 0.5, "epsilon": 0.1}
 YARDSTICK_JOB = {"runs": 2048, "steps": 15_000}

@@ -10,9 +10,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tdlab.archive import kind_of, read_archive, write_archive
 from tdlab.errors import InputError
-from tdlab.packing import pack, pack_labels, unpack, unpack_labels
+from tdlab.support.archive import kind_of, read_archive, write_archive
+from tdlab.support.label_json import pack, pack_labels, unpack, unpack_labels
 
 
 def content_of(path, kind="policy"):

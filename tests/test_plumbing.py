@@ -9,10 +9,10 @@ import numpy as np
 import psutil
 import pytest
 
-from tdlab.arrays import check_fits
 from tdlab.errors import InputError, check_flag, check_number
-from tdlab.files import check_writable, write_atomically
-from tdlab.labels import Numbering
+from tdlab.support.arrays import check_fits
+from tdlab.support.files import check_writable, write_atomically
+from tdlab.support.labels import Numbering
 
 
 def test_every_public_name_loads_in_a_new_process():
@@ -89,8 +89,8 @@ def test_a_container_s_memory_limit_counts(tmp_path, monkeypatch, own, folder, n
         (group / used).write_text("200000000\n")
         (group / "memory.stat").write_text(f"anon 5\n{cache} 100000000\n")
     (tmp_path / "own").write_text(f"1:cpu:/\n{own}\n")
-    monkeypatch.setattr("tdlab.machine._OWN_GROUPS", tmp_path / "own")
-    monkeypatch.setattr("tdlab.machine._GROUPS", tmp_path)
+    monkeypatch.setattr("tdlab.support.resource_limits._OWN_GROUPS", tmp_path / "own")
+    monkeypatch.setattr("tdlab.support.resource_limits._GROUPS", tmp_path)
     check_fits("the job", 1.9e8, "use less")
     with pytest.raises(InputError, match=r"0\.2 GB is free"):
         check_fits("the job", 2.1e8, "use less")

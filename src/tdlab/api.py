@@ -8,22 +8,22 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from tdlab.errors import InputError, check_count, check_number
-from tdlab.files import PathLike
 from tdlab.formats.loading import load
 from tdlab.problems.model import Model
-from tdlab.views.progress import progress_bar
+from tdlab.support.files import PathLike
+from tdlab.views.render.progress import progress_bar
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
-    from tdlab.agents.settings import Agent
-    from tdlab.exact.diagnosis import Diagnosis
-    from tdlab.exact.evaluation import Evaluation
-    from tdlab.exact.search import BestDeterministic
+    from tdlab.agents.agent import Agent
+    from tdlab.exact.evaluation.evaluate import Evaluation
+    from tdlab.exact.pomdp.diagnose import Diagnosis
+    from tdlab.exact.pomdp.policy_search import BestDeterministic
     from tdlab.exact.solving import Solution
     from tdlab.experiments.comparison import Comparison
     from tdlab.learning.result import Result
-    from tdlab.learning.rollouts import Rollouts
+    from tdlab.learning.scoring.monte_carlo import Rollouts
 
 
 def train(
@@ -47,9 +47,9 @@ def train(
     `checkpoints` keeps Q at that many even times, or at the times listed. Given a `policy`, the agent follows
     it instead of exploring. Ctrl-C raises `Interrupted`, which holds the work done.
     """
-    from tdlab.agents.settings import as_agent
+    from tdlab.agents.agent import as_agent
     from tdlab.learning.budget import budget_for
-    from tdlab.learning.training import finish, untrained
+    from tdlab.learning.train import finish, untrained
 
     problem, agent = load(problem), as_agent(agent)
     budget = budget_for(problem, episodes, steps, max_steps)
@@ -72,7 +72,7 @@ def resume(
     On a model or a simulator the tables equal those of an unbroken training bit for bit. A saved file holds
     no code, so a live environment or a simulator must be given again as `problem`.
     """
-    from tdlab.learning import training
+    from tdlab.learning import train as training
     from tdlab.learning.result import Result
 
     result = result if isinstance(result, Result) else Result.load(result)
@@ -109,13 +109,13 @@ def compare(
     `measure` is "return", "discounted_return" or "reward_per_step". Finished work is kept in the folder
     `output`, so that the same call does only what is missing. `executor` takes the place of the threads.
     """
-    from tdlab.experiments.comparing import conditions_for, run_comparison
-    from tdlab.experiments.running import Resources
-    from tdlab.experiments.saving import Folder
-    from tdlab.experiments.settings import sweep_of
-    from tdlab.learning.batch import seed_or_new
+    from tdlab.experiments.compare import conditions_for, run_comparison
+    from tdlab.experiments.run_experiment import Resources
+    from tdlab.experiments.shard_store import Folder
+    from tdlab.experiments.sweep import sweep_of
     from tdlab.learning.budget import budget_for
-    from tdlab.learning.compiled_runs import threads_or_all
+    from tdlab.learning.engine.batch import seed_or_new
+    from tdlab.learning.engine.compiled_runner import threads_or_all
 
     source = problem if isinstance(problem, str) else None
     problem, sweep = load(problem), sweep_of(agents, settings)
@@ -156,7 +156,7 @@ def solve(
             f"{model.name} has hidden state, so solve searches deterministic policies; leave out epsilon, "
             "or solve its fully_observed() form."
         )
-    from tdlab.exact.search import best_deterministic
+    from tdlab.exact.pomdp.policy_search import best_deterministic
 
     return best_deterministic(model, memory, remember_actions, seconds)
 
@@ -178,10 +178,10 @@ def evaluate(
     problem = load(problem, gamma)
     policy = _policy(policy, problem)
     if isinstance(problem, Model):
-        from tdlab.exact import evaluation
+        from tdlab.exact.evaluation import evaluate as evaluation
 
         return evaluation.evaluate(problem, policy, horizon)
-    from tdlab.learning.rollouts import roll_out
+    from tdlab.learning.scoring.monte_carlo import roll_out
 
     return roll_out(problem, policy, episodes, horizon, seed)
 
@@ -190,7 +190,7 @@ def diagnose(
     problem: Any, policy: Any = None, memory: int = 3, *, remember_actions: bool = False, seconds: float = 10
 ) -> "Diagnosis":
     """Find out whether states that look alike cost anything, and whether memory up to `memory` would help."""
-    from tdlab.exact import diagnosis
+    from tdlab.exact.pomdp import diagnose as diagnosis
 
     model = _model(problem, None, "diagnosed")
     return diagnosis.diagnose(model, _policy(policy, model), memory, remember_actions, seconds)
@@ -198,21 +198,21 @@ def diagnose(
 
 def read_policy(source: Any, problem: Any) -> Any:
     """A policy for `problem` from a saved or exported file, or from a table of states and actions."""
-    from tdlab.formats import policies
+    from tdlab.formats import policy_files
 
-    return policies.read_policy(source, load(problem))
+    return policy_files.read_policy(source, load(problem))
 
 
 def to_gymnasium(problem: Any) -> Any:
     """Any problem as a Gymnasium environment."""
-    from tdlab.formats import model_environment
+    from tdlab.formats.gym import to_gymnasium as model_environment
 
     return model_environment.to_gymnasium(load(problem))
 
 
 def _policy(policy: Any, problem: Any) -> Any:
-    from tdlab.agents.base_policy import BasePolicy
-    from tdlab.agents.policy import Policy
+    from tdlab.agents.policies.base import BasePolicy
+    from tdlab.agents.policies.tabular_policy import Policy
 
     if isinstance(policy, str | os.PathLike) or hasattr(policy, "columns"):
         policy = read_policy(policy, problem)

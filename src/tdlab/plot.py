@@ -1,9 +1,9 @@
 """Figures. Each function draws on `ax`, or on new axes, and returns them."""
 
-from tdlab.views.charts import error_curves, greedy_value_curves, learning_curves
-from tdlab.views.curves import Curve, Level, draw_curves
-from tdlab.views.maps import heat_map
-from tdlab.views.pictures import policy_map, routes, value_map, value_surface, visit_map
+from tdlab.views.plots.draw_curves import Curve, Level, draw_curves
+from tdlab.views.plots.heat_maps import heat_map
+from tdlab.views.plots.learning_curves import error_curves, greedy_value_curves, learning_curves
+from tdlab.views.plots.policy_plots import policy_map, routes, value_map, value_surface, visit_map
 from tdlab.views.style import save_figure
 
 __all__ = [

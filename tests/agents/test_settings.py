@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tdlab import ExpectedSarsa, InputError, Linear, QLearning, Sarsa
-from tdlab.agents.masks import as_mask
+from tdlab.agents.action_masks import as_mask
 
 
 @pytest.mark.parametrize("name", ["alpha", "epsilon", "gamma", "lam"])

@@ -5,9 +5,9 @@ import io
 import os
 from pathlib import Path
 
-from tdlab.auditor.examine import examine
-from tdlab.auditor.job import Job
-from tdlab.auditor.source import read_cells
+from tdlab.auditor.harness.choose_driver import examine
+from tdlab.auditor.harness.load_source import read_cells
+from tdlab.auditor.isolation.job import Job
 
 SEEDS = range(int(os.environ.get("AUDIT_SEEDS", "1")))
 """The whole corpus on 20 seeds: AUDIT_SEEDS=20 pytest tests/auditor"""

@@ -4,8 +4,8 @@ import time
 
 import pytest
 
-from tdlab.auditor.source import compile_module
-from tdlab.auditor.watcher import Watcher
+from tdlab.auditor.harness.load_source import compile_module
+from tdlab.auditor.recording.watcher import Watcher
 from tests.auditor.corpus import RECIPES, write
 
 AWKWARD = """

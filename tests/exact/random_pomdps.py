@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tdlab.problems.building import build_model
+from tdlab.problems.build_model import build_model
 from tdlab.problems.model import Starts
 
 

@@ -5,7 +5,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from tdlab.problems.building import build_model
+from tdlab.problems.build_model import build_model
 
 
 def from_rows(rows, gamma=1, start=0, **options):

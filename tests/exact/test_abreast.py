@@ -5,8 +5,8 @@ import pytest
 
 from tdlab.agents.exploration import epsilon_greedy
 from tdlab.exact import judging
-from tdlab.exact.abreast import fates, plan_for
-from tdlab.exact.coupling import coupling
+from tdlab.exact.evaluation.batched_elimination import fates, plan_for
+from tdlab.exact.evaluation.product_mdp import coupling
 from tdlab.formats.loading import load
 from tests.exact.random_pomdps import random_pomdp
 from tests.exact.small_models import corridor, from_rows, random_mdp, tangle

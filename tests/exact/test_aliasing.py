@@ -5,13 +5,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tdlab.exact.aliasing import conflicts, lambda_discrepancy
-from tdlab.exact.search import best_deterministic
+from tdlab.exact.pomdp.aliasing import conflicts, lambda_discrepancy
+from tdlab.exact.pomdp.policy_search import best_deterministic
 from tdlab.exact.solving import solve
-from tdlab.problems.aliased import four_by_three, shuttle, sutton_maze, t_maze, tiger
-from tdlab.problems.classics import cliff_walking
-from tdlab.problems.maps import from_map
-from tdlab.problems.sensors import observe
+from tdlab.problems.builtin.mdps import cliff_walking
+from tdlab.problems.builtin.pomdps import four_by_three, shuttle, sutton_maze, t_maze, tiger
+from tdlab.problems.grids.text_maps import from_map
+from tdlab.problems.observation_models import observe
 from tests.exact.random_pomdps import random_pomdp
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from tdlab.errors import InputError
 from tdlab.exact import bellman
-from tdlab.exact.evaluation import evaluate
+from tdlab.exact.evaluation.evaluate import evaluate
 from tdlab.exact.solving import solve
 from tests.exact.small_models import from_rows, random_mdp, uniform
 

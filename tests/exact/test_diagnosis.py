@@ -4,11 +4,11 @@ from dataclasses import replace
 import pytest
 
 from tdlab.errors import InputError
-from tdlab.exact.diagnosis import diagnose
-from tdlab.exact.search import best_deterministic
-from tdlab.problems.aliased import shuttle, t_maze, tiger
-from tdlab.problems.classics import cliff_walking
-from tdlab.problems.sensors import observe
+from tdlab.exact.pomdp.diagnose import diagnose
+from tdlab.exact.pomdp.policy_search import best_deterministic
+from tdlab.problems.builtin.mdps import cliff_walking
+from tdlab.problems.builtin.pomdps import shuttle, t_maze, tiger
+from tdlab.problems.observation_models import observe
 
 
 def test_the_shuttle_needs_memory_3():
@@ -51,7 +51,7 @@ def test_a_given_policy_sets_the_discrepancy():
 
 
 def test_a_memory_that_does_not_fit_is_left_out(monkeypatch):
-    monkeypatch.setattr("tdlab.exact.histories.MAX_HISTORIES", 20)
+    monkeypatch.setattr("tdlab.exact.pomdp.histories.MAX_HISTORIES", 20)
     report = diagnose(shuttle())
     assert len(report.best) == 2
     assert report.notes == ("Memory 3 has too many histories to search.",)

@@ -3,9 +3,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tdlab.agents.policy import Policy
-from tdlab.exact.evaluation import evaluate
-from tdlab.exact.histories import histories
+from tdlab.agents.policies.tabular_policy import Policy
+from tdlab.exact.evaluation.evaluate import evaluate
+from tdlab.exact.pomdp.histories import histories
 from tdlab.exact.solving import solve
 from tdlab.formats.loading import load
 from tdlab.formats.pomdp import read_pomdp

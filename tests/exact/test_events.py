@@ -1,7 +1,7 @@
 import pytest
 
 from tdlab.errors import InputError
-from tdlab.exact.evaluation import evaluate
+from tdlab.exact.evaluation.evaluate import evaluate
 from tdlab.exact.events import event_chance, event_count
 from tdlab.exact.solving import solve
 from tdlab.formats.loading import load

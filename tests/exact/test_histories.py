@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tdlab.errors import InputError
-from tdlab.exact.histories import histories
-from tdlab.problems.building import build_model
+from tdlab.exact.pomdp.histories import histories
+from tdlab.problems.build_model import build_model
 from tests.exact.random_pomdps import random_pomdp
 
 
@@ -91,7 +91,7 @@ def test_legal_actions_come_from_the_last_observation():
 
 
 def test_too_long_a_memory_is_refused_with_the_longest_that_fits(monkeypatch):
-    monkeypatch.setattr("tdlab.exact.histories.MAX_HISTORIES", 1000)
+    monkeypatch.setattr("tdlab.exact.pomdp.histories.MAX_HISTORIES", 1000)
     model = torus(5)
     with pytest.raises(InputError, match=r"memory is 50.*1,000 histories; give memory=3 or less"):
         histories(model, 50)
@@ -107,8 +107,8 @@ def test_a_bad_memory_is_refused(memory):
 def test_memory_1_imports_no_scipy():
     code = """
 import sys
-from tdlab.exact.histories import histories
-from tdlab.problems.building import build_model
+from tdlab.exact.pomdp.histories import histories
+from tdlab.problems.build_model import build_model
 histories(build_model(name="", gamma=1, states=[0], actions=[0], state=[0], action=0, next_state=0))
 sys.exit("scipy" in sys.modules)
 """

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from tdlab.agents.exploration import epsilon_greedy
-from tdlab.agents.policy import Policy
+from tdlab.agents.policies.tabular_policy import Policy
 from tdlab.exact import judging
-from tdlab.exact.evaluation import evaluate
-from tdlab.exact.histories import histories
+from tdlab.exact.evaluation.evaluate import evaluate
+from tdlab.exact.pomdp.histories import histories
 from tdlab.exact.solving import solve
 from tdlab.formats.loading import load
 from tests.exact.random_pomdps import random_pomdp

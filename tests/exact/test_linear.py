@@ -3,9 +3,9 @@ import pytest
 from scipy.sparse import csr_array
 
 from tdlab.errors import InputError
-from tdlab.exact import factors, linear
-from tdlab.exact.factors import banded_order, dissected_order
-from tdlab.exact.linear import System, Transitions
+from tdlab.exact.linalg import gth_factors, solve_chain
+from tdlab.exact.linalg.gth_factors import banded_order, dissected_order
+from tdlab.exact.linalg.solve_chain import System, Transitions
 from tdlab.formats.loading import load
 from tests.exact.small_models import corridor, dense_chain, tangle, uniform
 
@@ -27,7 +27,7 @@ def example(name):
 @pytest.mark.parametrize("order", [banded_order, lambda matrix: dissected_order(matrix)[0]])
 @pytest.mark.parametrize("name", MODELS)
 def test_elimination_in_any_order_and_in_short_spells(name, order, monkeypatch):
-    monkeypatch.setattr(factors, "WORK_BETWEEN_PAUSES", 100_000)
+    monkeypatch.setattr(gth_factors, "WORK_BETWEEN_PAUSES", 100_000)
     transitions, dense, b = example(name)
     found = transitions.factors(0.999, order(transitions.matrix))
     assert found.solve(b) == pytest.approx(np.linalg.solve(dense, b), rel=1e-9)
@@ -43,9 +43,9 @@ def test_the_preconditioner_is_exact_on_a_corridor():
 @pytest.mark.parametrize("steps", [1, 40])
 @pytest.mark.parametrize("name", MODELS)
 def test_iteration_where_the_factors_would_not_fit(name, steps, monkeypatch):
-    monkeypatch.setattr(linear, "STEPS_PER_ROUND", steps)
-    monkeypatch.setattr(linear, "FEW_NODES", 1)
-    monkeypatch.setattr(linear, "dissected_order", lambda matrix: None)
+    monkeypatch.setattr(solve_chain, "STEPS_PER_ROUND", steps)
+    monkeypatch.setattr(solve_chain, "FEW_NODES", 1)
+    monkeypatch.setattr(solve_chain, "dissected_order", lambda matrix: None)
     transitions, dense, b = example(name)
     system = System(transitions, 0.999)
     x, truth = system.solve(b), np.linalg.solve(dense, b)
@@ -54,8 +54,8 @@ def test_iteration_where_the_factors_would_not_fit(name, steps, monkeypatch):
 
 
 def test_what_cannot_be_solved_is_refused(monkeypatch):
-    monkeypatch.setattr(linear, "FEW_NODES", 1)
-    monkeypatch.setattr(linear, "dissected_order", lambda matrix: None)
+    monkeypatch.setattr(solve_chain, "FEW_NODES", 1)
+    monkeypatch.setattr(solve_chain, "dissected_order", lambda matrix: None)
     model = tangle(500, 1)
     transitions = Transitions((csr_array(dense_chain(model, uniform(model))[0]),), np.full(500, 1e-20))
     with pytest.raises(InputError, match="give a smaller gamma or a horizon"):

@@ -3,12 +3,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tdlab.agents.policy import Policy
-from tdlab.agents.rows import Rows
+from tdlab.agents.features.tabular import Rows
+from tdlab.agents.policies.tabular_policy import Policy
 from tdlab.errors import InputError
-from tdlab.exact.evaluation import evaluate
-from tdlab.exact.histories import histories
-from tdlab.exact.matching import match_rows
+from tdlab.exact.evaluation.align_policy import match_rows
+from tdlab.exact.evaluation.evaluate import evaluate
+from tdlab.exact.pomdp.histories import histories
 from tdlab.exact.solving import solve
 from tdlab.formats.loading import load
 from tests.exact.small_models import from_rows

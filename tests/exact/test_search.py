@@ -8,15 +8,15 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from tdlab.errors import InputError
-from tdlab.exact import search
-from tdlab.exact.evaluation import evaluate
-from tdlab.exact.histories import histories
+from tdlab.exact.evaluation.evaluate import evaluate
 from tdlab.exact.judging import start_values
-from tdlab.exact.search import best_deterministic
-from tdlab.problems.aliased import four_by_three, shuttle, sutton_maze, t_maze, tiger
-from tdlab.problems.building import build_model
-from tdlab.problems.maps import from_map
-from tdlab.problems.sensors import observe
+from tdlab.exact.pomdp import policy_search
+from tdlab.exact.pomdp.histories import histories
+from tdlab.exact.pomdp.policy_search import best_deterministic
+from tdlab.problems.build_model import build_model
+from tdlab.problems.builtin.pomdps import four_by_three, shuttle, sutton_maze, t_maze, tiger
+from tdlab.problems.grids.text_maps import from_map
+from tdlab.problems.observation_models import observe
 from tests.exact.random_pomdps import random_pomdp
 
 
@@ -39,8 +39,8 @@ def assert_is_best(model, memory=1, remember_actions=False):
 def any_search(request, monkeypatch):
     """Annealing solves most small problems outright, which would hide a bound that cuts too much."""
     if request.param == "bounds alone":
-        monkeypatch.setattr(search, "anneal", lambda *_: iter(()))
-        monkeypatch.setattr(search._Search, "_search_nearby", lambda *_: None)
+        monkeypatch.setattr(policy_search, "anneal", lambda *_: iter(()))
+        monkeypatch.setattr(policy_search._Search, "_search_nearby", lambda *_: None)
 
 
 @pytest.mark.usefixtures("any_search")
@@ -132,7 +132,7 @@ def test_bounds_hold_when_the_search_is_cut_short(monkeypatch):
     assert truth.proved
     bounds = []
     for ticks in (0, 300, 3_000, 10_000):
-        monkeypatch.setattr(search, "perf_counter", itertools.count().__next__)
+        monkeypatch.setattr(policy_search, "perf_counter", itertools.count().__next__)
         best = best_deterministic(model, memory=4, seconds=ticks)
         assert not best.proved
         assert best.value == pytest.approx(evaluate(model, best.policy).value)
@@ -161,7 +161,7 @@ def test_ctrl_c_stops_the_search():
 
 @pytest.mark.parametrize("limit", [20, 200])
 def test_too_many_links_are_refused(monkeypatch, limit):
-    monkeypatch.setattr("tdlab.exact.situations.MAX_LINKS", limit)
+    monkeypatch.setattr("tdlab.exact.pomdp.state_memory_graph.MAX_LINKS", limit)
     with pytest.raises(InputError, match=f"memory is 3.*more than {limit} links"):
         best_deterministic(shuttle(), memory=3)
 
@@ -175,7 +175,7 @@ def test_a_bad_budget_is_refused(seconds):
 @pytest.mark.parametrize("remember_actions", [False, True])
 @pytest.mark.parametrize("limit", [300, 1000, 3000])
 def test_the_refusal_names_a_memory_that_fits(monkeypatch, limit, remember_actions):
-    monkeypatch.setattr("tdlab.exact.situations.MAX_LINKS", limit)
+    monkeypatch.setattr("tdlab.exact.pomdp.state_memory_graph.MAX_LINKS", limit)
     with pytest.raises(InputError, match="is sure to fit") as refusal:
         best_deterministic(shuttle(), 7, remember_actions)
     memory = int(str(refusal.value).partition("memory=")[2].split()[0])

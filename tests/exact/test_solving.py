@@ -6,7 +6,7 @@ import pytest
 from tdlab.agents.exploration import epsilon_greedy
 from tdlab.errors import InputError
 from tdlab.exact.bellman import distance, optimality_operator
-from tdlab.exact.evaluation import evaluate
+from tdlab.exact.evaluation.evaluate import evaluate
 from tdlab.exact.solving import solve
 from tdlab.formats.loading import load
 from tests.exact.small_models import at_start, corridor, from_rows, limit, random_mdp, tangle, true_optimum

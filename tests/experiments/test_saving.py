@@ -12,7 +12,7 @@ from tests.experiments.cliffs import Corridor, bits, sweep
 
 KILLED_AFTER_THREE_PIECES = """
 import itertools, os, signal, sys
-from tdlab.experiments.saving import Folder
+from tdlab.experiments.shard_store import Folder
 from tests.experiments.cliffs import sweep
 
 save, count = Folder.save, itertools.count(1)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tdlab import ExpectedSarsa, InputError, Linear, QLearning, Sarsa
-from tdlab.experiments.settings import sweep_of
+from tdlab.experiments.sweep import sweep_of
 
 
 def test_every_combination_is_made_and_named():

@@ -13,7 +13,7 @@ import pytest
 import tdlab
 from tdlab.exact import bellman
 from tdlab.explorer.topics import VIEWS, your_problem
-from tdlab.views.report import number
+from tdlab.views.render.document import number
 from tests.explorer.browser import CHROMIUM, control, new_page, nudge, served, show
 
 

@@ -14,16 +14,16 @@ from tdlab.explorer.topics import (
     VIEWS,
     cliff,
     convergence,
+    episode_replay,
     exploration,
     hidden_state,
     next_action,
     one_update,
-    replay,
     targets,
     traces,
     your_problem,
 )
-from tdlab.views.report import Report, Table
+from tdlab.views.render.document import Report, Table
 
 SCENES = [scene for scenes in VIEWS.values() for scene in scenes]
 TABLE = b"state,action,next_state,probability,reward,terminated\n"
@@ -113,7 +113,7 @@ def test_the_risk_of_the_cliffs_edge_by_hand():
 
 @pytest.mark.parametrize("method", ["SARSA", "Q-learning"])
 def test_a_replay_is_a_chain_of_single_updates(method):
-    frames = replay.play(method, 0.5, 0.4, 20)
+    frames = episode_replay.play(method, 0.5, 0.4, 20)
     for before, frame in pairwise(frames):
         assert (frame.state, frame.action) == (before.next_state, before.next_action)
         row, expected = before.q[frame.next_state], before.q.copy()

@@ -9,7 +9,7 @@ from gymnasium.spaces import Discrete
 
 from tdlab.errors import InputError
 from tdlab.formats.loading import load
-from tdlab.problems.live import Box, Live
+from tdlab.problems.live_environment import Box, Live
 from tdlab.problems.model import Model
 from tests.problems.naive import best_value, outcomes_of, same_table
 

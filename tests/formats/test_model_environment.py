@@ -6,10 +6,10 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 
 from tdlab.errors import InputError
+from tdlab.formats.gym.to_gymnasium import to_gymnasium
+from tdlab.formats.gym.verify_table import disagreement
 from tdlab.formats.loading import load
-from tdlab.formats.model_environment import to_gymnasium
-from tdlab.formats.table_probe import disagreement
-from tdlab.problems.live import Live
+from tdlab.problems.live_environment import Live
 from tests.problems.naive import same_table
 
 MASKED = {"a": {"stay": [(1, "a", 1)], "go": [(1, "b", 2)]}, "b": {"go": [(1, "a", 3)]}}

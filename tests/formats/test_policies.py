@@ -2,13 +2,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tdlab.agents.policy import Policy
+from tdlab.agents.policies.tabular_policy import Policy
 from tdlab.errors import InputError
-from tdlab.exact.evaluation import evaluate
-from tdlab.exact.histories import histories
+from tdlab.exact.evaluation.evaluate import evaluate
+from tdlab.exact.pomdp.histories import histories
 from tdlab.exact.solving import solve
 from tdlab.formats.loading import load
-from tdlab.formats.policies import read_policy
+from tdlab.formats.policy_files import read_policy
 from tests.formats.mutations import mutations
 
 ODD_NAMES = pd.DataFrame(

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from tdlab.errors import InputError
 from tdlab.formats.pomdp import read_pomdp
-from tdlab.formats.pomdp.rules import Rules
+from tdlab.formats.pomdp.wildcards import Rules
 from tests.formats.mutations import mutations
 
 MDP = "discount: 0.9\nvalues: reward\nstates: a b c\nactions: go stay\n"

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from tdlab.errors import InputError
-from tdlab.exact.evaluation import evaluate
+from tdlab.exact.evaluation.evaluate import evaluate
 from tdlab.formats.loading import load
 from tdlab.formats.pomdp import read_pomdp, write_pomdp
-from tdlab.problems.building import build_model
+from tdlab.problems.build_model import build_model
 from tdlab.problems.model import Starts
 
 

@@ -3,9 +3,9 @@ import pytest
 from gymnasium import spaces
 
 from tdlab.errors import InputError
-from tdlab.formats.spaces import action_labels, labels_of
-from tdlab.labels import Numbering, as_key
-from tdlab.problems.live import Box
+from tdlab.formats.gym.spaces import action_labels, labels_of
+from tdlab.problems.live_environment import Box
+from tdlab.support.labels import Numbering, as_key
 
 
 @pytest.mark.parametrize(

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from tdlab.errors import InputError
-from tdlab.formats import delimited
-from tdlab.formats.tables import read_table
+from tdlab.formats.csv import reader
+from tdlab.formats.csv.model_csv import read_table
 from tests.formats.mutations import mutations
 
 HEADER = "state,action,next_state,probability,reward,terminated\n"
@@ -102,7 +102,7 @@ def test_names_that_differ_only_in_case_are_kept_and_pointed_out(read):
 
 def test_a_file_read_in_parts_gives_the_same_model_and_lines(read, monkeypatch):
     whole = essence(read(CLEAN))
-    monkeypatch.setattr(delimited, "_PART_LENGTH", 10)
+    monkeypatch.setattr(reader, "_PART_LENGTH", 10)
     for name in ("blank rows", "semicolons", "no last line end", "quoted decimal commas"):
         assert essence(read(SAVED[name])) == whole
     with pytest.raises(InputError, match="line 5: the reward is blank"):

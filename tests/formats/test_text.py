@@ -1,7 +1,7 @@
 import pytest
 
 from tdlab.errors import InputError
-from tdlab.formats.text import read_text
+from tdlab.formats.text_decoding import read_text
 
 WESTERN = [
     "café",

@@ -4,7 +4,7 @@ import numpy as np
 from gymnasium.spaces import Box
 
 import tdlab
-from tdlab.agents.settings import METHODS
+from tdlab.agents.agent import METHODS
 from tests import naive
 
 LOW, HIGH = (-1.0, 0.0), (3.0, 0.5)

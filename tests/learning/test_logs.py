@@ -4,8 +4,8 @@ import pytest
 
 import tdlab
 from tdlab import InputError, Sarsa
-from tdlab.learning import settling
-from tdlab.learning.logs import learn_from_log
+from tdlab.learning.offline import batch_td
+from tdlab.learning.offline.learn_from_log import learn_from_log
 
 COLUMNS = ["episode", "state", "action", "reward", "next_state", "terminated", "truncated"]
 
@@ -127,6 +127,6 @@ def test_what_cannot_be_valued_is_refused(tiny_log, monkeypatch):
     ]:
         with pytest.raises(InputError, match=message):
             learn_from_log(log, **{"gamma": 0.9} | options)
-    monkeypatch.setattr(settling, "MOST_REPLAYED", 10**6)
+    monkeypatch.setattr(batch_td, "MOST_REPLAYED", 10**6)
     with pytest.raises(InputError, match="still moving"):
         learn_from_log(endless, 1 - 1e-9)

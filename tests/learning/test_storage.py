@@ -10,12 +10,12 @@ import pytest
 
 import tdlab
 from tdlab import ByVisits, Exponential, InputError, Linear, Policy, Result, Sarsa
-from tdlab.archive import read_archive, write_archive
 from tdlab.learning.budget import budget_for
-from tdlab.learning.restoring import state_arrays
-from tdlab.learning.training import finish, untrained
-from tdlab.problems import mountain_car
-from tdlab.problems.live import Sampled
+from tdlab.learning.engine.batch_state import state_arrays
+from tdlab.learning.train import finish, untrained
+from tdlab.problems.builtin import mountain_car
+from tdlab.problems.live_environment import Sampled
+from tdlab.support.archive import read_archive, write_archive
 
 FIXTURES = Path(__file__).parent / "format_1"
 

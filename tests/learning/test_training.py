@@ -8,7 +8,7 @@ import pytest
 
 import tdlab
 from tdlab import InputError, Sarsa
-from tdlab.learning import training
+from tdlab.learning import train
 from tdlab.learning.budget import budget_for
 
 AGENT = Sarsa(alpha=0.5, epsilon=0.1)
@@ -111,11 +111,9 @@ def test_divergence_is_reported_with_its_setting():
 def test_ctrl_c_keeps_the_work_and_resuming_changes_no_bit(agent):
     problem = tdlab.load("cliff-walking")
     job = {"steps": 10_000_000, "runs": 6, "checkpoints": 50}
-    started = training.untrained(
-        problem, agent, budget_for(problem, steps=job["steps"]), 6, 1, checkpoints=50
-    )
+    started = train.untrained(problem, agent, budget_for(problem, steps=job["steps"]), 6, 1, checkpoints=50)
     with pytest.raises(KeyboardInterrupt) as caught:
-        training.finish(started, progress=lambda share: share > 0.1 and _thread.interrupt_main())
+        train.finish(started, progress=lambda share: share > 0.1 and _thread.interrupt_main())
     partial = caught.value.result
     assert not partial.finished
     assert np.isnan(partial.returns[:, -1]).all()
@@ -166,7 +164,7 @@ def test_training_from_threads_and_after_a_fork():
         np.testing.assert_array_equal(list(pool.map(_table, range(4))), expected)
     context = multiprocessing.get_context("fork")
     receiver, sender = context.Pipe()
-    child = context.Process(target=lambda: sender.send(_table(0)))
+    child = context.MDPMatrices(target=lambda: sender.send(_table(0)))
     child.start()
     assert receiver.poll(120)
     np.testing.assert_array_equal(receiver.recv(), expected[0])

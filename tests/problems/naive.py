@@ -4,7 +4,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from tdlab.labels import Numbering
+from tdlab.support.labels import Numbering
 
 
 def best_value(model, epsilon=0.0):

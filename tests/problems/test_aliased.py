@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from tdlab.errors import InputError
-from tdlab.exact.evaluation import evaluate
+from tdlab.exact.evaluation.evaluate import evaluate
 from tdlab.exact.solving import solve
 from tdlab.formats.loading import load
-from tdlab.problems.aliased import four_by_three, t_maze
+from tdlab.problems.builtin.pomdps import four_by_three, t_maze
 
 
 @pytest.mark.parametrize(

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from tdlab.errors import InputError
-from tdlab.problems.building import build_model
+from tdlab.problems.build_model import build_model
+from tdlab.problems.labelled_outcomes import build_named_model
 from tdlab.problems.model import DEFAULT_MAX_STEPS
-from tdlab.problems.naming import build_named_model
 from tests.problems.naive import best_value, outcomes_of, same_table
 
 NAN = float("nan")

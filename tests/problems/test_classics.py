@@ -3,7 +3,7 @@ import pytest
 
 from tdlab.errors import InputError
 from tdlab.formats.loading import load
-from tdlab.problems.catalogue import BUILT_IN
+from tdlab.problems.builtin.registry import BUILT_IN
 from tests.problems.naive import best_value, outcomes_of
 
 

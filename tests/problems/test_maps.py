@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tdlab.errors import InputError
-from tdlab.problems.maps import from_map
+from tdlab.problems.grids.text_maps import from_map
 from tests.problems.naive import best_value, outcomes_of, same_table
 
 MAP = "S.#G\n.$..\nCH.."

@@ -37,7 +37,7 @@ def test_it_passes_gymnasiums_checks():
 
 
 def test_the_loop_learns_what_the_naive_one_does():
-    from tdlab.problems import mountain_car as car
+    from tdlab.problems.builtin import mountain_car as car
 
     rates = {"alpha": naive.constant(0.5), "temperature": naive.constant(0.5), "gamma": 0.99}
     settings = {**rates, "lam": 0.9, "trace": "true-online"}

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from tdlab.errors import InputError
-from tdlab.problems.classics import cliff_walking, tiny
-from tdlab.problems.maps import from_map
-from tdlab.problems.sensors import observe
+from tdlab.problems.builtin.mdps import cliff_walking, tiny
+from tdlab.problems.grids.text_maps import from_map
+from tdlab.problems.observation_models import observe
 
 
 def sensed(model):

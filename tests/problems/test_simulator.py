@@ -12,7 +12,7 @@ from gymnasium.utils.env_checker import check_env
 
 import tdlab
 from tdlab import InputError, Simulator
-from tdlab.problems import mountain_car
+from tdlab.problems.builtin import mountain_car
 
 AGENT = tdlab.Sarsa(alpha=0.1, epsilon=0.2)
 MOVES = [-1, 1]

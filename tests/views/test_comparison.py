@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import tdlab
-from tdlab.views.comparison_page import python_call
+from tdlab.views.reports.comparison_page import python_call
 from tdlab.views.style import new_figure
 from tests.experiments.cliffs import bits, sweep
 

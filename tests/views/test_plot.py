@@ -7,7 +7,7 @@ from scipy import stats
 
 import tdlab
 from tdlab import InputError, plot
-from tdlab.agents.tiles import TileCoder
+from tdlab.agents.features.tile_coder import TileCoder
 from tdlab.views.style import METHOD_COLOURS, new_figure, strokes
 
 

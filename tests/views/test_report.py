@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tdlab.views.html import as_html
-from tdlab.views.report import Arrows, Facts, Report, Section, Shown, Table, estimate, number, share
-from tdlab.views.terminal import as_plain_text
+from tdlab.views.render.document import Arrows, Facts, Report, Section, Shown, Table, estimate, number, share
+from tdlab.views.render.html import as_html
+from tdlab.views.render.terminal import as_plain_text
 
 NUMBERS = ["-1,234,567", "0.0001235", "-26.76", "0.51", "18.2%", "-inf"]
 REPORT = Report(

@@ -1,7 +1,7 @@
 import numpy as np
 
 import tdlab
-from tdlab.views.routes import route_blocks, route_of
+from tdlab.views.plots.routes import route_blocks, route_of
 
 
 def test_the_optimal_route_hugs_the_cliff():

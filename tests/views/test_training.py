@@ -3,8 +3,8 @@ import pytest
 from scipy import stats
 
 import tdlab
-from tdlab.views.judgement import Judgement
-from tdlab.views.learned import policy_section
+from tdlab.views.reports.judgement import Judgement
+from tdlab.views.reports.policy_section import policy_section
 
 AGENT = tdlab.Sarsa(alpha=0.5, epsilon=0.1)
 
@@ -44,7 +44,9 @@ def test_hidden_state_is_held_against_the_best_deterministic_and_the_full_state(
 
 
 def test_a_huge_model_is_sampled_and_the_report_says_so(monkeypatch):
-    monkeypatch.setattr("tdlab.experiments.targets.solve", lambda *_: pytest.fail("it was solved"))
+    monkeypatch.setattr(
+        "tdlab.learning.scoring.reference_values.solve", lambda *_: pytest.fail("it was solved")
+    )
     problem = tdlab.load("cliff-walking", height=400, width=400)
     report = tdlab.train(problem, AGENT, steps=1_000, max_steps=50, seed=0).report()
     assert report.to_dict()["learned_policies"]["policies"][0]["cut_short"] == 1
@@ -82,7 +84,7 @@ def test_a_memory_too_long_to_judge_is_sampled(monkeypatch):
     def refuse(*_):
         raise tdlab.InputError("too many links")
 
-    monkeypatch.setattr("tdlab.views.judgement.coupling", refuse)
+    monkeypatch.setattr("tdlab.views.reports.judgement.coupling", refuse)
     assert not tdlab.train("cliff-walking", AGENT, steps=100, seed=0).report().to_dict()["exact"]
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tdlab.arrays import Bools, Floats
+from tdlab.support.arrays import Bools, Floats
 
 
 def greedy_actions(q: Floats, tolerance: float | Floats = 0.0) -> Bools:

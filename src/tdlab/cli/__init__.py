@@ -9,17 +9,17 @@ from pathlib import Path
 
 import typer
 
-from tdlab.cli.answers import evaluate, problems, solve
 from tdlab.cli.audit import audit
-from tdlab.cli.command import Command, with_groups
 from tdlab.cli.compare import compare
 from tdlab.cli.diagnose import diagnose
 from tdlab.cli.explore import explore
+from tdlab.cli.option_groups import Command, with_groups
 from tdlab.cli.options import silence, tell
-from tdlab.cli.saved import export, show
-from tdlab.cli.training import learn_from_log, resume, train
+from tdlab.cli.show_export import export, show
+from tdlab.cli.solve_evaluate import evaluate, problems, solve
+from tdlab.cli.train import learn_from_log, resume, train
 from tdlab.errors import InputError, printable
-from tdlab.views.terminal import spell_out_what_streams_cannot_encode
+from tdlab.views.render.terminal import spell_out_what_streams_cannot_encode
 
 BAD_INPUT, CLOSED_PIPE = 2, 141
 

@@ -27,21 +27,21 @@ def audit(
     """
     import json
 
-    from tdlab.auditor import auditing
-    from tdlab.files import check_writable
-    from tdlab.views import audit as view
-    from tdlab.views.progress import progress_bar
+    from tdlab.auditor import entry_points
+    from tdlab.support.files import check_writable
+    from tdlab.views.render.progress import progress_bar
+    from tdlab.views.reports import audit_text as view
 
     if csv:
         check_writable(csv, overwrite)
     options: dict[str, Any] = {"alpha": alpha, "gamma": gamma, "lam": lam, "epsilon": epsilon}
     options |= {"seed": seed, "time_limit": time_limit, "memory_limit": memory_limit}
-    path, name = auditing.split_name(source)
-    if is_folder := auditing.is_folder(path):
+    path, name = entry_points.split_name(source)
+    if is_folder := entry_points.is_folder(path):
         with progress_bar("Auditing") as progress:
-            reports = auditing.audit_folder(path, expect, name=name, progress=progress, **options)
+            reports = entry_points.audit_folder(path, expect, name=name, progress=progress, **options)
     else:
-        reports = [auditing.audit(source, expect, **options)]
+        reports = [entry_points.audit(source, expect, **options)]
     if csv:
         view.write_csv(reports, csv, overwrite)
     if as_json:

@@ -49,7 +49,7 @@ class ExperimentOptions:
         ),
     ] = None
     checkpoints: Annotated[
-        Text, _experiment("N", "Judge Q exactly at N even times, for the page's figures.")
+        Text, _experiment("N", "InducedChain Q exactly at N even times, for the page's figures.")
     ] = None
     folder: Annotated[
         Path | None,
@@ -84,8 +84,8 @@ def compare(
       tdlab compare Taxi-v4 --alpha 0.1,0.3 --steps 1e6 --output taxi-sweep --report taxi.html
     """
     from tdlab import api
+    from tdlab.experiments.dataframes import write_csv
     from tdlab.experiments.executors import dask_executor
-    from tdlab.experiments.tables import write_csv
 
     output.check_data_paths(csv, runs_csv, report)
     settings, pick_by = agent.lists(), (experiment.pick_by or "final").replace("-", "_")
@@ -104,7 +104,7 @@ def compare(
         )
 
     def draw() -> Any:
-        from tdlab.views.comparison_figures import overview
+        from tdlab.views.plots.comparison_figure import overview
 
         return overview(comparison)
 

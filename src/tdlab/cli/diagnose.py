@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from tdlab.cli.options import OutputOptions, ProblemOptions, Run
-from tdlab.cli.saved import POLICY_HELP, find_policy
+from tdlab.cli.show_export import POLICY_HELP, find_policy
 from tdlab.errors import InputError
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ def diagnose(
       tdlab diagnose windy-gridworld --observe walls --plot cells.png
     """
     from tdlab import api
-    from tdlab.views.diagnosis import diagnosis_report
+    from tdlab.views.reports.diagnosis_report import diagnosis_report
 
     loaded = problem.load()
     if output.plot and getattr(loaded, "grid", None) is None:
@@ -43,7 +43,7 @@ def diagnose(
     found = api.diagnose(loaded, given, memory, remember_actions=remember_actions, seconds=seconds)
 
     def draw() -> "Figure":
-        from tdlab.views.lookalikes import figure_size, plot_lookalikes
+        from tdlab.views.plots.aliasing_map import figure_size, plot_lookalikes
         from tdlab.views.style import new_figure
 
         figure = new_figure(*figure_size(found))

@@ -10,16 +10,16 @@ from typing import TYPE_CHECKING, Annotated, Any, TextIO
 
 from typer import Argument, Option
 
-from tdlab.cli.command import ANSWERS, YES_OR_NO
+from tdlab.cli.option_groups import ANSWERS, YES_OR_NO
 from tdlab.errors import InputError, check_count
-from tdlab.files import check_writable
+from tdlab.support.files import check_writable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from tdlab.agents.settings import Agent
+    from tdlab.agents.agent import Agent
     from tdlab.problems import Problem
-    from tdlab.views.report import Report
+    from tdlab.views.render.document import Report
 
 Text = str | None
 
@@ -82,7 +82,7 @@ class ProblemOptions:
 
     def load(self) -> "Problem":
         from tdlab.formats.loading import load
-        from tdlab.formats.user_code import NameInFile
+        from tdlab.formats.python_objects import NameInFile
 
         given: dict[str, Any] = {"start": self.start, "terminal": self.terminal, "live": self.live}
         if self.observe:
@@ -152,7 +152,7 @@ class AgentOptions:
 
     def agent(self) -> "Agent":
         """The one agent that the options describe."""
-        from tdlab.agents.settings import as_agent
+        from tdlab.agents.agent import as_agent
 
         lists = self.lists()
         for name, values in lists.items():
@@ -230,8 +230,8 @@ class OutputOptions:
 
     def show(self, report: "Report", draw: "Callable[[], Figure] | None" = None) -> None:
         """Print the report, and draw the figure if one was asked for, even if nobody reads to the end."""
+        from tdlab.views.render.terminal import print_report
         from tdlab.views.style import save_figure
-        from tdlab.views.terminal import print_report
 
         try:
             print_report(report, self.as_json)

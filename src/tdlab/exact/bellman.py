@@ -15,11 +15,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tdlab.agents.exploration import epsilon_greedy
-from tdlab.arrays import Floats
 from tdlab.errors import InputError, check_number
-from tdlab.exact.matching import PolicyLike, match_policy
-from tdlab.exact.process import process
+from tdlab.exact.evaluation.align_policy import PolicyLike, match_policy
+from tdlab.exact.mdp.matrices import process
 from tdlab.problems.model import Model
+from tdlab.support.arrays import Floats
 
 
 def lookahead(model: Model, v: ArrayLike) -> Floats:

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from tdlab.agents.policy import Policy
-from tdlab.arrays import Bools
+from tdlab.agents.policies.tabular_policy import Policy
 from tdlab.errors import InputError
-from tdlab.exact.evaluation import Evaluation
-from tdlab.exact.matching import PolicyLike, match_policy
+from tdlab.exact.evaluation.align_policy import PolicyLike, match_policy
+from tdlab.exact.evaluation.evaluate import Evaluation
 from tdlab.problems.model import Model
+from tdlab.support.arrays import Bools
 
 Event = Bools | Callable[[Any, Any, float, Any], bool]
 """A flag for each of `model.outcomes`, or a function of (state, action, reward, next state) by label."""

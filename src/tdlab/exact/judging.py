@@ -5,15 +5,15 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from tdlab.agents.rows import Rows
-from tdlab.arrays import Floats, Ints
-from tdlab.exact.abreast import fates, plan_for
-from tdlab.exact.compiled.abreast import Plan
-from tdlab.exact.coupling import Coupling
-from tdlab.exact.judge import Judge
-from tdlab.exact.matching import match_stack
-from tdlab.machine import usable_cores
+from tdlab.agents.features.tabular import Rows
+from tdlab.exact.evaluation.align_policy import match_stack
+from tdlab.exact.evaluation.batched_elimination import fates, plan_for
+from tdlab.exact.evaluation.batched_kernels import Plan
+from tdlab.exact.evaluation.induced_chain import InducedChain
+from tdlab.exact.evaluation.product_mdp import ProductMDP
 from tdlab.problems.model import Model
+from tdlab.support.arrays import Floats, Ints
+from tdlab.support.resource_limits import usable_cores
 
 ENTRIES_PER_BATCH = 1_000_000
 PAIRS_PER_BATCH = 100_000
@@ -63,7 +63,7 @@ def _judge_stack(
 
 
 def judge_many(
-    coupling: Coupling,
+    coupling: ProductMDP,
     policies: Policies,
     count: int,
     measure: str,
@@ -88,11 +88,11 @@ def judge_many(
         fill(lambda stack: _abreast(coupling, plan, stack, measure), size)
     order = coupling.quick_order if count > 1 else None
     size = 1 if order is None else max(1, ENTRIES_PER_BATCH // coupling.size)
-    fill(lambda stack: _score(Judge(coupling, stack, horizon, order), measure, gamma), size)
+    fill(lambda stack: _score(InducedChain(coupling, stack, horizon, order), measure, gamma), size)
     return found
 
 
-def _abreast(coupling: Coupling, plan: Plan, stack: Floats, measure: str) -> Floats:
+def _abreast(coupling: ProductMDP, plan: Plan, stack: Floats, measure: str) -> Floats:
     """NaN where only the gains of the closed classes can tell."""
     ends, trapped, reward = fates(plan, stack)
     if measure == "ending_chance":
@@ -101,7 +101,7 @@ def _abreast(coupling: Coupling, plan: Plan, stack: Floats, measure: str) -> Flo
     return np.where(trapped > 0, endless, np.where(np.isfinite(reward), reward, np.nan))
 
 
-def _score(judge: Judge, measure: str, gamma: float) -> Floats:
+def _score(judge: InducedChain, measure: str, gamma: float) -> Floats:
     scores: Floats = judge.value(gamma) if measure in ("value", "return") else getattr(judge, measure)()
     return scores
 

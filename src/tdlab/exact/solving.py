@@ -9,24 +9,24 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tdlab.agents.exploration import epsilon_greedy
-from tdlab.agents.policy import Policy
-from tdlab.arrays import Bools, Floats, Ints
+from tdlab.agents.policies.tabular_policy import Policy
 from tdlab.errors import InputError, check_number
-from tdlab.exact.chain import Values
-from tdlab.exact.coupling import coupling
-from tdlab.exact.evaluation import Evaluation
-from tdlab.exact.improvement import Candidate, best_actions, iterate_policies
-from tdlab.exact.process import process
-from tdlab.exact.sparse import ROUNDING, largest
-from tdlab.exact.structure import safe_actions
-from tdlab.exact.sweeping import FEW_ENTRIES, Backup
-from tdlab.files import PathLike
+from tdlab.exact.evaluation.evaluate import Evaluation
+from tdlab.exact.evaluation.markov_reward_process import Values
+from tdlab.exact.evaluation.product_mdp import coupling
+from tdlab.exact.linalg.csr import ROUNDING, largest
+from tdlab.exact.mdp.end_components import safe_actions
+from tdlab.exact.mdp.matrices import process
+from tdlab.exact.mdp.policy_iteration import Candidate, best_actions, iterate_policies
+from tdlab.exact.mdp.value_iteration import FEW_ENTRIES, Backup
 from tdlab.problems.model import Model
+from tdlab.support.arrays import Bools, Floats, Ints
+from tdlab.support.files import PathLike
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from tdlab.views.report import Report
+    from tdlab.views.render.document import Report
 
 POLICY_PRECISION = 1e-9
 """The share of the largest value that splitting near ties may cost."""
@@ -87,13 +87,13 @@ class Solution:
 
     def report(self) -> "Report":
         """What `tdlab solve` prints."""
-        from tdlab.views.answers import solution_report
+        from tdlab.views.reports.exact_report import solution_report
 
         return solution_report(self)
 
     def plot(self, path: PathLike | None = None, overwrite: bool = False) -> "Figure":
         """The values, on a grid under the best actions. Given a path, it is saved as PNG, SVG or PDF."""
-        from tdlab.views.figures import answer_figure, shown_or_saved
+        from tdlab.views.plots.training_figure import answer_figure, shown_or_saved
 
         return shown_or_saved(lambda pyplot: answer_figure(self, pyplot), path, overwrite)
 

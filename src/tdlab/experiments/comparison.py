@@ -6,30 +6,30 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tdlab.agents.settings import Agent
-from tdlab.arrays import Floats, Ints
+from tdlab.agents.agent import Agent
 from tdlab.errors import check_count
-from tdlab.experiments import tables
-from tdlab.experiments.measuring import SPANS, Measured, check_score
-from tdlab.experiments.plan import Conditions
-from tdlab.experiments.running import Resources, run_experiment
-from tdlab.experiments.settings import Sweep
+from tdlab.experiments import dataframes
+from tdlab.experiments.run_experiment import Resources, run_experiment
+from tdlab.experiments.run_shard import SPANS, Measured, check_score
+from tdlab.experiments.shards import Conditions
 from tdlab.experiments.statistics import Summary, summarise
-from tdlab.experiments.targets import Targets, share_reaching
-from tdlab.files import PathLike
+from tdlab.experiments.sweep import Sweep
 from tdlab.learning.budget import Budget
+from tdlab.learning.engine.run_batch import Checkpoints
 from tdlab.learning.result import Result
-from tdlab.learning.running import Checkpoints
-from tdlab.learning.training import finish
-from tdlab.machine import usable_cores
+from tdlab.learning.scoring.reference_values import Targets, share_reaching
+from tdlab.learning.train import finish
 from tdlab.problems import Problem
+from tdlab.support.arrays import Floats, Ints
+from tdlab.support.files import PathLike
+from tdlab.support.resource_limits import usable_cores
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
     from pandas import DataFrame
 
-    from tdlab.views.report import Report
+    from tdlab.views.render.document import Report
 
 _NUMBERS_AT_ONCE = 500_000
 
@@ -144,11 +144,11 @@ class Comparison:
 
     def table(self) -> "DataFrame":
         """A row for each setting, with the main statistics and the exact best beside them."""
-        return tables.main_table(self)
+        return dataframes.main_table(self)
 
     def summary(self, score: str = "final") -> "DataFrame":
         """A row for each setting, with every statistic of one score."""
-        return tables.summary_table(self, score)
+        return dataframes.summary_table(self, score)
 
     def differences(self, score: str = "final", against: int | str | None = None) -> "DataFrame":
         """Differences in a score, paired by run, with their intervals.
@@ -156,19 +156,19 @@ class Comparison:
         By default agents are set against each other at each point of the sweep; `against` names one setting
         to take from all the others.
         """
-        return tables.difference_table(self, score, against)
+        return dataframes.difference_table(self, score, against)
 
     def run_table(self) -> "DataFrame":
         """A row for each run of each setting."""
-        return tables.run_table(self)
+        return dataframes.run_table(self)
 
     def curve_table(self) -> "DataFrame":
         """A row for each point of each setting's learning curve."""
-        return tables.curve_table(self)
+        return dataframes.curve_table(self)
 
     def to_csv(self, path: PathLike, overwrite: bool = False) -> None:
         """Write `table()`, with no cell that a spreadsheet would run as a formula."""
-        tables.write_csv(self.table(), path, overwrite)
+        dataframes.write_csv(self.table(), path, overwrite)
 
     def ranking(self, by: str = "final") -> Ints:
         """The settings, best first. A mean decides, and the median where a score may be infinite."""
@@ -211,25 +211,25 @@ class Comparison:
 
     def report(self, routes: bool = True) -> "Report":
         """The report that the command prints. Each route is that of one run, trained again for it."""
-        from tdlab.views.comparison import comparison_report
+        from tdlab.views.reports.comparison_report import comparison_report
 
         return comparison_report(self, routes)
 
     def save_report(self, path: PathLike, overwrite: bool = False, command: str | None = None) -> None:
         """Write one HTML page that holds the settings, tables and figures, and how to reproduce them."""
-        from tdlab.views.comparison_page import save_page
+        from tdlab.views.reports.comparison_page import save_page
 
         save_page(self, path, overwrite, command)
 
     def plot(self) -> "Figure":
         """The main figure: the curves and the routes, or for a larger sweep the sensitivity."""
-        from tdlab.views.comparison_figures import overview
+        from tdlab.views.plots.comparison_figure import overview
 
         return overview(self, pyplot=True)
 
     def plot_curves(self, settings: Any = None, *, exact: bool = True, ax: "Axes | None" = None) -> "Axes":
         """Mean learning curves with their 95% intervals, and the exact lines. `settings` picks some."""
-        from tdlab.views.comparison_charts import learning_curves
+        from tdlab.views.plots.comparison_charts import learning_curves
 
         return learning_curves(self, settings, exact, ax)
 
@@ -237,18 +237,18 @@ class Comparison:
         self, to: str | None = None, score: str = "final", *, exact: bool = True, ax: "Axes | None" = None
     ) -> "Axes":
         """A score against one swept setting, with a line for each agent and combination of the others."""
-        from tdlab.views.comparison_charts import sensitivity
+        from tdlab.views.plots.comparison_charts import sensitivity
 
         return sensitivity(self, to, score, exact, ax)
 
     def plot_greedy_values(self, settings: Any = None, *, ax: "Axes | None" = None) -> "Axes":
         """The greedy policy's exact value at each checkpoint: the median and the middle half of the runs."""
-        from tdlab.views.comparison_charts import greedy_values
+        from tdlab.views.plots.comparison_charts import greedy_values
 
         return greedy_values(self, settings, ax)
 
     def plot_errors(self, settings: Any = None, *, ax: "Axes | None" = None) -> "Axes":
         """The RMS distance of Q from the exact table that each method tends to, at each checkpoint."""
-        from tdlab.views.comparison_charts import errors
+        from tdlab.views.plots.comparison_charts import errors
 
         return errors(self, settings, ax)

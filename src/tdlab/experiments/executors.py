@@ -18,10 +18,10 @@ from contextlib import contextmanager, nullcontext
 from typing import NamedTuple
 
 from tdlab.errors import InputError
-from tdlab.experiments.measuring import Measured, measure_piece
-from tdlab.experiments.plan import Conditions, Piece
-from tdlab.learning.compiled_runs import compiled_runner
-from tdlab.problems.live import Live
+from tdlab.experiments.run_shard import Measured, measure_piece
+from tdlab.experiments.shards import Conditions, Shard
+from tdlab.learning.engine.compiled_runner import compiled_runner
+from tdlab.problems.live_environment import Live
 
 CONNECT_SECONDS = 10
 _MOST_SENT, _MOST_BYTES_SENT = 4_096, 500_000_000
@@ -35,7 +35,7 @@ class Job(NamedTuple):
     """The pieces to run, by number. Its two functions are called only from the thread that runs the job."""
 
     conditions: Conditions
-    pieces: Mapping[int, Piece]
+    pieces: Mapping[int, Shard]
     first_run: int
     deliver: Callable[[int, Measured], None]
     """Takes a piece's number and what it measured."""
@@ -168,7 +168,7 @@ def _pack(conditions: Conditions) -> bytes:
     return packed
 
 
-def _measure_elsewhere(packed: bytes, piece: Piece, first_run: int) -> Measured:
+def _measure_elsewhere(packed: bytes, piece: Shard, first_run: int) -> Measured:
     conditions = _unpacked(packed)
     if isinstance(conditions.problem, Live) and conditions.problem.shared:
         conditions = pickle.loads(packed)  # a worker may have several threads

@@ -3,19 +3,19 @@
 import numpy as np
 
 from tdlab.agents.exploration import epsilon_greedy
-from tdlab.agents.rows import Rows
-from tdlab.arrays import Floats, Ints
-from tdlab.exact.coupling import coupling
-from tdlab.exact.process import process
-from tdlab.experiments.compiled.reach import Graph, mark_greedy_choices
-from tdlab.experiments.targets import limiting_table
+from tdlab.agents.features.tabular import Rows
+from tdlab.exact.evaluation.product_mdp import coupling
+from tdlab.exact.mdp.matrices import process
 from tdlab.kernels import state
-from tdlab.learning.batch import Batch
-from tdlab.learning.policies import exploring_policies, last_epsilons
+from tdlab.learning.engine.batch import Batch
+from tdlab.learning.engine.run_batch import Checkpoints
+from tdlab.learning.learned_policies import exploring_policies, last_epsilons
 from tdlab.learning.result import Result
-from tdlab.learning.running import Checkpoints
-from tdlab.learning.scores import ROLLOUT_EPISODES, exact_scores, rollouts
+from tdlab.learning.scoring.reachable_policy import Graph, mark_greedy_choices
+from tdlab.learning.scoring.reference_values import limiting_table
+from tdlab.learning.scoring.score_runs import ROLLOUT_EPISODES, exact_scores, rollouts
 from tdlab.problems.model import Model
+from tdlab.support.arrays import Floats, Ints
 
 EXPLORING_RUNS = 1_000
 """Of each setting, so many runs have their exploring policy judged. No two such policies are alike, and

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tdlab.arrays import Floats, Ints
-from tdlab.intervals import margin_of_error
+from tdlab.support.arrays import Floats, Ints
+from tdlab.support.confidence_interval import margin_of_error
 
 WORST_SHARE = 0.05
 FEWEST_RUNS = 30

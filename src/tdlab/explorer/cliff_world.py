@@ -1,8 +1,8 @@
 """Cliff walking, which several views share."""
 
-from tdlab.problems.classics import cliff_walking
-from tdlab.problems.maps import CLIFF_REWARD
-from tdlab.views.routes import grid_of
+from tdlab.problems.builtin.mdps import cliff_walking
+from tdlab.problems.grids.text_maps import CLIFF_REWARD
+from tdlab.views.plots.routes import grid_of
 
 CLIFF, GRID = grid_of(cliff_walking())
 ACTIONS = [str(action) for action in CLIFF.actions]

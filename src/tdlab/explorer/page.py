@@ -10,8 +10,8 @@ import marimo as mo
 from tdlab.errors import InputError
 from tdlab.explorer.drawing import as_svg
 from tdlab.explorer.scenes import ONE_AT_A_TIME, Choice, Control, File, Scene, Slider, Switch, Text, Upload
-from tdlab.views.html import as_html
-from tdlab.views.report import Report
+from tdlab.views.render.document import Report
+from tdlab.views.render.html import as_html
 
 MOST_BUTTONS = 4
 """A choice among more options than this is a menu."""

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from matplotlib.figure import Figure
 
-from tdlab.views.report import Section
+from tdlab.views.render.document import Section
 
 SEED = 0
 """The same on every page, so that a class sees the teacher's numbers."""

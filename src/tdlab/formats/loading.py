@@ -12,11 +12,11 @@ from typing import Any
 
 from tdlab.errors import InputError, call, check_number
 from tdlab.formats.outcome_lists import from_dict, from_function
-from tdlab.formats.user_code import NameInFile
+from tdlab.formats.python_objects import NameInFile
 from tdlab.problems import Problem
-from tdlab.problems.catalogue import BUILT_IN
-from tdlab.problems.maps import SYMBOLS, from_map
-from tdlab.problems.options import check_options, parameters_of
+from tdlab.problems.builtin.registry import BUILT_IN
+from tdlab.problems.grids.text_maps import SYMBOLS, from_map
+from tdlab.problems.option_checks import check_options, parameters_of
 
 _Options = dict[str, Any]
 _ENVIRONMENT_OPTIONS = ("live", "trust_table", "action_mask")
@@ -42,9 +42,9 @@ def load(source: Any, gamma: float | None = None, *, observe: Any = None, **opti
     if gamma is not None and gamma != problem.gamma:
         problem = replace(problem, gamma=gamma)
     if observe is not None:
-        from tdlab.problems import sensors
+        from tdlab.problems import observation_models
 
-        return sensors.observe(problem, observe)
+        return observation_models.observe(problem, observe)
     return problem
 
 
@@ -60,7 +60,7 @@ def _problem(source: Any, gamma: float | None, options: _Options) -> Problem:
     if isinstance(source, Mapping):
         return _read("a dict", from_dict, [source], gamma, options)
     if "pandas" in sys.modules and isinstance(source, sys.modules["pandas"].DataFrame):
-        from tdlab.formats.tables import read_table
+        from tdlab.formats.csv.model_csv import read_table
 
         return _read("a DataFrame", read_table, [source], gamma, options)
     if isinstance(source, tuple | list) and source and all(isinstance(row, str) for row in source):
@@ -70,7 +70,7 @@ def _problem(source: Any, gamma: float | None, options: _Options) -> Problem:
 
         return _read("a pair of arrays", from_arrays, list(source), gamma, options)
     if _is_environment(source):
-        from tdlab.formats.environments import from_environment
+        from tdlab.formats.gym.from_gymnasium import from_environment
 
         if unknown := [option for option in options if option not in _ENVIRONMENT_OPTIONS]:
             raise InputError(
@@ -100,7 +100,7 @@ def _from_text(text: str, gamma: float | None, options: _Options) -> Problem:
     if Path(text).suffix.lower() in (*_FILE_KINDS, ".py") or os.path.isfile(text):  # noqa: PTH113
         return _from_file(Path(text), gamma, options)
 
-    from tdlab.formats.environments import from_environment, registered_maker
+    from tdlab.formats.gym.from_gymnasium import from_environment, registered_maker
 
     ours, theirs = _split(options)
     make = registered_maker(text, theirs)
@@ -118,14 +118,14 @@ def _from_file(path: Path, gamma: float | None, options: _Options) -> Problem:
 
         return _read(str(path), read_pomdp, [path], gamma, options)
     if kind in (".map", ".txt"):
-        from tdlab.formats.headers import is_table_of_outcomes
-        from tdlab.formats.text import read_text
+        from tdlab.formats.csv.headers import is_table_of_outcomes
+        from tdlab.formats.text_decoding import read_text
 
         text = read_text(path)
         if kind == ".map" or not is_table_of_outcomes(text):  # spreadsheets save tables as .txt too
             return _read(str(path), from_map, [text], gamma, {"name": path.name, **options})
 
-    from tdlab.formats.tables import read_table
+    from tdlab.formats.csv.model_csv import read_table
 
     return _read(str(path), read_table, [path], gamma, options)
 
@@ -142,7 +142,7 @@ def _from_callable(
     make = partial(portable, **theirs)
     made = call(name, make)
     if _is_environment(made):
-        from tdlab.formats.environments import from_environment
+        from tdlab.formats.gym.from_gymnasium import from_environment
 
         return from_environment(made, make, may_vary=True, **ours)
     if isinstance(made, Problem):

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from tdlab.arrays import Bools, Floats, Ints
 from tdlab.errors import InputError
-from tdlab.labels import Labels, Numbering, as_key, quoted
-from tdlab.problems.building import absorbing_states, build_model, check_model_fits
+from tdlab.problems.build_model import absorbing_states, build_model, check_model_fits
+from tdlab.problems.labelled_outcomes import as_floats, required_gamma, start_chances
 from tdlab.problems.model import Model
-from tdlab.problems.naming import as_floats, required_gamma, start_chances
+from tdlab.support.arrays import Bools, Floats, Ints
+from tdlab.support.labels import Labels, Numbering, as_key, quoted
 
 
 def from_arrays(

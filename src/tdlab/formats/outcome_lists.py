@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from tdlab.errors import InputError, check_count, failure
-from tdlab.labels import quoted
-from tdlab.problems.building import check_model_fits
+from tdlab.problems.build_model import check_model_fits
+from tdlab.problems.labelled_outcomes import as_floats, build_named_model, named_starts, required_gamma
 from tdlab.problems.model import Model
-from tdlab.problems.naming import as_floats, build_named_model, named_starts, required_gamma
+from tdlab.support.labels import quoted
 
 MAX_STATES = 1_000_000
 MAX_OUTCOMES_PER_PAIR = 1_000_000

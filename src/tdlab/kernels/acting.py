@@ -1,8 +1,10 @@
 """From an observation to the agent's state, and from that state to an action."""
 
-from tdlab.kernels import blocks
-from tdlab.kernels.blocks import WIDTH
-from tdlab.kernels.compiler import piece
+from tdlab.jit import simd
+from tdlab.jit.compiler import inline
+from tdlab.jit.pointers import Pointer
+from tdlab.jit.rng import draw
+from tdlab.jit.simd import WIDTH
 from tdlab.kernels.exploration import (
     block_of,
     epsilon_greedy_action,
@@ -11,8 +13,6 @@ from tdlab.kernels.exploration import (
     weigh_softmax,
     weighted_action,
 )
-from tdlab.kernels.pointers import Flat
-from tdlab.kernels.random import draw
 from tdlab.kernels.schedules import by_visits
 from tdlab.kernels.state import (
     ACTING,
@@ -25,9 +25,9 @@ from tdlab.kernels.state import (
     SOFTMAX,
     VALUE,
     WEIGHTS,
+    KernelSpec,
     Run,
     Store,
-    Variant,
 )
 from tdlab.kernels.table import padded, read_action_values, visits_to_state, working_row
 from tdlab.kernels.tiles import find_tiles
@@ -36,8 +36,8 @@ DRAW = -1
 """In place of an action that the caller dictates."""
 
 
-@piece
-def remember(variant: Variant, run: Run, store: Store, observation: int, starting: bool) -> int:
+@inline
+def remember(variant: KernelSpec, run: Run, store: Store, observation: int, starting: bool) -> int:
     """The row that `observation` leads to: itself, or with memory the history that now ends in it."""
     if not variant.remembers:
         return observation
@@ -46,8 +46,8 @@ def remember(variant: Variant, run: Run, store: Store, observation: int, startin
     return int(store.history_successors[store.history_offsets[history] + symbol])
 
 
-@piece
-def code_tiles(variant: Variant, run: Run, store: Store, observation: Flat, time: int) -> int:
+@inline
+def code_tiles(variant: KernelSpec, run: Run, store: Store, observation: Pointer, time: int) -> int:
     """List the rows that a continuous observation falls in, and return where the list is."""
     slot = time % (store.longest_n + 1) if variant.n_step else time & 1
     listed: int = (run.number * (store.longest_n + 1) + slot) * variant.tilings
@@ -55,8 +55,8 @@ def code_tiles(variant: Variant, run: Run, store: Store, observation: Flat, time
     return listed
 
 
-@piece
-def consider(variant: Variant, run: Run, store: Store, state: int) -> None:
+@inline
+def consider(variant: KernelSpec, run: Run, store: Store, state: int) -> None:
     """Put Q(state, ·) in ACTING, and what else the way of exploring needs in the other working rows."""
     values = working_row(variant, store, ACTING)
     read_action_values(variant, run, store, state, VALUE, values)
@@ -64,7 +64,7 @@ def consider(variant: Variant, run: Run, store: Store, state: int) -> None:
         second = working_row(variant, store, JUDGING)
         read_action_values(variant, run, store, state, SECOND_VALUE, second)
         for block in range(padded(variant.actions) // WIDTH):
-            blocks.store(values + block * WIDTH, (block_of(values, block) + block_of(second, block)) * 0.5)
+            simd.store(values + block * WIDTH, (block_of(values, block) + block_of(second, block)) * 0.5)
 
     exploration = run.exploration
     if variant.exploration_kind == BY_VISITS:
@@ -78,15 +78,15 @@ def consider(variant: Variant, run: Run, store: Store, state: int) -> None:
         weigh_policy(variant, values, probabilities, working_row(variant, store, WEIGHTS))
 
 
-@piece
-def weigh(variant: Variant, store: Store) -> None:
+@inline
+def weigh(variant: KernelSpec, store: Store) -> None:
     """Finish the WEIGHTS of the actions just considered."""
     if variant.exploration == SOFTMAX:
         weigh_softmax(variant, working_row(variant, store, EXPONENTS), working_row(variant, store, WEIGHTS))
 
 
-@piece
-def choose_action(variant: Variant, run: Run, store: Store, dictated: int) -> tuple[int, float]:
+@inline
+def choose_action(variant: KernelSpec, run: Run, store: Store, dictated: int) -> tuple[int, float]:
     """Draw one of the actions just weighed, and give its value."""
     values = working_row(variant, store, ACTING)
     if variant.exploration == EPSILON_GREEDY:

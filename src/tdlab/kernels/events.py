@@ -3,18 +3,18 @@
 The variant is an ordinary argument here, so that one compilation serves every agent.
 """
 
+from tdlab.jit.compiler import Kernel, inline
+from tdlab.jit.pointers import Pointer
 from tdlab.kernels.acting import code_tiles, remember, weigh
-from tdlab.kernels.compiler import Kernel, piece
-from tdlab.kernels.pointers import Flat
 from tdlab.kernels.scoring import find_bin_end, out_of_time, record, score
-from tdlab.kernels.state import BEGINS, ILLEGAL, TERMINATES, TRUNCATES, Run, Store, Variant
+from tdlab.kernels.state import BEGINS, ILLEGAL, TERMINATES, TRUNCATES, KernelSpec, Run, Store
 from tdlab.kernels.step import begin_episode, end_episode, learn, look_ahead
 
 ENDED, DIVERGED = -1, -2
 
 
-@piece
-def apply_mask(variant: Variant, store: Store, state: int, mask: Flat, offered: Flat) -> None:
+@inline
+def apply_mask(variant: KernelSpec, store: Store, state: int, mask: Pointer, offered: Pointer) -> None:
     """Make the actions outside `mask` illegal for now, and note in `offered` which ones this row has had."""
     for action in range(variant.actions):
         store.legal[action] = 0.0 if mask[action] else ILLEGAL
@@ -22,21 +22,21 @@ def apply_mask(variant: Variant, store: Store, state: int, mask: Flat, offered: 
             offered[state * variant.actions + action] |= mask[action]
 
 
-@piece
-def close_episode(variant: Variant, run: Run, store: Store, terminated: bool) -> None:
+@inline
+def close_episode(variant: KernelSpec, run: Run, store: Store, terminated: bool) -> None:
     record(variant, run, store, terminated, True)
     end_episode(variant, run, store)
 
 
 def _feed(
-    variant: Variant,
-    runs: Flat,
+    variant: KernelSpec,
+    runs: Pointer,
     store: Store,
-    events: Flat,
+    events: Pointer,
     count: int,
-    point: Flat,
-    mask: Flat,
-    offered: Flat,
+    point: Pointer,
+    mask: Pointer,
+    offered: Pointer,
 ) -> int:
     """Take `count` events in turn. Returns the action chosen after the last, ENDED or DIVERGED.
 

@@ -6,12 +6,12 @@ goes through it before any goes on to the next, so that they all wait at the sam
 
 import functools
 
+from tdlab.jit.compiler import Kernel, inline
+from tdlab.jit.pointers import Pointer, rarely
+from tdlab.jit.simd import bit_length
 from tdlab.kernels.acting import DRAW, weigh
-from tdlab.kernels.blocks import bit_length
-from tdlab.kernels.compiler import Kernel, piece
-from tdlab.kernels.pointers import Flat, rarely
 from tdlab.kernels.scoring import find_bin_end, out_of_time, paused, record, score, set_alarm
-from tdlab.kernels.state import EPSILON_GREEDY, STOCHASTIC, WORKING_ROWS, Run, Store, Variant, World
+from tdlab.kernels.state import EPSILON_GREEDY, STOCHASTIC, WORKING_ROWS, KernelSpec, Run, Store, World
 from tdlab.kernels.step import begin_episode, end_episode, learn, look_ahead
 from tdlab.kernels.table import fetch_row, padded
 from tdlab.kernels.worlds import fetch_state, transition
@@ -21,25 +21,25 @@ ROWS_IN_CACHE = 64
 """Tables this small stay in the nearest cache."""
 
 
-@piece
-def looks_together(variant: Variant) -> bool:
+@inline
+def looks_together(variant: KernelSpec) -> bool:
     return variant.exploration != EPSILON_GREEDY
 
 
-@piece
-def acts_together(variant: Variant) -> bool:
+@inline
+def acts_together(variant: KernelSpec) -> bool:
     return variant.world == STOCHASTIC or looks_together(variant)
 
 
-@piece
-def lane_store(variant: Variant, store: Store, lane: int) -> Store:
+@inline
+def lane_store(variant: KernelSpec, store: Store, lane: int) -> Store:
     """Lanes that look ahead together need working rows of their own."""
     skipped = lane * WORKING_ROWS * padded(variant.actions) if looks_together(variant) else 0
     return Store(store.working + skipped, *store[1:])
 
 
-@piece
-def take_turns(variant: Variant, lanes: Flat, busy: int, store: Store, world: World) -> int:
+@inline
+def take_turns(variant: KernelSpec, lanes: Pointer, busy: int, store: Store, world: World) -> int:
     """One step in each busy lane. Returns a bit for each lane that then needs attention."""
     for lane in range(busy if acts_together(variant) else 0):
         run = lanes[lane]
@@ -69,14 +69,14 @@ def take_turns(variant: Variant, lanes: Flat, busy: int, store: Store, world: Wo
     return due
 
 
-@piece
-def start_episode(variant: Variant, run: Run, store: Store, world: World) -> None:
+@inline
+def start_episode(variant: KernelSpec, run: Run, store: Store, world: World) -> None:
     _, state, _ = transition(variant, run, store, world, True)
     begin_episode(variant, run, store, state, DRAW)
 
 
-@piece
-def attend(variant: Variant, run: Run, store: Store, world: World) -> bool:
+@inline
+def attend(variant: KernelSpec, run: Run, store: Store, world: World) -> bool:
     """See to the end of an episode, or to an alarm. Returns whether the run has come to its stop."""
     ended = run.terminated or out_of_time(run)
     record(variant, run, store, run.terminated, ended)
@@ -89,8 +89,8 @@ def attend(variant: Variant, run: Run, store: Store, world: World) -> bool:
     return False
 
 
-@piece
-def run_lanes(variant: Variant, lanes: Flat, busy: int, store: Store, world: World, rounds: int) -> int:
+@inline
+def run_lanes(variant: KernelSpec, lanes: Pointer, busy: int, store: Store, world: World, rounds: int) -> int:
     """Go on until a lane comes to its stop. Returns the rounds that are left."""
     stopped = False
     while rounds > 0 and not stopped:
@@ -105,9 +105,9 @@ def run_lanes(variant: Variant, lanes: Flat, busy: int, store: Store, world: Wor
     return rounds
 
 
-@piece
+@inline
 def advance(
-    variant: Variant, runs: Flat, n_runs: int, lanes: Flat, store: Store, world: World, rounds: int
+    variant: KernelSpec, runs: Pointer, n_runs: int, lanes: Pointer, store: Store, world: World, rounds: int
 ) -> bool:
     """Give each lane up to `rounds` steps. Returns whether every run has come to its stop."""
     first_number = runs[0].number  # a lane holds a copy of its run's record, which is quicker to reach
@@ -135,8 +135,8 @@ def advance(
 
 
 @functools.cache
-def specialised_loop(variant: Variant) -> Kernel[[Flat, int, Flat, Store, World, int], bool]:
-    def loop(runs: Flat, n_runs: int, lanes: Flat, store: Store, world: World, rounds: int) -> bool:
+def specialised_loop(variant: KernelSpec) -> Kernel[[Pointer, int, Pointer, Store, World, int], bool]:
+    def loop(runs: Pointer, n_runs: int, lanes: Pointer, store: Store, world: World, rounds: int) -> bool:
         return advance(variant, runs, n_runs, lanes, store, world, rounds)
 
     return Kernel(loop, bare=True)

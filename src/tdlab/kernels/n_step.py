@@ -1,18 +1,18 @@
 """n-step returns (Sutton and Barto, section 7.2): a step waits for n rewards before it is updated."""
 
-from tdlab.kernels.compiler import piece
-from tdlab.kernels.state import Run, Store, Variant
+from tdlab.jit.compiler import inline
+from tdlab.kernels.state import KernelSpec, Run, Store
 from tdlab.kernels.table import action_value, add_to_weights
 
 
-@piece
+@inline
 def waiting_step(run: Run, store: Store, age: int) -> Run:
     """The waiting steps lie in a ring; age 0 is the oldest."""
     place = run.oldest + age
     return store.recent[run.number * store.longest_n + (place if place < run.n else place - run.n)]
 
 
-@piece
+@inline
 def wait(run: Run, store: Store, reward: float, alpha: float) -> None:
     step = waiting_step(run, store, run.waiting)
     step.state = run.state
@@ -22,8 +22,8 @@ def wait(run: Run, store: Store, reward: float, alpha: float) -> None:
     run.waiting += 1
 
 
-@piece
-def update_oldest(variant: Variant, run: Run, store: Store) -> tuple[float, float]:
+@inline
+def update_oldest(variant: KernelSpec, run: Run, store: Store) -> tuple[float, float]:
     """G = R₁ + γ·R₂ + ... + γᵏ⁻¹·Rₖ + γᵏ·B over the k waiting steps. Returns G and δ."""
     target = run.bootstrap
     for age in range(run.waiting - 1, -1, -1):

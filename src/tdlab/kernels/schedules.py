@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from tdlab.arrays import Floats
-from tdlab.kernels.blocks import bit_length
-from tdlab.kernels.compiler import piece
-from tdlab.kernels.pointers import Flat
+from tdlab.jit.compiler import inline
+from tdlab.jit.pointers import Pointer
+from tdlab.jit.simd import bit_length
 from tdlab.kernels.state import BY_VISITS, CONSTANT, EXPONENTIAL, INVERSE, LINEAR
+from tdlab.support.arrays import Floats
 
 
-@piece
+@inline
 def scheduled(kind: int, schedule: Any, time: float) -> float:
     """`time` counts steps, episodes or visits."""
     start: float = schedule.start
@@ -30,7 +30,7 @@ def scheduled(kind: int, schedule: Any, time: float) -> float:
     return start
 
 
-@piece
+@inline
 def tick(kind: int, schedule: Any, steps: int) -> None:
     """Bring a schedule that goes by steps up to date, one step after it last was."""
     if kind == EXPONENTIAL and steps % 256:  # the formula now and then keeps rounding from adding up
@@ -51,8 +51,8 @@ def power_table(power: float) -> Floats:
     return np.concatenate([small**-power, np.exp2(-power * np.arange(64)), series])
 
 
-@piece
-def by_visits(schedule: Any, powers: Flat, visits: float) -> float:
+@inline
+def by_visits(schedule: Any, powers: Pointer, visits: float) -> float:
     """`scheduled` for a count of visits, to 12 digits, without `pow`, which takes longer than a whole step.
 
     It writes n as m·2ᵏ·(1 + x), with m in the table and x tiny.

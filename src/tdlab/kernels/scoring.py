@@ -1,6 +1,6 @@
 """Keeping score: returns, curves, time limits and the end of the budget."""
 
-from tdlab.kernels.compiler import piece
+from tdlab.jit.compiler import inline
 from tdlab.kernels.state import (
     DISCOUNTED_RETURNS,
     EPISODES_ENDED,
@@ -8,9 +8,9 @@ from tdlab.kernels.state import (
     NEVER,
     RETURNS,
     REWARDS,
+    KernelSpec,
     Run,
     Store,
-    Variant,
 )
 
 # A discount left to shrink would become subnormal, which is slow. Checking this often catches it first.
@@ -18,26 +18,26 @@ NEGLIGIBLE_DISCOUNT = 1e-150
 LONGEST_SLEEP = 512
 
 
-@piece
-def score(variant: Variant, run: Run, reward: float) -> None:
+@inline
+def score(variant: KernelSpec, run: Run, reward: float) -> None:
     run.episode_return += reward
     if variant.discounted:
         run.discounted_return += run.discount * reward
         run.discount *= run.score_gamma
 
 
-@piece
+@inline
 def out_of_time(run: Run) -> bool:
     return bool(run.steps - run.episode_began >= run.max_steps)
 
 
-@piece
+@inline
 def paused(run: Run) -> bool:
     return bool((run.steps >= run.stop_at_step) | (run.episodes >= run.stop_at_episode) | (run.diverged != 0))
 
 
-@piece
-def record(variant: Variant, run: Run, store: Store, terminated: bool, ended: bool) -> None:
+@inline
+def record(variant: KernelSpec, run: Run, store: Store, terminated: bool, ended: bool) -> None:
     """Write the curves. Called when an episode ends, and when the step count reaches `run.alarm`."""
     if not variant.discounted:
         run.discounted_return = run.episode_return
@@ -72,12 +72,12 @@ def record(variant: Variant, run: Run, store: Store, terminated: bool, ended: bo
     set_alarm(run)
 
 
-@piece
+@inline
 def find_bin_end(run: Run, store: Store) -> None:
     run.bin_end = (run.bin + 1) * run.step_budget // store.bins if run.step_budget else NEVER
 
 
-@piece
+@inline
 def set_alarm(run: Run) -> None:
     """Fold all that can fall due into one step count, so that the loop has a single thing to test."""
     alarm = min(run.episode_began + run.max_steps, (run.steps | (LONGEST_SLEEP - 1)) + 1)

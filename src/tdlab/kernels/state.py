@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tdlab.kernels.pointers import Flat
+from tdlab.jit.pointers import Pointer
 
 SARSA, EXPECTED_SARSA, Q_LEARNING = range(3)
 EPSILON_GREEDY, SOFTMAX, FIXED_POLICY = range(3)
@@ -16,7 +16,7 @@ CONSTANT, LINEAR, EXPONENTIAL, INVERSE, BY_VISITS = range(5)
 DETERMINISTIC, STOCHASTIC, SIMULATED = range(3)
 
 
-class Variant(NamedTuple):
+class KernelSpec(NamedTuple):
     """The choices that shape the step. In the many-run loop they are constants, so unused code drops out."""
 
     actions: int
@@ -155,7 +155,7 @@ SIMULATED_REWARD, SIMULATED_END, SIMULATED_FAILURE, SIMULATED_OBSERVATION = rang
 class Tiling(NamedTuple):
     """How continuous observations are cut into tiles."""
 
-    dimensions: Flat
+    dimensions: Pointer
     n_dimensions: int
     rows_each: int
     """Each tiling has rows of its own, so that two active tiles never collide."""
@@ -165,26 +165,26 @@ class Tiling(NamedTuple):
 class Store(NamedTuple):
     """The arrays of a batch of runs."""
 
-    working: Flat
+    working: Pointer
     """(WORKING_ROWS, padded actions) of scratch. The loop has a set for each lane of each thread."""
-    table: Flat
+    table: Pointer
     """(runs, rows, fields, actions)"""
-    live: Flat
+    live: Pointer
     """(runs, pairs + 1): where in the run's table its traces are."""
-    recent: Flat
+    recent: Pointer
     """(runs, longest_n): the steps that wait for their n-step return."""
-    active: Flat
+    active: Pointer
     """(runs, longest_n + 1, tilings): the rows that recent observations fell in."""
-    curves: Flat
+    curves: Pointer
     """(runs, curves, bins)"""
-    legal: Flat
+    legal: Pointer
     """(rows, actions): 0 or ILLEGAL. One row serves all where `legal_stride` is 0."""
-    followed: Flat
+    followed: Pointer
     """(rows, actions): the probabilities of a fixed policy."""
-    powers: Flat
+    powers: Pointer
     """The `power_table` of each schedule by visits, from where its `powers` says."""
-    history_offsets: Flat
-    history_successors: Flat
+    history_offsets: Pointer
+    history_successors: Pointer
     tiling: Tiling
     rows: int
     legal_stride: int
@@ -196,12 +196,12 @@ class Store(NamedTuple):
 class World(NamedTuple):
     """A model as alias tables, or a compiled simulator. The pair after the last is the episode's start."""
 
-    outcomes: Flat
-    offsets: Flat
-    noise: Flat
+    outcomes: Pointer
+    offsets: Pointer
+    noise: Pointer
     start: int
     simulator: int
     """The address of its machine code."""
-    simulation: Flat
+    simulation: Pointer
     """(runs, simulation_size)"""
     simulation_size: int

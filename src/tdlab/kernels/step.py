@@ -5,11 +5,11 @@ Once an action has brought R and S′, they call `look_ahead`, `weigh` and `lear
 
 import math
 
+from tdlab.jit.compiler import inline
+from tdlab.jit.pointers import rarely
+from tdlab.jit.rng import below, draw
 from tdlab.kernels import n_step, traces
 from tdlab.kernels.acting import choose_action, consider, weigh
-from tdlab.kernels.compiler import piece
-from tdlab.kernels.pointers import rarely
-from tdlab.kernels.random import below, draw
 from tdlab.kernels.schedules import by_visits, scheduled, tick
 from tdlab.kernels.state import (
     BY_VISITS,
@@ -19,9 +19,9 @@ from tdlab.kernels.state import (
     TRUE_ONLINE,
     VALUE,
     VISITS,
+    KernelSpec,
     Run,
     Store,
-    Variant,
 )
 from tdlab.kernels.table import action_value, active_row, add_to_weights, n_active
 from tdlab.kernels.targets import bootstrap, double_bootstrap, was_greedy
@@ -30,8 +30,8 @@ DIVERGED_ABOVE = 1e9
 """A TD error this many times the largest reward or initial value means that the table has diverged."""
 
 
-@piece
-def begin_episode(variant: Variant, run: Run, store: Store, state: int, dictated: int) -> None:
+@inline
+def begin_episode(variant: KernelSpec, run: Run, store: Store, state: int, dictated: int) -> None:
     for schedule in (run.alpha, run.exploration):
         if schedule.by_episodes:
             schedule.now = scheduled(schedule.kind, schedule, float(run.episodes))
@@ -43,8 +43,8 @@ def begin_episode(variant: Variant, run: Run, store: Store, state: int, dictated
     run.in_episode = True
 
 
-@piece
-def look_ahead(variant: Variant, run: Run, store: Store, next_state: int, terminated: bool) -> None:
+@inline
+def look_ahead(variant: KernelSpec, run: Run, store: Store, next_state: int, terminated: bool) -> None:
     """Count the step, and consider the actions in S′."""
     add_to_weights(variant, run, store, run.state, run.action, VISITS, 1.0)
     run.steps += 1
@@ -53,9 +53,15 @@ def look_ahead(variant: Variant, run: Run, store: Store, next_state: int, termin
         consider(variant, run, store, next_state)
 
 
-@piece
+@inline
 def learn(
-    variant: Variant, run: Run, store: Store, reward: float, next_state: int, terminated: bool, dictated: int
+    variant: KernelSpec,
+    run: Run,
+    store: Store,
+    reward: float,
+    next_state: int,
+    terminated: bool,
+    dictated: int,
 ) -> tuple[float, float]:
     """Choose A′, learn from (S, A, R, S′, A′) and move on. Returns the target and δ.
 
@@ -110,8 +116,8 @@ def learn(
     return target, delta
 
 
-@piece
-def step_size(variant: Variant, run: Run, store: Store) -> float:
+@inline
+def step_size(variant: KernelSpec, run: Run, store: Store) -> float:
     """α for this step, shared among the active rows."""
     alpha: float = run.alpha.now
     if variant.alpha_kind == BY_VISITS:
@@ -120,8 +126,8 @@ def step_size(variant: Variant, run: Run, store: Store) -> float:
     return alpha / n_active(variant)
 
 
-@piece
-def end_episode(variant: Variant, run: Run, store: Store) -> None:
+@inline
+def end_episode(variant: KernelSpec, run: Run, store: Store) -> None:
     if variant.trace != NO_TRACE:
         traces.restart(variant, run, store, 0.0)
     if variant.n_step:

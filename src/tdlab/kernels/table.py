@@ -1,46 +1,46 @@
 """Reading action values. Q(s, a) is the sum of a weight from each active row; a table has one such row."""
 
-from tdlab.kernels.blocks import WIDTH, load, repeated
-from tdlab.kernels.blocks import store as store_block
-from tdlab.kernels.compiler import piece
-from tdlab.kernels.pointers import Flat, prefetch
-from tdlab.kernels.state import ILLEGAL, NO_TRACE, SETTLED_AT, TRACE, VISITS, Run, Store, Variant
+from tdlab.jit.compiler import inline
+from tdlab.jit.pointers import Pointer, prefetch
+from tdlab.jit.simd import WIDTH, load, repeated
+from tdlab.jit.simd import store as store_block
+from tdlab.kernels.state import ILLEGAL, NO_TRACE, SETTLED_AT, TRACE, VISITS, KernelSpec, Run, Store
 
 
-@piece
-def n_fields(variant: Variant) -> int:
+@inline
+def n_fields(variant: KernelSpec) -> int:
     return 4 if variant.trace != NO_TRACE else 3 if variant.double else 2
 
 
-@piece
-def n_active(variant: Variant) -> int:
+@inline
+def n_active(variant: KernelSpec) -> int:
     return variant.tilings if variant.tilings else 1
 
 
-@piece
+@inline
 def padded(actions: int) -> int:
     return (actions + WIDTH - 1) // WIDTH * WIDTH
 
 
-@piece
-def working_row(variant: Variant, store: Store, which: int) -> Flat:
+@inline
+def working_row(variant: KernelSpec, store: Store, which: int) -> Pointer:
     return store.working + which * padded(variant.actions)
 
 
-@piece
-def row_start(variant: Variant, store: Store, state: int, feature: int) -> int:
+@inline
+def row_start(variant: KernelSpec, store: Store, state: int, feature: int) -> int:
     """Where in a run's table the state's `feature`-th active row begins."""
     row: int = store.active[state + feature] if variant.tilings else state
     return row * n_fields(variant) * variant.actions
 
 
-@piece
-def active_row(variant: Variant, run: Run, store: Store, state: int, feature: int) -> Flat:
+@inline
+def active_row(variant: KernelSpec, run: Run, store: Store, state: int, feature: int) -> Pointer:
     return store.table + int(run.table_start) + row_start(variant, store, state, feature)
 
 
-@piece
-def fetch_row(variant: Variant, run: Run, store: Store, state: int) -> None:
+@inline
+def fetch_row(variant: KernelSpec, run: Run, store: Store, state: int) -> None:
     """Start bringing a row of a table into the cache: its first few lines, of eight floats each."""
     row, size = active_row(variant, run, store, state, 0), n_fields(variant) * variant.actions
     for line in range(min((size + 7) // 8, 4)):
@@ -49,15 +49,15 @@ def fetch_row(variant: Variant, run: Run, store: Store, state: int) -> None:
         prefetch(row + (size - 1))
 
 
-@piece
+@inline
 def owed(run: Run, trace: float, settled_at: float) -> float:
     """What a pair has earned through its trace since it was last brought up to date. See traces.py."""
     credit: float = run.credit
     return trace * (credit - settled_at)
 
 
-@piece
-def action_value(variant: Variant, run: Run, store: Store, state: int, action: int, field: int) -> float:
+@inline
+def action_value(variant: KernelSpec, run: Run, store: Store, state: int, action: int, field: int) -> float:
     """Q(state, action)"""
     total = -0.0  # the compiler may drop an addition of −0, but not of 0
     for feature in range(n_active(variant)):
@@ -69,9 +69,9 @@ def action_value(variant: Variant, run: Run, store: Store, state: int, action: i
     return total
 
 
-@piece
+@inline
 def read_action_values(
-    variant: Variant, run: Run, store: Store, state: int, field: int, values: Flat
+    variant: KernelSpec, run: Run, store: Store, state: int, field: int, values: Pointer
 ) -> None:
     """Fill `values` with Q(state, ·), and with ILLEGAL for illegal actions and the padding."""
     actions = variant.actions
@@ -91,17 +91,17 @@ def read_action_values(
         store_block(values + action, total)
 
 
-@piece
+@inline
 def add_to_weights(
-    variant: Variant, run: Run, store: Store, state: int, action: int, field: int, amount: float
+    variant: KernelSpec, run: Run, store: Store, state: int, action: int, field: int, amount: float
 ) -> None:
     """Add `amount` to one field of the action's entry in each active row."""
     for feature in range(n_active(variant)):
         active_row(variant, run, store, state, feature)[field * variant.actions + action] += amount
 
 
-@piece
-def visits_to_state(variant: Variant, run: Run, store: Store, state: int) -> float:
+@inline
+def visits_to_state(variant: KernelSpec, run: Run, store: Store, state: int) -> float:
     visits = active_row(variant, run, store, state, 0) + VISITS * variant.actions
     total = 0.0
     for action in range(variant.actions):

@@ -1,7 +1,7 @@
 """B in δ = R + γ·B − Q(S, A): the one place where the methods differ (Sutton and Barto, chapter 6)."""
 
-from tdlab.kernels import blocks
-from tdlab.kernels.compiler import piece
+from tdlab.jit import simd
+from tdlab.jit.compiler import inline
 from tdlab.kernels.exploration import (
     best_value,
     mean_value,
@@ -21,15 +21,15 @@ from tdlab.kernels.state import (
     SOFTMAX,
     VALUE,
     WEIGHTS,
+    KernelSpec,
     Run,
     Store,
-    Variant,
 )
 from tdlab.kernels.table import read_action_values, working_row
 
 
-@piece
-def bootstrap(variant: Variant, run: Run, store: Store, next_value: float) -> float:
+@inline
+def bootstrap(variant: KernelSpec, run: Run, store: Store, next_value: float) -> float:
     """The estimate of what follows S′, just after A′ was chosen there.
 
     SARSA           Q(S′, A′)
@@ -37,7 +37,7 @@ def bootstrap(variant: Variant, run: Run, store: Store, next_value: float) -> fl
     Expected SARSA  Σₐ π(a|S′) Q(S′, a)
     """
     values = working_row(variant, store, ACTING)
-    best: float = blocks.first(best_value(variant, values))
+    best: float = simd.first(best_value(variant, values))
     if variant.rule == SARSA:
         return next_value
     if variant.rule == Q_LEARNING:
@@ -48,8 +48,8 @@ def bootstrap(variant: Variant, run: Run, store: Store, next_value: float) -> fl
     return weighted_mean(variant, working_row(variant, store, WEIGHTS), values)
 
 
-@piece
-def double_bootstrap(variant: Variant, run: Run, store: Store, next_state: int, next_action: int) -> float:
+@inline
+def double_bootstrap(variant: KernelSpec, run: Run, store: Store, next_state: int, next_action: int) -> float:
     """The same, but the table being updated says which actions are best and the other what they are worth."""
     choosing = working_row(variant, store, CHOOSING)
     judging = working_row(variant, store, JUDGING)
@@ -70,8 +70,8 @@ def double_bootstrap(variant: Variant, run: Run, store: Store, next_state: int, 
     return weighted_mean(variant, weights, judging)
 
 
-@piece
-def was_greedy(variant: Variant, store: Store, next_action: int) -> bool:
+@inline
+def was_greedy(variant: KernelSpec, store: Store, next_action: int) -> bool:
     """Whether A′ was among the best when it was chosen."""
     values = working_row(variant, store, ACTING)
-    return bool(values[next_action] >= blocks.first(best_value(variant, values)))
+    return bool(values[next_action] >= simd.first(best_value(variant, values)))

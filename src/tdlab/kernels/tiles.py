@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from tdlab.kernels.compiler import Kernel, piece
-from tdlab.kernels.pointers import Flat
-from tdlab.kernels.random import below, mix
+from tdlab.jit.compiler import Kernel, inline
+from tdlab.jit.pointers import Pointer
+from tdlab.jit.rng import below, mix
 from tdlab.kernels.state import Tiling
 
 
-@piece
-def find_tiles(tiling: Tiling, tilings: int, observation: Flat, rows: Flat) -> None:
+@inline
+def find_tiles(tiling: Tiling, tilings: int, observation: Pointer, rows: Pointer) -> None:
     """Fill `rows` with the row of the tile that `observation` falls in, for each tiling.
 
     Tiling k is shifted by k·(1, 3, 5, ...)/tilings of a tile: equal shifts would leave diagonal streaks.
@@ -29,6 +29,8 @@ def find_tiles(tiling: Tiling, tilings: int, observation: Flat, rows: Flat) -> N
 
 
 @Kernel
-def find_tiles_of_many(tiling: Tiling, tilings: int, observations: Flat, count: int, rows: Flat) -> None:
+def find_tiles_of_many(
+    tiling: Tiling, tilings: int, observations: Pointer, count: int, rows: Pointer
+) -> None:
     for index in range(count):
         find_tiles(tiling, tilings, observations + index * tiling.n_dimensions, rows + index * tilings)

@@ -11,8 +11,8 @@ of its own, and in true online SARSA(λ), α goes into the trace and stays out o
 
 import numpy as np
 
-from tdlab.kernels.compiler import piece
-from tdlab.kernels.pointers import Flat, either
+from tdlab.jit.compiler import inline
+from tdlab.jit.pointers import Pointer, either
 from tdlab.kernels.schedules import by_visits
 from tdlab.kernels.state import (
     ACCUMULATING,
@@ -23,9 +23,9 @@ from tdlab.kernels.state import (
     TRUE_ONLINE,
     VALUE,
     VISITS,
+    KernelSpec,
     Run,
     Store,
-    Variant,
 )
 from tdlab.kernels.table import active_row, add_to_weights, n_active, owed, row_start
 
@@ -36,20 +36,20 @@ ZERO_BUT_LISTED = -0.0
 """A trace of +0 is not in the live list. This one is, and must not be listed again."""
 
 
-@piece
-def live_pairs(variant: Variant, run: Run, store: Store) -> Flat:
+@inline
+def live_pairs(variant: KernelSpec, run: Run, store: Store) -> Pointer:
     return store.live + int(run.number) * (store.rows * variant.actions + 1)
 
 
-@piece
-def settle(variant: Variant, run: Run, pair: Flat) -> None:
+@inline
+def settle(variant: KernelSpec, run: Run, pair: Pointer) -> None:
     """Pay a pair what it is owed."""
     pair[VALUE] += owed(run, pair[TRACE * variant.actions], pair[SETTLED_AT * variant.actions])
     pair[SETTLED_AT * variant.actions] = run.credit
 
 
-@piece
-def mark(variant: Variant, run: Run, store: Store, kept: float, added: float) -> None:
+@inline
+def mark(variant: KernelSpec, run: Run, store: Store, kept: float, added: float) -> None:
     """e(S, A) ← kept·e(S, A) + added"""
     trace = TRACE * variant.actions
     scaled = added / run.decay_so_far
@@ -73,13 +73,13 @@ def mark(variant: Variant, run: Run, store: Store, kept: float, added: float) ->
         pair[trace] = ZERO_BUT_LISTED if variant.trace == TRUE_ONLINE and marked == 0 else marked
 
 
-@piece
+@inline
 def is_listed(trace: float) -> bool:
     return bool(np.float64(trace).view(np.int64) != 0)
 
 
-@piece
-def restart(variant: Variant, run: Run, store: Store, factor: float) -> None:
+@inline
+def restart(variant: KernelSpec, run: Run, store: Store, factor: float) -> None:
     """Settle the live pairs, multiply what they store by `factor`, drop the dead, and start φ and D anew."""
     live = live_pairs(variant, run, store)
     table = store.table + run.table_start
@@ -98,16 +98,16 @@ def restart(variant: Variant, run: Run, store: Store, factor: float) -> None:
     run.credit = 0.0
 
 
-@piece
-def decay(variant: Variant, run: Run, store: Store, factor: float) -> None:
+@inline
+def decay(variant: KernelSpec, run: Run, store: Store, factor: float) -> None:
     """Multiply every trace by `factor`; 0 clears them."""
     run.decay_so_far *= factor
     if run.decay_so_far < RESTART_BELOW:
         restart(variant, run, store, run.decay_so_far)
 
 
-@piece
-def traced_update(variant: Variant, run: Run, store: Store, alpha: float, delta: float) -> None:
+@inline
+def traced_update(variant: KernelSpec, run: Run, store: Store, alpha: float, delta: float) -> None:
     """Mark (S, A), then Q ← Q + α·δ·e everywhere."""
     own_alpha = variant.alpha_kind == BY_VISITS
     kept = 1.0
@@ -119,9 +119,9 @@ def traced_update(variant: Variant, run: Run, store: Store, alpha: float, delta:
     run.credit += (delta if own_alpha else alpha * delta) * run.decay_so_far
 
 
-@piece
+@inline
 def true_online_update(
-    variant: Variant, run: Run, store: Store, alpha: float, delta: float, value: float
+    variant: KernelSpec, run: Run, store: Store, alpha: float, delta: float, value: float
 ) -> None:
     """True online SARSA(λ) with dutch traces (van Seijen and others, 2016). x marks the active entries.
 

@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from tdlab.arrays import Floats, Ints
+from tdlab.jit.compiler import Kernel, inline
+from tdlab.jit.pointers import Pointer, call_simulator, either, high_product, prefetch
+from tdlab.jit.rng import draw, gaussian
 from tdlab.kernels.acting import code_tiles, remember
-from tdlab.kernels.compiler import Kernel, piece
-from tdlab.kernels.pointers import Flat, call_simulator, either, high_product, prefetch
-from tdlab.kernels.random import draw, gaussian
 from tdlab.kernels.state import (
     DETERMINISTIC,
     SIMULATED,
@@ -15,19 +14,20 @@ from tdlab.kernels.state import (
     SIMULATED_OBSERVATION,
     SIMULATED_REWARD,
     STOCHASTIC,
+    KernelSpec,
     Run,
     Store,
-    Variant,
     World,
 )
+from tdlab.support.arrays import Floats, Ints
 
 RESET = -1
 """The action that asks a simulator for a new episode."""
 
 
-@piece
+@inline
 def transition(
-    variant: Variant, run: Run, store: Store, world: World, starting: bool
+    variant: KernelSpec, run: Run, store: Store, world: World, starting: bool
 ) -> tuple[float, int, bool]:
     """Take the run's action, or start an episode. Returns R, the agent's next state and whether it ended."""
     if variant.world == SIMULATED:
@@ -64,8 +64,8 @@ def transition(
     return reward, remember(variant, run, store, observation, starting), terminated
 
 
-@piece
-def fetch_state(variant: Variant, run: Run, world: World) -> None:
+@inline
+def fetch_state(variant: KernelSpec, run: Run, world: World) -> None:
     """Start bringing into the cache where the outcomes of the state just reached are listed."""
     if variant.world == STOCHASTIC:
         prefetch(
@@ -73,7 +73,7 @@ def fetch_state(variant: Variant, run: Run, world: World) -> None:
         )
 
 
-@piece
+@inline
 def sample_outcome(run: Run, world: World, pair: int, starting: bool) -> int:
     """Walker's alias method: pick one of the pair's outcomes evenly, then keep it or take its alias."""
     first = world.offsets[pair]
@@ -88,7 +88,7 @@ def sample_outcome(run: Run, world: World, pair: int, starting: bool) -> int:
 
 
 @Kernel
-def fill_alias_tables(outcomes: Flat, offsets: Ints, probability: Floats) -> None:
+def fill_alias_tables(outcomes: Pointer, offsets: Ints, probability: Floats) -> None:
     """Vose's construction: top up each outcome that has less than an even share from one that has more."""
     share = np.empty(len(probability))
     stack = np.empty(len(probability), np.int64)

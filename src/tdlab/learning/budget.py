@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tdlab.agents.agent import Agent
 from tdlab.agents.schedules import Linear
-from tdlab.agents.settings import Agent
-from tdlab.arrays import Ints
 from tdlab.errors import InputError, check_count
 from tdlab.problems import Problem
-from tdlab.problems.live import Box, Live
+from tdlab.problems.live_environment import Box, Live
 from tdlab.problems.model import Model
+from tdlab.support.arrays import Ints
 
 BINS = 100
 """Under a budget of steps, the curves have this many points."""

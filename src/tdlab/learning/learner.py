@@ -4,26 +4,26 @@ from typing import Any, NamedTuple
 
 from numpy.typing import ArrayLike, NDArray
 
-from tdlab.agents.masks import as_mask
-from tdlab.agents.policy import Policy
-from tdlab.agents.rows import Rows
-from tdlab.agents.settings import Agent, as_agent
-from tdlab.agents.tile_policy import TilePolicy
-from tdlab.agents.tiles import TileCoder
-from tdlab.arrays import Floats, Ints
+from tdlab.agents.action_masks import as_mask
+from tdlab.agents.agent import Agent, as_agent
+from tdlab.agents.features.tabular import Rows
+from tdlab.agents.features.tile_coder import TileCoder
+from tdlab.agents.policies.linear_policy import TilePolicy
+from tdlab.agents.policies.tabular_policy import Policy
 from tdlab.errors import InputError
-from tdlab.formats.spaces import action_labels, labels_of
+from tdlab.formats.gym.spaces import action_labels, labels_of
 from tdlab.kernels.acting import DRAW
 from tdlab.kernels.events import DIVERGED, ENDED
 from tdlab.kernels.state import BEGINS, Q_LEARNING, SARSA
-from tdlab.labels import Numbering, as_key
-from tdlab.learning.batch import Batch, seed_or_new
 from tdlab.learning.budget import TABLE_RATE, Budget
-from tdlab.learning.layout import followed_policy, layout_for
-from tdlab.learning.policies import divergence_message, policy_of, values_named
-from tdlab.learning.replaying import events_from_columns
-from tdlab.learning.stepper import Stepper, event_kind
-from tdlab.problems.live import Sampled
+from tdlab.learning.engine.batch import Batch, seed_or_new
+from tdlab.learning.engine.choose_features import followed_policy, layout_for
+from tdlab.learning.engine.stepper import Stepper, event_kind
+from tdlab.learning.learned_policies import divergence_message, policy_of, values_named
+from tdlab.learning.offline.transitions import events_from_columns
+from tdlab.problems.live_environment import Sampled
+from tdlab.support.arrays import Floats, Ints
+from tdlab.support.labels import Numbering, as_key
 
 
 class Update(NamedTuple):

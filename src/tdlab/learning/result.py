@@ -6,31 +6,31 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tdlab.agents.agent import Agent
 from tdlab.agents.exploration import epsilon_greedy
-from tdlab.agents.policy import Policy
-from tdlab.agents.rows import Rows
-from tdlab.agents.settings import Agent
-from tdlab.agents.tile_policy import TilePolicy
-from tdlab.agents.tiles import TileCoder
-from tdlab.arrays import Bools, Floats, Ints
+from tdlab.agents.features.tabular import Rows
+from tdlab.agents.features.tile_coder import TileCoder
+from tdlab.agents.policies.linear_policy import TilePolicy
+from tdlab.agents.policies.tabular_policy import Policy
 from tdlab.errors import InputError, check_count
-from tdlab.files import PathLike
 from tdlab.kernels import state
-from tdlab.learning.batch import Batch
 from tdlab.learning.budget import Budget
-from tdlab.learning.policies import divergence_message, policy_of, values_named
-from tdlab.learning.running import Checkpoints
-from tdlab.learning.scores import ROLLOUT_EPISODES, exact_scores, rollouts, scores
-from tdlab.machine import usable_cores
+from tdlab.learning.engine.batch import Batch
+from tdlab.learning.engine.run_batch import Checkpoints
+from tdlab.learning.learned_policies import divergence_message, policy_of, values_named
+from tdlab.learning.scoring.score_runs import ROLLOUT_EPISODES, exact_scores, rollouts, scores
 from tdlab.problems import Problem
-from tdlab.problems.live import Live
+from tdlab.problems.labelled_outcomes import as_floats
+from tdlab.problems.live_environment import Live
 from tdlab.problems.model import Model
-from tdlab.problems.naming import as_floats
+from tdlab.support.arrays import Bools, Floats, Ints
+from tdlab.support.files import PathLike
+from tdlab.support.resource_limits import usable_cores
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from tdlab.views.report import Report
+    from tdlab.views.render.document import Report
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -254,15 +254,15 @@ class Result:
 
     def report(self, exact: bool | None = None) -> "Report":
         """What `tdlab train` prints. On a huge model the scores are sampled, unless `exact` insists."""
-        from tdlab.views.judgement import Judgement
-        from tdlab.views.training import training_report
+        from tdlab.views.reports.judgement import Judgement
+        from tdlab.views.reports.training_report import training_report
 
         return training_report(Judgement(self, exact))
 
     def plot(self, path: PathLike | None = None, overwrite: bool = False) -> "Figure":
         """The learning curve beside what was learned. Given a path, it is saved as PNG, SVG or PDF."""
-        from tdlab.views.figures import shown_or_saved, training_figure
-        from tdlab.views.judgement import Judgement
+        from tdlab.views.plots.training_figure import shown_or_saved, training_figure
+        from tdlab.views.reports.judgement import Judgement
 
         return shown_or_saved(lambda pyplot: training_figure(Judgement(self), pyplot), path, overwrite)
 
@@ -271,13 +271,13 @@ class Result:
 
     def save(self, path: PathLike, overwrite: bool = False) -> None:
         """Write one file that holds everything, so that `Result.load` can report on it or resume it."""
-        from tdlab.learning.storage import save_result
+        from tdlab.learning.result_archive import save_result
 
         save_result(self, path, overwrite)
 
     @staticmethod
     def load(path: PathLike) -> "Result":
-        from tdlab.learning.storage import load_result
+        from tdlab.learning.result_archive import load_result
 
         return load_result(path)
 

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from tdlab.arrays import Bools, Floats, Ints
-from tdlab.labels import Labels, quoted
-from tdlab.problems.grid import Grid
+from tdlab.problems.grids.geometry import Grid
+from tdlab.support.arrays import Bools, Floats, Ints
+from tdlab.support.labels import Labels, quoted
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array

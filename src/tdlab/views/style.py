@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
 from tdlab.errors import InputError
-from tdlab.files import PathLike, check_writable, write_atomically
-from tdlab.views.report import text_of
+from tdlab.support.files import PathLike, check_writable, write_atomically
+from tdlab.views.render.document import text_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -5,12 +5,12 @@ from itertools import pairwise
 
 import numpy as np
 
-from tdlab.auditor.checks.case import Case, add_finding, add_wrong_target
-from tdlab.auditor.fit import declared
-from tdlab.auditor.names import role
-from tdlab.auditor.report import RULES, TARGETS
-from tdlab.auditor.steps import Step, show
-from tdlab.auditor.traces import first_stranger
+from tdlab.auditor.audit_report import RULES, TARGETS
+from tdlab.auditor.checks.context import Case, add_finding, add_wrong_target
+from tdlab.auditor.inference.detect_traces import first_stranger
+from tdlab.auditor.inference.fit_parameters import declared
+from tdlab.auditor.inference.observed_update import Step, show
+from tdlab.auditor.variable_names import role
 
 
 def check_explained(case: Case) -> bool:

@@ -4,19 +4,19 @@ from typing import cast
 
 import numpy as np
 
-from tdlab.agents.policy import Policy
+from tdlab.agents.policies.tabular_policy import Policy
 from tdlab.api import train
 from tdlab.exact.events import event_chance
 from tdlab.explorer.cliff_world import CLIFF, FALLS, MAX_STEPS
 from tdlab.explorer.drawing import entitle, panels, wrap_legend
 from tdlab.explorer.scenes import SEED, Answer, Scene, Slider, evenly
-from tdlab.explorer.updates import METHODS
-from tdlab.views.charts import draw_learning
-from tdlab.views.judgement import LATE, Judgement, mean_of_last
-from tdlab.views.learned import mean_over
-from tdlab.views.maps import draw_route, heat_map, value_limits
-from tdlab.views.report import Block, Facts, Section, Table, share
-from tdlab.views.routes import route_of
+from tdlab.explorer.single_update import METHODS
+from tdlab.views.plots.heat_maps import draw_route, heat_map, value_limits
+from tdlab.views.plots.learning_curves import draw_learning
+from tdlab.views.plots.routes import route_of
+from tdlab.views.render.document import Block, Facts, Section, Table, share
+from tdlab.views.reports.judgement import LATE, Judgement, mean_of_last
+from tdlab.views.reports.policy_section import mean_over
 from tdlab.views.style import METHOD_COLOURS
 
 RUNS, EPISODES = 100, 500

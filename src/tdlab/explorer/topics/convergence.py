@@ -5,7 +5,7 @@ from functools import lru_cache
 import numpy as np
 from matplotlib.axes import Axes
 
-from tdlab.agents.settings import Sarsa
+from tdlab.agents.agent import Sarsa
 from tdlab.api import train
 from tdlab.exact.bellman import distance, optimality_operator
 from tdlab.exact.solving import solve
@@ -13,14 +13,14 @@ from tdlab.explorer.drawing import LEFT, RIGHT, RIGHT_MAP, entitle, panels
 from tdlab.explorer.scenes import SEED, Answer, Scene, Slider, evenly
 from tdlab.formats.loading import load
 from tdlab.learning.result import Result
-from tdlab.problems.aliased import four_by_three
-from tdlab.problems.classics import tiny
+from tdlab.problems.builtin.mdps import tiny
+from tdlab.problems.builtin.pomdps import four_by_three
 from tdlab.problems.model import Model
-from tdlab.views.charts import error_curves
-from tdlab.views.curves import Curve, draw_curves
-from tdlab.views.learned import mean_over
-from tdlab.views.maps import heat_map, value_limits
-from tdlab.views.report import Block, Facts, Section, Table, counted
+from tdlab.views.plots.draw_curves import Curve, draw_curves
+from tdlab.views.plots.heat_maps import heat_map, value_limits
+from tdlab.views.plots.learning_curves import error_curves
+from tdlab.views.render.document import Block, Facts, Section, Table, counted
+from tdlab.views.reports.policy_section import mean_over
 from tdlab.views.style import INK, Stroke, strokes, tidy
 
 SWEEPS = 30

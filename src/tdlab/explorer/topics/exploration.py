@@ -5,17 +5,17 @@ from functools import cache, lru_cache
 import numpy as np
 from matplotlib.axes import Axes
 
+from tdlab.agents.agent import Agent, QLearning, Sarsa
 from tdlab.agents.schedules import Linear
-from tdlab.agents.settings import Agent, QLearning, Sarsa
 from tdlab.api import train
-from tdlab.arrays import Floats
 from tdlab.exact.solving import solve
 from tdlab.explorer.cliff_world import ACTIONS, CLIFF, GRID, MAX_STEPS
 from tdlab.explorer.drawing import entitle, panels, ring
 from tdlab.explorer.scenes import SEED, Answer, Choice, Scene, Slider
-from tdlab.views.maps import draw_route, heat_map
-from tdlab.views.report import Facts, Section, Table, number
-from tdlab.views.routes import route_of
+from tdlab.support.arrays import Floats
+from tdlab.views.plots.heat_maps import draw_route, heat_map
+from tdlab.views.plots.routes import route_of
+from tdlab.views.render.document import Facts, Section, Table, number
 from tdlab.views.style import INK, METHOD_COLOURS, tidy
 
 CELLS = {"start": (3, 0), "above the start": (2, 0), "above the cliff": (2, 1)}

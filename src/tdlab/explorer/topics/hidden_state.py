@@ -4,19 +4,19 @@ from functools import cache, lru_cache
 
 from matplotlib.axes import Axes
 
+from tdlab.agents.agent import Sarsa
 from tdlab.agents.schedules import Linear
-from tdlab.agents.settings import Sarsa
 from tdlab.api import train
-from tdlab.exact.diagnosis import Diagnosis, diagnose
+from tdlab.exact.pomdp.diagnose import Diagnosis, diagnose
 from tdlab.experiments.statistics import summarise
 from tdlab.explorer.drawing import RIGHT, Place, entitle, panels, wrap_legend
 from tdlab.explorer.scenes import SEED, Answer, Scene, Slider, evenly
-from tdlab.problems.aliased import four_by_three, sutton_maze
+from tdlab.problems.builtin.pomdps import four_by_three, sutton_maze
 from tdlab.problems.model import Model
-from tdlab.views.charts import draw_greedy_values, draw_learning
-from tdlab.views.judgement import Judgement
-from tdlab.views.lookalikes import plot_lookalikes
-from tdlab.views.report import Facts, Section, Table, share
+from tdlab.views.plots.aliasing_map import plot_lookalikes
+from tdlab.views.plots.learning_curves import draw_greedy_values, draw_learning
+from tdlab.views.render.document import Facts, Section, Table, share
+from tdlab.views.reports.judgement import Judgement
 
 MAZE, SLIPPERY = sutton_maze(), four_by_three()
 RUNS, STEPS, MAX_STEPS, ALPHA = 10, 300_000, 200, 0.02

@@ -2,14 +2,14 @@
 
 from matplotlib.figure import Figure
 
-from tdlab.agents.settings import QLearning, Sarsa
+from tdlab.agents.agent import QLearning, Sarsa
 from tdlab.exact.solving import solve
 from tdlab.explorer.cliff_world import ACTIONS, CLIFF, GRID, cell_of, move
 from tdlab.explorer.drawing import entitle, panels, ring
 from tdlab.explorer.scenes import Answer, Choice, Scene, Slider, evenly
-from tdlab.explorer.updates import STEP_LABELS, Step, updated
-from tdlab.views.maps import heat_map
-from tdlab.views.report import Facts, Section, Table, number
+from tdlab.explorer.single_update import STEP_LABELS, Step, updated
+from tdlab.views.plots.heat_maps import heat_map
+from tdlab.views.render.document import Facts, Section, Table, number
 from tdlab.views.style import METHOD_COLOURS, tidy
 
 STATE, ACTION = int(GRID.states[2, 3]), ACTIONS.index("right")

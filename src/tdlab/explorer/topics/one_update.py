@@ -2,11 +2,11 @@
 
 from matplotlib.figure import Figure
 
-from tdlab.agents.settings import Sarsa
+from tdlab.agents.agent import Sarsa
 from tdlab.explorer.drawing import entitle, panels
 from tdlab.explorer.scenes import Answer, Scene, Slider, Switch, evenly
-from tdlab.explorer.updates import STEP_LABELS, Step, updated
-from tdlab.views.report import Facts, Section, number
+from tdlab.explorer.single_update import STEP_LABELS, Step, updated
+from tdlab.views.render.document import Facts, Section, number
 from tdlab.views.style import INK, METHOD_COLOURS, tidy
 
 

@@ -5,15 +5,15 @@ import re
 import numpy as np
 from matplotlib.axes import Axes
 
+from tdlab.agents.agent import Agent, ExpectedSarsa, QLearning, Sarsa
 from tdlab.agents.exploration import epsilon_greedy
-from tdlab.agents.settings import Agent, ExpectedSarsa, QLearning, Sarsa
-from tdlab.arrays import Floats
 from tdlab.errors import InputError, check_number
 from tdlab.explorer.drawing import entitle, panels
 from tdlab.explorer.scenes import Answer, Scene, Slider, Text, evenly
-from tdlab.explorer.updates import updated
-from tdlab.views.curves import Curve, draw_curves
-from tdlab.views.report import Facts, Section, Table, number
+from tdlab.explorer.single_update import updated
+from tdlab.support.arrays import Floats
+from tdlab.views.plots.draw_curves import Curve, draw_curves
+from tdlab.views.render.document import Facts, Section, Table, number
 from tdlab.views.style import INK, METHOD_COLOURS, Stroke, tidy
 
 MOST_ACTIONS, LARGEST = 8, 1e6

@@ -2,18 +2,18 @@
 
 import numpy as np
 
-from tdlab.agents.settings import Sarsa
-from tdlab.arrays import Floats
+from tdlab.agents.agent import Sarsa
 from tdlab.exact.solving import solve
 from tdlab.explorer.drawing import LEFT, RIGHT_MAP, entitle, panels
 from tdlab.explorer.scenes import SEED, Answer, Scene, Slider, evenly
 from tdlab.learning.learner import Learner
-from tdlab.problems.maps import from_map
+from tdlab.problems.grids.text_maps import from_map
 from tdlab.problems.model import Model
-from tdlab.views.curves import Curve, draw_curves
-from tdlab.views.maps import heat_map
-from tdlab.views.report import Facts, Section, counted
-from tdlab.views.routes import route_of
+from tdlab.support.arrays import Floats
+from tdlab.views.plots.draw_curves import Curve, draw_curves
+from tdlab.views.plots.heat_maps import heat_map
+from tdlab.views.plots.routes import route_of
+from tdlab.views.render.document import Facts, Section, counted
 from tdlab.views.style import INK, Stroke, strokes
 
 CORRIDOR = """

@@ -14,16 +14,16 @@ from tdlab.api import train
 from tdlab.errors import InputError
 from tdlab.explorer.drawing import LEFT, RIGHT, RIGHT_MAP, entitle, panels, wrap_legend
 from tdlab.explorer.scenes import SEED, Answer, Choice, Control, File, Scene, Slider, Text, Upload, evenly
-from tdlab.explorer.updates import METHODS
+from tdlab.explorer.single_update import METHODS
 from tdlab.formats.loading import load
-from tdlab.formats.user_code import NameInFile
-from tdlab.problems.maps import from_map
+from tdlab.formats.python_objects import NameInFile
+from tdlab.problems.grids.text_maps import from_map
 from tdlab.problems.model import Model
-from tdlab.views.charts import draw_learning
-from tdlab.views.judgement import Judgement
-from tdlab.views.learned import policy_section
-from tdlab.views.pictures import draw_routes, draw_values, subject_of
-from tdlab.views.report import Block, Section, Table, text_of
+from tdlab.views.plots.learning_curves import draw_learning
+from tdlab.views.plots.policy_plots import draw_routes, draw_values, subject_of
+from tdlab.views.render.document import Block, Section, Table, text_of
+from tdlab.views.reports.judgement import Judgement
+from tdlab.views.reports.policy_section import policy_section
 
 RUNS = 20
 SUFFIXES = (".csv", ".tsv", ".txt", ".map", ".pomdp", ".mdp")

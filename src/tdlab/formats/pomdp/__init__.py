@@ -1,6 +1,6 @@
 """Cassandra's .pomdp and .mdp text format."""
 
-from tdlab.formats.pomdp.reading import read_pomdp
-from tdlab.formats.pomdp.writing import write_pomdp
+from tdlab.formats.pomdp.read import read_pomdp
+from tdlab.formats.pomdp.write import write_pomdp
 
 __all__ = ["read_pomdp", "write_pomdp"]

@@ -1,0 +1,1 @@
+"""What a learned or solved policy is, and its files."""

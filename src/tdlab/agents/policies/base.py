@@ -1,0 +1,71 @@
+"""What policies over rows and over tiles share: drawing an action, falling back, and files."""
+
+import random
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from tdlab.errors import InputError, check_seed
+from tdlab.support.archive import write_archive
+from tdlab.support.arrays import Floats
+from tdlab.support.files import PathLike, write_text
+from tdlab.support.labels import quoted
+
+Fallback = str | Callable[[Any], Any]
+"""What to do where learning never acted: "random", "raise", or a function of the observation."""
+
+
+def check_fallback(unvisited: Fallback) -> None:
+    if not callable(unvisited) and unvisited not in ("random", "raise"):
+        raise InputError(f"unvisited is {unvisited!r}; give 'random', 'raise' or a function.")
+
+
+def fall_back(unvisited: Fallback, observation: Any, when: str = "") -> Any:
+    if callable(unvisited):
+        return unvisited(observation)
+    raise InputError(
+        f"learning never acted on observation {quoted(observation)}{when}; train for longer, "
+        "or give unvisited= a function to fall back on."
+    )
+
+
+class BasePolicy(ABC):
+    def reset(self, seed: int | None = None) -> None:
+        """Call as each episode begins. A seed restarts the policy's own generator, which begins at 0."""
+        if seed is not None:
+            self._generator.seed(check_seed(seed))
+
+    @abstractmethod
+    def to_csv(self) -> str: ...
+
+    @abstractmethod
+    def to_json(self) -> str: ...
+
+    def export(self, path: PathLike, overwrite: bool = False) -> None:
+        """Write a .csv or .json file, for use without tdlab."""
+        suffix = Path(path).suffix.lower()
+        if suffix not in (".csv", ".json"):
+            raise InputError(f"{path} does not say which format to write; end the name with .csv or .json.")
+        write_text(path, self.to_csv() if suffix == ".csv" else self.to_json(), overwrite)
+
+    def save(self, path: PathLike, overwrite: bool = False) -> None:
+        """Write a file that `load` reads back exactly."""
+        from tdlab.agents.policies.policy_archive import pack_policy
+
+        write_archive(path, "policy", pack_policy(self), overwrite)
+
+    @staticmethod
+    def load(path: PathLike) -> Any:
+        """The `Policy` or `TilePolicy` in a file that `save` wrote."""
+        from tdlab.agents.policies.policy_archive import load_policy
+
+        return load_policy(path)
+
+    def _draw(self, weights: Floats) -> int:
+        return self._generator.choices(range(len(weights)), weights.tolist())[0]
+
+    @cached_property
+    def _generator(self) -> random.Random:
+        return random.Random(0)

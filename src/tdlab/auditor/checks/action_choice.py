@@ -1,0 +1,140 @@
+"""The checks on how actions are chosen: ties, and evaluation after training."""
+
+import math
+from collections.abc import Callable, Hashable
+
+import numpy as np
+
+from tdlab.auditor.audit_report import TARGETS, AuditReport
+from tdlab.auditor.checks.context import NEEDS_PROBE, add_finding, add_wrong_target
+from tdlab.auditor.inference.detect_traces import fit_traces
+from tdlab.auditor.inference.fit_parameters import in_hand
+from tdlab.auditor.inference.identify_rule import Evidence, explain_all
+from tdlab.auditor.inference.observed_update import Choice, Reading, show, show_values
+from tdlab.auditor.variable_names import mentions
+
+_PROOF = 17.0  # a fair choice gets this surprising with a chance under e⁻¹⁷, by Chernoff's bound
+_STILL_EXPLORING = 0.01
+
+
+def _describe(choice: Choice) -> str:
+    row = show_values(choice.values)
+    return f"step {choice.number:,}: S = {show(choice.row)}, Q(S, ·) = {row}, A = {choice.action!r}"
+
+
+def exploring_share(choices: list[Choice]) -> float:
+    """The share of actions that were not greedy, where some action was not."""
+    telling = [
+        choice.action not in best for choice in choices if len(best := choice.best) < len(choice.values)
+    ]
+    return sum(telling) / len(telling) if telling else 0.0
+
+
+def _surprise(hits: int, trials: int, chance: float) -> float:
+    """−log of a bound on the chance of so many hits."""
+    share = hits / trials
+    if share <= chance:
+        return 0.0
+    misses = (trials - hits) * math.log((1 - share) / (1 - chance)) if hits < trials else 0.0
+    return hits * math.log(share / chance) + misses
+
+
+def check_tie_bias(report: AuditReport, choices: list[Choice]) -> None:
+    """Among tied best actions, each should be taken equally often."""
+    learning = [choice for choice in choices if choice.learning]
+    ties = [(choice, best) for choice in learning if len(best := choice.best) > 1 and choice.action in best]
+    favourites: dict[str, Callable[[list[Hashable]], Hashable]] = {"the first": lambda best: best[0]}
+    favourites["the last"] = lambda best: best[-1]
+    favourites["the first by name"] = lambda best: min(best, key=str)
+    favourites["the last by name"] = lambda best: max(best, key=str)
+    chance = sum(1 / len(best) for _, best in ties) / max(1, len(ties))
+    hits = {
+        name: [choice for choice, best in ties if choice.action == pick(best)]
+        for name, pick in favourites.items()
+    }
+    name, taken = max(hits.items(), key=lambda item: len(item[1]))
+    surprise = _surprise(len(taken), len(ties), chance) if ties else 0.0
+    if surprise > _PROOF:
+        expected = f"{name} of the tied actions about {chance * len(ties):,.0f} times in {len(ties):,}"
+        message = "ties between the best actions go one way"
+        add_finding(
+            report, "tie-bias", message, _describe(taken[0]), expected, f"{len(taken):,} times", "warning"
+        )
+        return
+    # Had ties been broken one way, the greedy part of the policy would have shown it.
+    greedy = max(0.0, 1 - 2 * exploring_share(learning))
+    biased = round(len(ties) * (greedy + (1 - greedy) * chance))
+    if ties and surprise < 6 and _surprise(biased, len(ties), chance) > 2 * _PROOF:
+        report.passed.append("tie-bias")
+    else:
+        report.undecided["tie-bias"] = "too few greedy choices met a tie"
+
+
+def check_tie_expectation(report: AuditReport, evidence: Evidence, ties: Reading | None) -> None:
+    """Probabilities that are wrong on a tie change the expectation only where the tied value is not zero."""
+    check, fit = "tie-expectation", evidence.fit
+    if fit is None or not evidence.averages:
+        return
+    targets = list(evidence.inner)
+    if ties and not fit.alpha.name.startswith("by "):  # a fitted schedule belongs to its own run
+        fit_traces(ties.steps, fit.precision)
+        targets += [t for t in explain_all(ties.steps, fit) if not t.step.ending and t.step.next_values]
+    tied = [t for t in targets if t.tied and t.step.sure and max(t.step.next_values.values()) != 0]
+    slack = evidence.slack if evidence.unexplained else 0  # odd updates away from ties would excuse a few
+    if len(wrong := [target for target in tied if not evidence.explains(target)]) > 1 + slack:
+        step = wrong[0].step
+        right = fit.policy.expectations(step)[0] if fit.policy else max(step.next_values.values())
+        message = "where the best actions tie, the probabilities in the expectation are wrong"
+        add_wrong_target(report, fit, check, message, wrong[0], (TARGETS["expected-sarsa"], right))
+    elif len(tied) > 2 + evidence.slack and not wrong:
+        report.passed.append(check)
+    else:
+        report.undecided[check] = "too few updates met a tie away from zero"
+
+
+def _explores_at_end(reading: Reading, training: list[Choice]) -> bool | None:
+    """None where the audit's shorter episodes, or its cutting the run short, may have kept ε from falling."""
+    steps, table = reading.steps, reading.history.table
+    last = table.last_hand or steps[-1].hand
+    epsilons = {
+        name: in_hand(name).column(steps) for name in steps[-1].hand if mentions(name[:40], "epsilon")
+    }
+    falling = {
+        name: column
+        for name, column in epsilons.items()
+        if column[-1] < column[0] or last.get(name, 1) < column[-1]
+    }
+    if not falling:
+        recent = training if epsilons else training[-max(100, len(training) // 10) :]
+        return exploring_share(recent) > _STILL_EXPLORING / 2 if epsilons or not table.cut_short else None
+    if min(last.get(name, 1) for name in falling) < _STILL_EXPLORING:
+        return False
+    inner = np.array([not step.first for step in steps[1:]])
+    by_step = any((np.diff(column)[inner] != 0).mean() > 0.5 for column in falling.values())
+    return None if by_step or table.cut_short else True
+
+
+def check_evaluation(report: AuditReport, reading: Reading, whole_run: bool, alone: bool) -> None:
+    """`alone` says that no other table was learned, so that all play after training is this one's."""
+    check = "greedy-evaluation"
+    if reading.method != "probe":
+        report.undecided[check] = NEEDS_PROBE
+        return
+    training = [choice for choice in reading.choices if choice.learning]
+    later = [c for c in reading.choices if not c.learning and training and c.number > training[0].number]
+    greedy = [choice.action in choice.best for choice in later]
+    streak = max(map(len, "".join(" x"[was] for was in greedy).split()), default=0)
+    explores, share = _explores_at_end(reading, training), exploring_share(training[-500:])
+    if not later and not whole_run:
+        report.undecided[check] = "no evaluation was run"
+    elif not later or explores is False or (alone and not all(greedy)):
+        report.passed.append(check)
+    elif explores is None:
+        report.undecided[check] = "the audit shortened training, so where ε ends is unknown"
+    elif (1 - max(share, _STILL_EXPLORING)) ** streak > 0.05:
+        report.undecided[check] = "the evaluation was too short to tell whether it explores"
+    else:
+        message = "training ends still exploring, but only greedy play is evaluated"
+        expected = f"some play that explores, as {share:.0%} of the last actions in training did"
+        observed = f"{streak:,} greedy actions in a row, with no learning"
+        add_finding(report, check, message, _describe(later[0]), expected, observed, "warning")

@@ -1,0 +1,1 @@
+"""Finding a way to run the audited code."""

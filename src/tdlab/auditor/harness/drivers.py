@@ -1,0 +1,183 @@
+"""Call code that does not run itself: a function, a class that holds an environment, or an agent."""
+
+import inspect
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from tdlab.auditor.harness.bind_arguments import Caller, required, roles
+from tdlab.auditor.harness.load_source import Stop
+from tdlab.auditor.recording.frame_variables import values_in_hand
+from tdlab.auditor.variable_names import is_later, role, rule_named
+
+_TRAINS = re.compile(r"sarsa|train|learn|fit|run|solve|control|episode|play|^td|^main$", re.IGNORECASE)
+_ONLY_SHOWS = re.compile(r"plot|show|print|render|test|eval|save|load|draw|visual|display", re.IGNORECASE)
+_ACTS = re.compile(r"act|policy|greedy|choose|select|sample|predict", re.IGNORECASE)
+_NOT_EXPLORING = re.compile(
+    r"best|^_*(get_)?greedy|max|predict|prob|random|optimal|valid|legal", re.IGNORECASE
+)
+_STARTS = re.compile(r"(agent_)?(start|begin|reset|first)(_episode|_step)?")
+_BETWEEN_EPISODES = re.compile(
+    r"_*((reset|clear|init|zero)\w*_(e|z|\w*traces?|elig\w*)|(on_)?(new|start|begin|end|reset|finish)_(of_)?episode"
+    r"|(on_)?episode_(start|begin|end|reset))"
+)
+
+
+def _methods(thing: Any) -> dict[str, Callable[..., Any]]:
+    cls = thing if isinstance(thing, type) else type(thing)
+    names = [name for name in dir(cls) if name[:2] != "__" and inspect.isfunction(getattr(cls, name, None))]
+    return {name: getattr(thing, name) for name in sorted(names, key=lambda name: name[0] == "_")}
+
+
+def is_environment(thing: Any) -> bool:
+    """Whether it is the class of an environment."""
+    methods = _methods(thing) if isinstance(thing, type) else {}
+    return "reset" in methods and "step" in methods and "reward" not in roles(methods["step"])
+
+
+def _preference(name: str, expect: str) -> tuple[bool, bool, bool]:
+    return rule_named(name) not in (None, expect), rule_named(name) is None, "episode" in name.lower()
+
+
+def _trainers(functions: Mapping[str, Callable[..., Any]], expect: str) -> list[str]:
+    names = [
+        name
+        for name, function in functions.items()
+        if (_TRAINS.search(name) or "env" in roles(function))
+        and not _ONLY_SHOWS.match(name.lstrip("_"))
+        and not {"reward", "state"} & {role(first) for first in required(function)}
+    ]
+    return sorted(names, key=lambda name: (*_preference(name, expect), not _TRAINS.search(name)))
+
+
+def entry_points(namespace: Mapping[str, Any], expect: str) -> list[str]:
+    """The functions and classes defined in a module that may learn, the likeliest first."""
+    own = {n: x for n, x in namespace.items() if getattr(x, "__module__", None) == namespace["__name__"]}
+    classes = [
+        name
+        for name, cls in own.items()
+        if isinstance(cls, type)
+        and not is_environment(cls)
+        and (_trainers(_methods(cls), expect) or any("reward" in roles(m) for m in _methods(cls).values()))
+    ]
+    functions = _trainers({name: f for name, f in own.items() if inspect.isfunction(f)}, expect)
+    return sorted(functions + classes[::-1], key=lambda name: _preference(name, expect))
+
+
+class Driver:
+    """Makes one target learn. `excuses` are the checks that its own loop, not the code, could be failing."""
+
+    def __init__(self, caller: Caller, expect: str) -> None:
+        self.caller, self.stage, self.expect = caller, caller.stage, expect
+        self.excuses: dict[str, str] = {}
+
+    def run(self, target: Any) -> Any:
+        """Make `target` learn, and return what it returns."""
+        if isinstance(target, type):
+            target = self.caller.call(target)
+            if self.stage.watcher.transitions and self.stage.watcher.tables:
+                return target  # it trains as it is built
+        elif callable(target) and not _methods(target):
+            first = required(target)[:1]
+            unnamed = first and "env" not in roles(target) and role(first[0]) is None and first[0] != "agent"
+            result = self.caller.call(target, {first[0]: self.caller.env()} if unnamed else {})
+            if inspect.isgenerator(result):
+                result = list(result)
+            if self._has_begun() or not _methods(result):
+                return result
+            target = result  # it only built the agent
+        self.stage.watcher.subjects["agent"] = target
+        methods = _methods(target)
+        if "agent_init" in methods:  # RL-Glue's convention
+            self.caller.call(methods["agent_init"])
+        holds_env = any(role(name) == "env" for name in getattr(target, "__dict__", ()))
+        learns = any("reward" in roles(method) for method in methods.values())
+        for name in _trainers(methods, self.expect):
+            if holds_env or "env" in roles(methods[name]) or not learns:
+                result = self._train(methods[name])
+                if self._has_begun():
+                    return result
+        self._play(target, methods)
+        return None
+
+    def _has_begun(self) -> bool:
+        return bool(self.stage.watcher.transitions or self.stage.watcher.tables)
+
+    def _train(self, method: Callable[..., Any]) -> Any:
+        watcher = self.stage.watcher
+        result = self.caller.call(method)
+        if "episodes" not in roles(method):  # it may be one episode
+            for _ in range(watcher.budget // 4):
+                if not watcher.tables or any(table.changed > watcher.budget // 2 for table in watcher.tables):
+                    break
+                self.caller.call(method)
+        return result
+
+    def _play(self, agent: Any, methods: dict[str, Callable[..., Any]]) -> None:
+        """Run the textbook's loop around an agent."""
+        learners = sorted(
+            (name for name, method in methods.items() if "reward" in roles(method)),
+            key=lambda n: (n[0] == "_", "state" not in roles(methods[n]), "target" in n or "error" in n),
+        )
+        learners.sort(key=lambda name: rule_named(name) not in (None, self.expect))
+        on_states = {n: m for n, m in methods.items() if "state" in roles(m) and "reward" not in roles(m)}
+        starts = [name for name in on_states if _STARTS.fullmatch(name)]
+        acts = [name for name in on_states if _ACTS.search(name) and "action" not in roles(on_states[name])]
+        acts.sort(key=lambda name: bool(_NOT_EXPLORING.search(name)))
+        if not learners or not (starts or acts):
+            raise Stop(
+                f"{type(agent).__name__} has no method that trains on an environment, "
+                "nor one that chooses an action and one that takes a reward"
+            )
+        learn, start, act = methods[learners[0]], methods[(starts or acts)[0]], methods[(acts or starts)[0]]
+        finish = next(
+            (methods[name] for name in learners if re.search("(^|[a-z]_)(end|final|terminal)", name)), None
+        )
+        between = [m for name, m in methods.items() if _BETWEEN_EPISODES.fullmatch(name) and not required(m)]
+        has_traces = any(role(name) == "lam" for name in values_in_hand([{"agent": agent}]))
+        if has_traces and not between and "reset" in methods and not required(methods["reset"]):
+            between = [methods["reset"]]
+        parts = roles(learn)
+        # With a single flag there is no right way to report a time limit, so none is imposed.
+        self.stage.truncates = "truncated" in parts or {"done", "terminated"} <= set(parts)
+        if not (between or starts or finish or {"done", "terminated"} & set(parts)):
+            self.excuses["traces-kept"] = "the audit found no way to tell the agent that an episode is over"
+        if "action" in parts and parts.count("state") < 2:
+            self.excuses["unexplained-update"] = "the agent takes no next state, so it may need more calls"
+        env = self.caller.env()
+        for _ in range(self.stage.watcher.budget // 4):
+            for method in between:
+                method()
+            state = env.reset()[0]
+            action, done = self.caller.tell(start, state=[state]), False
+            if action is None:
+                action = self.caller.tell(act, state=[state])
+            while not done:
+                next_state, reward, terminated, truncated, _ = env.step(action)
+                done = terminated or truncated
+                chosen = self.caller.tell(act, state=[next_state]) if parts.count("action") == 2 else None
+                returned = self.caller.tell(
+                    finish if finish and terminated else learn,
+                    state=[state, next_state]
+                    if parts.count("state") == 2 or "action" in parts
+                    else [next_state],
+                    action=[action, chosen],
+                    reward=[reward],
+                    terminated=[terminated],
+                    truncated=[truncated],
+                    done=[done],
+                )
+                if chosen is None and not done:
+                    is_action = isinstance(returned, int | np.integer | str) and not isinstance(
+                        returned, bool
+                    )
+                    chosen = returned if is_action else self.caller.tell(act, state=[next_state])
+                state, action = next_state, chosen
+        if parts.count("action") < 2 and any(
+            role(n) == "action" and is_later(n) for n in getattr(agent, "__dict__", ())
+        ):
+            self.excuses["redrawn-action"] = (
+                "the agent keeps a next action, which your own loop may be the one to read"
+            )

@@ -1,0 +1,1 @@
+"""From what was recorded to the rule that explains it."""

@@ -1,0 +1,91 @@
+"""Find eligibility traces from the shape of each update, whatever its size.
+
+An update changes every entry by α·δ·e, so the changes are in the proportions of the traces.
+"""
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+from itertools import pairwise, product
+
+from tdlab.auditor.inference.observed_update import Step
+from tdlab.auditor.inference.update_log import Cell
+
+
+@dataclass(frozen=True)
+class Traces:
+    """`decay` is γλ. It is None where entries change along the path in proportions of no known kind."""
+
+    kind: str
+    decay: float | None
+
+
+def fit_traces(steps: list[Step], precision: tuple[float, float]) -> Traces | None:
+    """Identify the traces, if there are any, and give each step its pair's own trace."""
+    spreading = sum(bool(step.others) for step in steps)
+    if spreading < 3:
+        return None
+    ratios = [
+        (change[1] - change[0]) / (step.new - step.old)
+        for before, step in pairwise(steps)
+        if (change := step.others.get(before.cell)) and step.new != step.old
+    ]
+    groups = Counter(f"{ratio:.3g}" for ratio in ratios if ratio > 0)
+    members = (sorted(ratio for ratio in ratios if f"{ratio:.3g}" == key) for key, _ in groups.most_common(2))
+    decays = [group[len(group) // 2] for group in members] + ratios[:1]
+    trials = (
+        (*_replay(steps, kind, decay, precision), Traces(kind, decay))
+        for decay, kind in product(decays, ("replacing", "accumulating"))
+    )
+    misfits, own, traces = spreading, [1.0] * len(steps), Traces("unknown", None)
+    for trial in trials:
+        if trial[0] < min(misfits, 0.1 * spreading):
+            misfits, own, traces = trial
+        if not misfits:
+            break
+    if traces.decay is None:  # only a pair that had no trace is known to have a trace of 1
+        own = [1.0] + [math.nan if b.cell in (a.cell, *a.others) else 1.0 for a, b in pairwise(steps)]
+    for step, trace in zip(steps, own, strict=True):
+        step.trace = trace
+    return traces
+
+
+def _replay(
+    steps: list[Step], kind: str, decay: float, precision: tuple[float, float]
+) -> tuple[int, list[float]]:
+    """Count the updates that such traces do not fit, and give each pair's own trace.
+
+    A trace is dropped when its entry is seen to stay, so clearing, pruning and Watkins's cut all fit.
+    """
+    relative, absolute = precision
+    traces: dict[Cell, float] = {}
+    misfits, own = 0, []
+    for step in steps:
+        change = step.new - step.old
+        blur = relative * (abs(step.old) + abs(step.new)) + absolute
+        traces = {cell: trace * decay for cell, trace in traces.items() if trace > 1e-9}
+        visible = {cell for cell, trace in traces.items() if abs(change) * trace > 100 * blur} - {step.cell}
+        if not step.others and (visible or step.first):
+            traces = {}
+        for cell in visible - step.others.keys():
+            traces.pop(cell, None)
+        traces[step.cell] = 1 + (traces.get(step.cell, 0.0) if kind == "accumulating" else 0.0)
+        unit = change / traces[step.cell]
+        fits = all(
+            abs(new - old - unit * traces.get(cell, 0.0))
+            <= 1e-4 * abs(change) + 4 * (blur + relative * abs(new))
+            for cell, (old, new) in step.others.items()
+        )
+        misfits += not fits
+        own.append(traces[step.cell] if fits else math.nan)
+    return misfits, own
+
+
+def first_stranger(steps: list[Step]) -> Step | None:
+    """The first update to change a pair that was never taken, if many do."""
+    taken: set[Cell] = set()
+    strangers = []
+    for step in steps:
+        taken.add(step.cell)
+        strangers += [step] if step.others.keys() - taken else []
+    return strangers[0] if len(strangers) > max(10, 0.3 * len(steps)) else None

@@ -1,0 +1,149 @@
+"""Pair a table's updates with a probe's transitions. Which entry serves a state and action is learned too."""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+from itertools import pairwise, product
+from typing import Any
+
+from tdlab.auditor.inference.observed_update import Choice, Reading, look_ahead, step_of
+from tdlab.auditor.inference.update_log import Cell, History, Ledger, Row, Update, Values, split
+from tdlab.auditor.recording.observations import Transition
+from tdlab.auditor.recording.q_snapshots import atoms
+
+
+@dataclass
+class TableMapping:
+    """Where the code keeps each state and action, and how many steps its updates lag behind."""
+
+    rows: dict[Any, Row]
+    actions: dict[Any, Hashable]
+    action_first: bool
+    lag: int
+    agreement: float = 0.0
+
+    def __post_init__(self) -> None:
+        self._plain = all(row == tuple(atoms(state)) for state, row in self.rows.items())
+
+    def row(self, state: Any) -> Row | None:
+        return self.rows.get(state) or (tuple(atoms(state)) if self._plain else None)
+
+    def cell(self, transition: Transition) -> Cell:
+        return self.row(transition.state) or (), self.actions.get(transition.action, transition.action)
+
+
+def _commonest(pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:
+    return {key: value for (key, value), _ in reversed(Counter(pairs).most_common())}
+
+
+def learn_mapping(history: History, transitions: list[Transition]) -> TableMapping | None:
+    """The mapping that most updates agree with, if there is one."""
+    updates = [
+        u for u in history.updates if u.learns and u.write.hand is not None and u.write.transitions > 1
+    ]
+    best = None
+    for action_first, lag in product((False, True), (0, 1)):
+        pairs = [
+            (transitions[u.write.transitions - 1 - lag], split(u.leader or (), action_first)) for u in updates
+        ]
+        rows = _commonest([(transition.state, row) for transition, (row, _) in pairs])
+        actions = _commonest([(transition.action, action) for transition, (_, action) in pairs])
+        mapping = TableMapping(rows, actions, action_first, lag)
+        mapping.agreement = sum(mapping.cell(transition) == cell for transition, cell in pairs) / max(
+            1, len(pairs)
+        )
+        if len(set(actions.values())) == len(actions) and mapping.agreement > (
+            best.agreement if best else 0.6
+        ):
+            best = mapping
+            if best.agreement > 0.95:
+                break
+    return best
+
+
+def read_probed(
+    history: History, transitions: list[Transition], mapping: TableMapping, learning: set[int]
+) -> Reading:
+    """The steps and choices of a probed table. `learning` holds the episodes in which any table changed."""
+    ledger = Ledger(history, mapping.action_first)
+    reading = Reading(history, "probe", ledger.starts_with_a_zero_row(), mapping=mapping)
+    episodes: dict[int, list[int]] = defaultdict(list)
+    for index, transition in enumerate(transitions):
+        episodes[transition.episode].append(index)
+    following = {index: after for run in episodes.values() for index, after in pairwise(run)}
+    own = episodes_changed([history], transitions)
+    answered: set[int] = set()
+
+    def record(update: Update) -> None:
+        latest = update.write.transitions - 1
+        touched = {ledger.cell(path) for path in (*update.changes, update.leader or ())}
+        candidates = (i for i in (latest - mapping.lag, latest) if i >= 0 and i not in answered)
+        index = next((i for i in candidates if mapping.cell(transitions[i]) in touched), None)
+        if index is None:
+            if latest >= 0 and update.changes and not transitions[latest].terminated:
+                reading.strays.append(
+                    step_of(update, ledger.cell(update.leader or ()), ledger, latest + 1, 0, False)
+                )
+            return
+        answered.add(index)
+        transition = transitions[index]
+        first = episodes[transition.episode][0] == index
+        step = step_of(update, mapping.cell(transition), ledger, len(answered), transition.episode, first)
+        look_ahead(step, mapping.row(transition.next_state), ledger)
+        step.reward = transition.reward
+        if transition.ends:
+            step.ending = "terminated" if transition.terminated else "truncated"
+        elif index in following:
+            step.next_action = mapping.cell(transitions[following[index]])[1]
+        else:  # the code's own step limit, unless the run stopped here
+            step.ending = "truncated" if index + 1 < len(transitions) else "unknown"
+        reading.add(step)
+
+    made = history.table.first_transition
+    earlier: Values = {}
+
+    def choose_until(count: int) -> None:
+        nonlocal made, earlier
+        for index in range(made, count):
+            transition = transitions[index]
+            row, action = mapping.cell(transition)
+            if (values := ledger.row(row)) and (
+                transition.episode in own or transition.episode not in learning
+            ):
+                choice = Choice(index + 1, row, values, action, transition.episode in own)
+                # The action was drawn before the last update or after it, so that must not matter.
+                began = episodes[transition.episode][0] == index
+                if (
+                    began
+                    or earlier == values
+                    or (earlier and Choice(0, row, earlier, action).best == choice.best)
+                ):
+                    reading.choices.append(choice)
+            earlier = ledger.row(mapping.row(transition.next_state))
+        made = max(made, count)
+
+    for update in history.updates:
+        ledger.store(update.created)
+        choose_until(update.write.transitions)
+        if update.learns and update.write.hand is not None:
+            record(update)
+        ledger.apply(update)
+    choose_until(len(transitions))
+    for index in range(min(answered, default=0), max(answered, default=0)):
+        transition = transitions[index]
+        if transition.terminated and transition.episode in own and index not in answered:
+            reading.skipped.append(
+                f"step {index + 1:,}: S = {transition.state!r}, A = {transition.action!r}, "
+                f"R = {transition.reward:.6g}, terminated"
+            )
+    return reading.finish()
+
+
+def episodes_changed(histories: Iterable[History], transitions: list[Transition]) -> set[int]:
+    """The episodes in which any of the tables was updated."""
+    return {
+        transitions[u.write.transitions - 1].episode
+        for history in histories
+        for u in history.updates
+        if u.learns and u.write.transitions
+    }

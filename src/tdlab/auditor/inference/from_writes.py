@@ -1,0 +1,138 @@
+"""Recover the transitions of code with an environment of its own, from its writes and its variables.
+
+The entry written next gives the next state and the action executed there. Where an episode ends, the next
+state is read from the variables that held it at the other steps.
+"""
+
+from collections import Counter
+from collections.abc import Hashable
+from itertools import pairwise
+
+from tdlab.auditor.inference.observed_update import Choice, Reading, Step, look_ahead, step_of
+from tdlab.auditor.inference.update_log import Cell, History, Ledger, Row, Update
+from tdlab.auditor.recording.frame_variables import Hand
+from tdlab.auditor.recording.observations import Write
+from tdlab.auditor.variable_names import role
+
+
+def _next_state_names(links: list[tuple[Hand, Row, Row]]) -> list[str]:
+    """For each part of a row's key, the variable that held the next row's."""
+    moved = [link for link in links if link[1] != link[2]]
+    sample = moved[:: max(1, len(moved) // 60)]
+    names = []
+    for part in range(min((len(after) for _, _, after in sample), default=0)):
+        votes = Counter(name for hand, _, after in sample for name, x in hand.items() if x == after[part])
+        name, count = max(
+            votes.items(), key=lambda vote: (vote[1], role(vote[0]) == "state"), default=("", 0)
+        )
+        if count < 0.6 * len(sample):
+            return []
+        names.append(name)
+    return names
+
+
+def _held(hand: Hand, names: list[str]) -> Row | None:
+    return tuple(hand[name] for name in names) if names and all(name in hand for name in names) else None
+
+
+def _flag(hand: Hand, part: str) -> bool | None:
+    flags = (x for name, x in hand.items() if isinstance(x, bool) and role(name) == part)
+    return next(flags, None)
+
+
+def _action_first(history: History) -> bool:
+    """Whether the table is indexed by action and then by state, judging by the variables that index it."""
+    sample = [(u.leader, u.write.hand) for u in history.updates if u.leader and u.write.hand][:200]
+    actions = [[x for name, x in hand.items() if role(name) == "action"] for _, hand in sample]
+    first, last = (
+        sum(path[end] in held for (path, _), held in zip(sample, actions, strict=True)) for end in (0, -1)
+    )
+    return first > 0.95 * len(sample) > last
+
+
+def read_traced(history: History) -> Reading:
+    """The steps and choices of a table that no probe fed."""
+    ledger = Ledger(history, _action_first(history))
+    reading = Reading(history, "trace", ledger.starts_with_a_zero_row())
+    updates = [update for update in history.updates if update.learns and update.write.hand is not None]
+    cells = [ledger.cell(update.leader or ()) for update in updates]
+    # Two updates belong to one episode only if one run of the innermost loop made both.
+    laps = Counter(update.write.loop for update in updates)
+    # A sweep that changes nothing leaves no write, so they must also come from adjoining laps.
+    writes = [update.write for update in updates]
+    linked = [a.loop == b.loop and b.lap - a.lap <= 1 for a, b in pairwise(writes)]
+    links = [(u.write.hand, cells[i][0], cells[i + 1][0]) for i, u in enumerate(updates[:-1]) if linked[i]]
+    names = _next_state_names([(hand, row, after) for hand, row, after in links if hand])
+    one_loop = max(laps.values(), default=0) > 0.9 * len(updates)
+
+    def ahead(index: int, update: Update) -> tuple[Row | None, Hashable | None]:
+        """The next state, and the action taken there if the episode went on."""
+        hand = update.write.hand or {}
+        held = _held(hand, names)
+        if index >= len(linked) or not linked[index]:
+            return held, None
+        row, action = cells[index + 1]
+        # Where one loop runs every episode, a new one shows as a jump, a flag or a return to the start.
+        flagged = any(_flag(hand, part) for part in ("done", "terminated", "truncated"))
+        if held not in (None, row) or flagged or (one_loop and row == cells[0][0]):
+            return held, None
+        return row, action
+
+    episode, first, index = 0, True, 0
+    for update in history.updates:
+        if index < len(updates) and update is updates[index]:
+            step = step_of(update, cells[index], ledger, index + 1, episode, first)
+            next_row, step.next_action = ahead(index, update)
+            look_ahead(step, next_row, ledger)
+            first = step.next_action is None
+            step.ending = "unknown" if first else None
+            # A return to the start may be a move like any other, so it is no proof that an episode began.
+            if one_loop:
+                before = reading.steps[-1] if index and reading.steps and linked[index - 1] else None
+                step.first &= before is not None and before.next_row not in (None, step.row)
+            else:
+                step.first &= update.write.lap <= 1
+            episode, index = episode + first, index + 1
+            reading.add(step)
+        ledger.apply(update)
+    _name_endings(reading.steps)
+    reading.skipped = _skipped_endings(writes, names, reading.steps)
+    reading.choices = _choices(reading.steps, set(cells))
+    return reading.finish()
+
+
+def _name_endings(steps: list[Step]) -> None:
+    """A state on which episodes keep ending, and which is never left, is terminal."""
+    left = {step.row for step in steps}
+    endings = [step for step in steps[:-1] if step.ending]
+    arrivals = Counter(step.next_row for step in endings if step.next_values and step.next_row not in left)
+    for step in endings:
+        if _flag(step.hand, "truncated") and _flag(step.hand, "terminated") is False:
+            step.ending = "truncated"
+        elif arrivals[step.next_row] >= 3 and (_flag(step.hand, "done") is not False):
+            step.ending = "terminated"
+
+
+def _skipped_endings(writes: list[Write], names: list[str], steps: list[Step]) -> list[str]:
+    """The episodes that took one more step after their last update, and ended there with a reward."""
+    known = {None} | {row for step in steps for row in (step.row, step.next_row)}
+    skipped, lengths = [], set()
+    for number, (write, following) in enumerate(pairwise(writes), 1):
+        # An update that comes after the loop belongs to an outer one, which was entered earlier.
+        if (hand := write.at_exit) and following.loop > write.loop and following.site == write.site:
+            flagged = _flag(hand, "terminated") or _flag(hand, "done")
+            reward = next((x for name, x in hand.items() if role(name) == "reward"), 0)
+            if reward and (flagged or _held(hand, names) not in known):
+                skipped.append(f"the step after update {number:,}: R = {reward}, and the loop is left")
+                lengths.add(write.lap)
+    return skipped if len(lengths) > 1 else []  # episodes of one length met a time limit
+
+
+def _choices(steps: list[Step], used: set[Cell]) -> list[Choice]:
+    choices = []
+    for before, step in zip([None, *steps], steps, strict=False):
+        if before is None or before.ending or before.next_values == step.values:
+            # An action that is never taken in a state may be illegal there.
+            values = {action: x for action, x in step.values.items() if (step.row, action) in used}
+            choices += [Choice(step.number, step.row, values, step.action)] if values else []
+    return choices

@@ -1,0 +1,146 @@
+"""The form in which probed and traced code both reach the verdict: one step for each update."""
+
+import math
+from collections import Counter
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+
+from tdlab.auditor.inference.update_log import Cell, History, Ledger, Row, Update, Values
+from tdlab.auditor.recording.frame_variables import Hand
+from tdlab.auditor.recording.observations import Site
+
+Ending = Literal["terminated", "truncated", "unknown"]
+
+
+@dataclass(eq=False)
+class Step:
+    """One update and the transition behind it. What could not be seen is None or empty."""
+
+    number: int
+    row: Row
+    action: Hashable
+    old: float
+    new: float
+    others: dict[Cell, tuple[float, float]]  # the other entries that changed with it
+    hand: Hand
+    site: Site | None
+    values: Values  # its own row, before
+    episode: int
+    first: bool
+    sure: bool = True  # False where the value of an entry that did not exist had to be guessed
+    assumed: bool = False  # its own old value is such a guess
+    ending: Ending | None = None
+    reward: float | None = None
+    next_row: Row | None = None
+    next_values: Values = field(default_factory=dict)
+    next_action: Hashable | None = None  # the one executed
+    elapsed: int = 0  # how many steps the probes had made by then
+    visit: int = 0  # how often the pair has been updated, this time included
+    trace: float = 1.0  # the pair's own trace; NaN if unknown
+
+    @property
+    def cell(self) -> Cell:
+        return self.row, self.action
+
+    @property
+    def change(self) -> float:
+        """The change, as it would have been without traces."""
+        return (self.new - self.old) / self.trace
+
+    def __str__(self) -> str:
+        parts = [f"update {self.number:,}: S = {show(self.row)}, A = {self.action!r}"]
+        parts += [f"R = {self.reward:.6g}"] if self.reward is not None else []
+        parts += [f"S′ = {show(self.next_row)}"] if self.next_row is not None else []
+        parts += [f"A′ = {self.next_action!r}"] if self.next_action is not None else []
+        parts += [self.ending] if self.ending in ("terminated", "truncated") else []
+        known = f"Q(S, A) = {self.old:.6g}"
+        known += f", Q(S′, ·) = {show_values(self.next_values)}" if self.next_values else ""
+        return f"{', '.join(parts)}; {known}"
+
+
+def show(row: Row) -> str:
+    return repr(row[0] if len(row) == 1 else row)
+
+
+def show_values(values: Values) -> str:
+    numbered = list(values) == list(range(len(values)))
+    shown = [f"{x:.6g}" if numbered else f"{action!r}: {x:.6g}" for action, x in values.items()]
+    return f"({', '.join(shown[:12])}{', …' * (len(shown) > 12)})"
+
+
+@dataclass(frozen=True)
+class Choice:
+    """An action and the row that it was chosen from."""
+
+    number: int
+    row: Row
+    values: Values
+    action: Hashable
+    learning: bool = True  # whether its episode changed a table
+
+    @property
+    def best(self) -> list[Hashable]:
+        top = max(self.values.values())
+        return [action for action, value in self.values.items() if value == top]
+
+
+@dataclass
+class Reading:
+    """All that was seen of one table."""
+
+    history: History
+    method: Literal["probe", "trace", "final-table"]
+    zeroes_rows: bool
+    steps: list[Step] = field(default_factory=list)
+    choices: list[Choice] = field(default_factory=list)
+    strays: list[Step] = field(default_factory=list)  # updates that answer no transition
+    skipped: list[str] = field(default_factory=list)  # terminations that no update answered
+    mapping: Any = None
+
+    def add(self, step: Step) -> None:
+        if all(math.isfinite(value) for value in (step.old, step.new, *step.values.values())):
+            self.steps.append(step)
+
+    def finish(self) -> "Reading":
+        visits: Counter[Cell] = Counter()
+        for step in self.steps:
+            visits[step.cell] += 1
+            step.visit = visits[step.cell]
+        return self
+
+    @property
+    def is_stuck(self) -> bool:
+        """Whether each episode's updates all went to one row, though a probe moved at every step."""
+        inner = [step for step in self.steps if not step.ending]
+        probed = bool(self.history.table.writes[-1].transitions) and len({step.row for step in inner}) > 2
+        return probed and len(inner) > 50 and all(step.next_row == step.row for step in inner)
+
+    @property
+    def precision(self) -> tuple[float, float]:
+        """The relative and the absolute error that storing a value brings."""
+        relative = 2e-3 if getattr(self.history.table.initial, "dtype", None) == np.float16 else 4e-7
+        values = {step.new for step in self.steps}
+        digits = next((d for d in range(7) if all(round(value, d) == value for value in values)), 0)
+        return relative, 10.0**-digits if digits > 1 and len(values) > 20 else 0.0
+
+
+def step_of(update: Update, cell: Cell, ledger: Ledger, number: int, episode: int, first: bool) -> Step:
+    """Begin the step for an update that `ledger` has not applied yet."""
+    ledger.store(update.created)
+    changes = {ledger.cell(path): change for path, change in update.changes.items()}
+    values = ledger.row(cell[0])
+    old, new = changes.pop(cell, (values.get(cell[1], 0.0),) * 2)
+    hand = update.write.hand or {}
+    step = Step(number, *cell, old, new, changes, hand, update.write.site, values, episode, first)
+    step.sure, step.assumed = not update.assumed, update.assumed
+    step.elapsed = update.write.transitions
+    return step
+
+
+def look_ahead(step: Step, row: Row | None, ledger: Ledger) -> None:
+    """Give the step its next state."""
+    step.next_row, step.next_values = row, ledger.row(row)
+    step.sure &= row is None or ledger.is_complete(row)

@@ -1,0 +1,159 @@
+"""Turn a table's raw history into whole updates, and replay them."""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field
+from statistics import median_low
+
+import numpy as np
+
+from tdlab.auditor.recording.observations import Table, Write
+from tdlab.auditor.recording.q_snapshots import Path, atoms, entries
+
+Row = tuple[Hashable, ...]
+Cell = tuple[Row, Hashable]
+Values = dict[Hashable, float]
+
+
+@dataclass
+class Update:
+    """The writes that answer one transition. `leader` is the entry that it was about, where that shows."""
+
+    write: Write
+    changes: dict[Path, tuple[float, float]] = field(default_factory=dict)
+    created: dict[Path, float] = field(default_factory=dict)
+    leader: Path | None = None
+    learns: bool = True  # False where entries were only created or wiped
+    assumed: bool = False  # an entry did not exist before, so its old value is a guess
+
+
+def split(path: Path, action_first: bool) -> Cell:
+    """A path as a row and an action."""
+    return (tuple(atoms(path[1:])), path[0]) if action_first else (tuple(atoms(path[:-1])), path[-1])
+
+
+class History:
+    """A table's updates, in order."""
+
+    def __init__(self, table: Table, default: float = 0.0) -> None:
+        self.table = table
+        created = [
+            (p, new) for write in table.writes for p, (old, new) in write.changes.items() if old is None
+        ]
+        value, times = Counter(new for _, new in created).most_common(1)[0] if created else (default, 0)
+        self.grows = bool(created)
+        self.default = value if 2 * times > len(created) else default
+        """What an entry that does not exist yet is taken to hold."""
+        self.updates = list(self._merged())
+        previous: Update | None = None
+        for update in self.updates:
+            if update.learns and update.changes:
+                update.leader = update.leader or _leader(update, previous)
+                previous = update
+
+    def _merged(self) -> Iterator[Update]:
+        writes = self.table.writes
+        updating = {w.site for w in writes if any(old is not None for old, _ in w.changes.values())}
+        paths = {tuple(atoms(p)): p for w in writes if w.hand is not None for p in w.changes}
+        current: Update | None = None
+        for write in writes:
+            update = self._update(write, paths.get(write.keys or (), write.keys), write.site in updating)
+            if current and current.learns and update.learns and _one_update(current.write, write):
+                for path, (old, new) in update.changes.items():
+                    current.changes[path] = (current.changes.get(path, (old,))[0], new)
+                current.created |= update.created
+                current.write.hand = (current.write.hand or {}) | (write.hand or {})
+                continue
+            if current:
+                yield current
+            current = update
+        if current:
+            yield current
+
+    def _update(self, write: Write, target: Path | None, updating: bool) -> Update:
+        update = Update(write)
+        for path, (old, new) in write.changes.items():
+            if old is not None:
+                update.changes[path] = (old, new)
+            elif updating and (
+                path == target or (target is None and self.default == 0 != new and write.site)
+            ):
+                update.changes[path], update.assumed = (self.default, new), True
+            else:
+                update.created[path] = new
+        if target and len(target) > 1 and (target in update.changes or not update.changes):
+            update.leader = target
+        wiped = len(update.changes) > 1 and {new for _, new in update.changes.values()} == {0}
+        update.learns = updating and not wiped and bool(update.changes or update.leader)
+        return update
+
+
+def _one_update(first: Write, second: Write) -> bool:
+    """Whether two writes are parts of one update, as `q[s, a] *= 1 - α` and `q[s, a] += α * target` are."""
+    together = (first.loop, first.lap, first.transitions) == (second.loop, second.lap, second.transitions)
+    same_entry = first.keys == second.keys or None in (first.keys, second.keys)
+    return together and same_entry and first.site != second.site and None not in (first.site, second.site)
+
+
+def _leader(update: Update, previous: Update | None) -> Path:
+    """With traces, every change is the last one's times one factor, except at the pair just taken."""
+    sizes = {path: abs(new - old) for path, (old, new) in update.changes.items()}
+    before = {path: abs(new - old) for path, (old, new) in previous.changes.items()} if previous else {}
+    largest = sorted((path for path in sizes if before.get(path)), key=before.__getitem__)[-5:]
+    factor = median_low(sizes[path] / before[path] for path in largest) if largest else 0.0
+    return max(sizes, key=lambda path: sizes[path] - factor * before.get(path, 0.0))
+
+
+class Ledger:
+    """The table as it stood at some moment, by row."""
+
+    def __init__(self, history: History, action_first: bool) -> None:
+        self.action_first, self._history = action_first, history
+        self._array = None
+        self._rows: dict[Row, Values] = defaultdict(dict)
+        self._cells: dict[Path, Cell] = {}
+        self._actions: dict[Hashable, float] = {}
+        initial = history.table.initial
+        if isinstance(initial, np.ndarray):  # it may be huge, so its rows are fetched as needed
+            self._array = np.moveaxis(initial, 0, -1) if action_first else initial
+        else:
+            self.store(entries(initial))
+        if history.grows:
+            paths = (path for update in history.updates for path in (*update.created, *update.changes))
+            self._actions = {self.cell(path)[1]: history.default for path in paths}
+
+    def cell(self, path: Path) -> Cell:
+        if path not in self._cells:
+            self._cells[path] = split(path, self.action_first)
+        return self._cells[path]
+
+    def store(self, values: dict[Path, float]) -> None:
+        for path, value in values.items():
+            row, action = self.cell(path)
+            self._fetch(row)
+            self._rows[row][action] = value
+
+    def apply(self, update: Update) -> None:
+        self.store(update.created | {path: new for path, (_, new) in update.changes.items()})
+
+    def row(self, row: Row | None) -> Values:
+        """A copy of the row, with the default for missing entries. Empty if there is no such row."""
+        if row is None:
+            return {}
+        self._fetch(row)
+        return self._actions | self._rows.get(row, {})
+
+    def is_complete(self, row: Row | None) -> bool:
+        return row is not None and len(self._rows.get(row, ())) >= len(self._actions)
+
+    def starts_with_a_zero_row(self) -> bool:
+        """Whether the author zeroed some rows, presumably the terminal ones. Ask before replaying."""
+        if self._array is not None:
+            return not self._array.any(axis=-1).all()
+        return any(not any(row.values()) for row in self._rows.values())
+
+    def _fetch(self, row: Row) -> None:
+        if self._array is None or row in self._rows or len(row) != self._array.ndim - 1:
+            return
+        if all(type(i) is int and 0 <= i < size for i, size in zip(row, self._array.shape, strict=False)):
+            self._rows[row] = dict(enumerate(self._array[row].tolist()))  # type: ignore[index]

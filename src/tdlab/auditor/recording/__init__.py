@@ -1,0 +1,1 @@
+"""Recording what the audited code does to its tables."""

@@ -1,0 +1,106 @@
+"""`tdlab problems`, `solve` and `evaluate`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from tdlab.cli.options import AsJson, OutputOptions, ProblemOptions, Run, parse_count
+from tdlab.cli.show_export import POLICY_HELP, check_policy_name, find_policy, write_policy
+
+
+def problems(as_json: AsJson = False) -> None:
+    """List the built-in problems and their options.
+
+    Examples:
+      tdlab problems
+    """
+    from tdlab.views.reports.problem_list import catalogue_report
+
+    OutputOptions(as_json).show(catalogue_report())
+
+
+def solve(
+    problem: ProblemOptions,
+    output: OutputOptions,
+    epsilon: Annotated[
+        float, Option(metavar="X", help="Find the best policy that explores this much.")
+    ] = 0.0,
+    memory: Annotated[
+        int, Option(metavar="K", help="With hidden state: act on the last K observations.")
+    ] = 1,
+    remember_actions: Annotated[
+        bool, Option("--remember-actions", help="Remember the actions between them too.")
+    ] = False,
+    seconds: Annotated[float, Option(metavar="S", help="With hidden state: search for this long.")] = 10.0,
+    save: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Write the policy: .csv, .json or .tdlab.", rich_help_panel="Output"),
+    ] = None,
+) -> None:
+    """Find the exact optimum of a model.
+
+    Where state is hidden, search for the best deterministic policy.
+
+    Examples:
+      tdlab solve cliff-walking --epsilon 0.1
+      tdlab solve FrozenLake-v1 -o map_name=8x8 --plot lake.png
+      tdlab solve shuttle --memory 2
+      tdlab solve stock.csv --gamma 0.9 --save best.csv
+    """
+    from tdlab import api
+    from tdlab.exact.solving import Solution
+    from tdlab.problems.model import Model
+    from tdlab.views.plots.training_figure import answer_figure
+    from tdlab.views.reports.exact_report import search_report
+
+    output.check_data_paths(save)
+    check_policy_name(save)
+    model = problem.load()
+    answer = api.solve(model, epsilon, None, memory, remember_actions=remember_actions, seconds=seconds)
+    assert isinstance(model, Model)
+    if save:
+        write_policy(answer.policy, save, output.overwrite)
+    if isinstance(answer, Solution):
+        output.show(answer.report(), lambda: answer_figure(answer))
+    else:
+        from tdlab.exact.evaluation.evaluate import evaluate
+
+        output.show(search_report(model, answer), lambda: answer_figure(evaluate(model, answer.policy)))
+
+
+def evaluate(
+    problem: ProblemOptions,
+    policy: Annotated[str, Argument(metavar="POLICY", help=POLICY_HELP)],
+    output: OutputOptions,
+    run: Run = "best",
+    horizon: Annotated[str | None, Option(metavar="N", help="Count only the first N steps.")] = None,
+    episodes: Annotated[str, Option(metavar="N", help="Without a model: how many to play.")] = "1000",
+    seed: Annotated[int | None, Option(metavar="N", help="Seeds those episodes.")] = None,
+) -> None:
+    """Score a policy, exactly where there is a model.
+
+    Examples:
+      tdlab evaluate stock.csv stock.tdlab --gamma 0.9
+      tdlab evaluate stock.csv rule.py:reorder --gamma 0.9
+      tdlab evaluate Taxi-v4 uniform --horizon 200
+      tdlab evaluate Blackjack-v1 cards.tdlab --episodes 1e5
+    """
+    from tdlab import api
+    from tdlab.exact.evaluation.evaluate import Evaluation
+    from tdlab.views.plots import training_figure
+    from tdlab.views.reports import exact_report
+
+    loaded, name = problem.load(), Path(policy).name
+    counts = parse_count("horizon", horizon), parse_count("episodes", episodes) or 0
+    scores = api.evaluate(
+        loaded, find_policy(policy, loaded, run), None, counts[0], episodes=counts[1], seed=seed
+    )
+    if isinstance(scores, Evaluation):
+        output.show(
+            exact_report.evaluation_report(scores, name), lambda: training_figure.answer_figure(scores)
+        )
+    else:
+        output.show(
+            exact_report.rollouts_report(scores, name), lambda: training_figure.rollouts_figure(scores)
+        )

@@ -1,0 +1,237 @@
+"""`tdlab train`, `resume` and `learn-from-log`."""
+
+import itertools
+import shlex
+import signal
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from tdlab.cli.options import (
+    AgentOptions,
+    AsJson,
+    BudgetOptions,
+    Episodes,
+    Exact,
+    Gamma,
+    Keywords,
+    OutputOptions,
+    Overwrite,
+    ProblemOptions,
+    Run,
+    Save,
+    Start,
+    Steps,
+    Threads,
+    parse_count,
+    tell,
+)
+from tdlab.cli.show_export import POLICY_HELP, find_policy, show_result
+from tdlab.errors import InputError
+from tdlab.support.files import check_writable, write_text
+
+if TYPE_CHECKING:
+    from tdlab.learning.result import Result
+
+INTERRUPTED = 130
+STEPS_WORTH_KEEPING = 10_000
+"""If an environment fails later than this, the work done is saved."""
+DEFAULT_RUNS = 8
+LIVE_RUNS = 4
+"""Fewer, since live runs take turns at the environment's own speed."""
+
+
+def train(
+    problem: ProblemOptions,
+    agent: AgentOptions,
+    budget: BudgetOptions,
+    output: OutputOptions,
+    save: Save = None,
+    exact: Exact = None,
+    checkpoints: Annotated[
+        int | None, Option(metavar="N", help="Keep Q at N even times, to plot its value and error over time.")
+    ] = None,
+    policy: Annotated[
+        str | None,
+        Option("--policy", metavar="POLICY", help=f"Follow this policy, and learn its values. {POLICY_HELP}"),
+    ] = None,
+    run: Run = "best",
+) -> None:
+    """Learn a problem, and report how good the result is.
+
+    By default: 8 runs of SARSA (4 on a live environment), with α and ε falling to 0 over a budget that
+    suits the problem. Ctrl-C saves the work done, for `tdlab resume`.
+
+    Examples:
+      tdlab train Taxi-v4
+      tdlab train cliff-walking -o slip=0.1 --plot cliff.png
+      tdlab train sutton-maze --lam 0.9 --memory 2
+      tdlab train MountainCar-v0 --lam 0.9
+      tdlab train stock.csv --gamma 0.9 --save stock.tdlab
+      tdlab train tiny --policy uniform --alpha 1/n^0.8
+    """
+    from tdlab import api
+    from tdlab.problems.live_environment import Live
+    from tdlab.problems.model import Model
+    from tdlab.views.reports.judgement import check_judgeable
+
+    _check_result_path(save, output)
+    settings, loaded = agent.agent(), problem.load()
+    arguments = budget.arguments(LIVE_RUNS if isinstance(loaded, Live) else DEFAULT_RUNS)
+    if exact:
+        check_judgeable(loaded, settings)
+    followed = None if policy is None else find_policy(policy, loaded, run)
+    again = [problem.source, *(word for pair in problem.keywords or () for word in ("-o", pair))]
+    _learn(
+        lambda: api.train(loaded, settings, checkpoints=checkpoints, policy=followed, **arguments),
+        save,
+        output,
+        exact,
+        [] if isinstance(loaded, Model) else ["--problem", *again, *(["--live"] if problem.live else [])],
+    )
+
+
+def resume(
+    file: Annotated[Path, Argument(metavar="FILE", help="A result that train saved.")],
+    output: OutputOptions,
+    episodes: Episodes = None,
+    steps: Steps = None,
+    threads: Threads = None,
+    source: Annotated[
+        str | None,
+        Option("--problem", metavar="PROBLEM", help="The environment again, since a file holds no code."),
+    ] = None,
+    keywords: Keywords = None,
+    live: Annotated[bool, Option("--live", help="Step the environment, as before.")] = False,
+    save: Save = None,
+    exact: Exact = None,
+) -> None:
+    """Carry on a saved training.
+
+    It goes to the end of its budget, or to the larger total in --episodes or --steps. On a model the result
+    equals an unbroken training bit for bit. It is saved to --save, or with --overwrite alone to FILE, or else
+    to a new file beside FILE.
+
+    Examples:
+      tdlab resume interrupted.tdlab --overwrite
+      tdlab resume cliff.tdlab --episodes 2000 --save longer.tdlab
+      tdlab resume cards.tdlab --problem Blackjack-v1
+    """
+    from tdlab import api
+    from tdlab.learning.result import Result
+    from tdlab.problems.live_environment import Sampled
+
+    result = Result.load(file)
+    if source is None and type(result.problem) is Sampled:
+        raise InputError(f"{file} holds no code for {result.problem.name}; give it again with --problem.")
+    if result.finished and not (episodes or steps):
+        raise InputError(
+            f"{file} has used its {result.budget}; give a larger total with --{result.budget.unit}."
+        )
+    save = save or (file if output.overwrite else _unused(file.with_stem(f"{file.stem}-resumed")))
+    _check_result_path(save, output)
+    total: dict[str, Any] = {
+        "episodes": parse_count("episodes", episodes),
+        "steps": parse_count("steps", steps),
+    }
+    problem = None if source is None else ProblemOptions(source, keywords=keywords, live=live).load()
+    _learn(
+        lambda: api.resume(result, problem=problem, threads=threads, **total),
+        save,
+        output,
+        exact,
+        None,
+    )
+
+
+def _check_result_path(path: Path | None, output: OutputOptions) -> None:
+    output.check_data_paths(path)
+    if path and path.suffix.lower() in (".csv", ".json"):
+        raise InputError(
+            f"{path} would hold a result, which is not text; save it as {path.with_suffix('.tdlab')}, "
+            "from which `tdlab export` writes the policy."
+        )
+
+
+def _learn(
+    work: Callable[[], "Result"],
+    save: Path | None,
+    output: OutputOptions,
+    exact: bool | None,
+    to_resume: list[str] | None,
+) -> None:
+    """Whenever Ctrl-C comes, the work is kept. `to_resume` is what `tdlab resume` needs beside the file."""
+    result = saved = None
+    try:
+        result = work()
+        try:
+            saved = save and _keep(result, save, output.overwrite)
+        finally:
+            show_result(result, output, exact)
+    except KeyboardInterrupt as interruption:
+        result = getattr(interruption, "result", result)
+        if result is not None and result.steps.any():
+            saved = saved or _keep(result, save or _unused(Path("interrupted.tdlab")), output.overwrite)
+            words = ["show", str(saved)] if result.finished else ["resume", str(saved), "--overwrite"]
+            if result.finished or to_resume is not None:
+                tell(
+                    f"Carry on with: tdlab {shlex.join(words + ([] if result.finished else to_resume or []))}"
+                )
+        raise typer.Exit(INTERRUPTED) from None
+    except InputError as error:
+        if result is None and error.result is not None and error.result.steps.sum() >= STEPS_WORTH_KEEPING:
+            _keep(error.result, _unused(Path("interrupted.tdlab")), overwrite=False)
+        raise
+
+
+def _keep(result: "Result", path: Path, overwrite: bool) -> Path:
+    """An impatient second Ctrl-C must not lose the file."""
+    before = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        result.save(path, overwrite)
+    finally:
+        signal.signal(signal.SIGINT, before)
+    done = result.batch.spent.mean() / result.budget.size
+    tell(f"Saved {path}" if result.finished else f"Interrupted with {done:.0%} done. Saved {path}")
+    return path
+
+
+def _unused(path: Path) -> Path:
+    numbered = (path.with_stem(f"{path.stem}-{number}") for number in itertools.count(2))
+    return next(name for name in itertools.chain([path], numbered) if not name.exists())
+
+
+def learn_from_log(
+    log: Annotated[Path, Argument(metavar="LOG", help="A CSV file with a row for each recorded step.")],
+    gamma: Gamma = None,
+    start: Start = None,
+    enough: Annotated[int, Option(metavar="N", help="A pair with fewer steps has too little data.")] = 30,
+    as_json: AsJson = False,
+    export: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Write each pair's visits and Q as CSV.", rich_help_panel="Output"),
+    ] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Value the policy behind a log of steps.
+
+    The columns are state, action, reward, next state and terminated.
+
+    Examples:
+      tdlab learn-from-log steps.csv --gamma 0.9
+      tdlab learn-from-log steps.csv --gamma 0.9 --export values.csv
+    """
+    from tdlab.agents.policies.export import as_csv
+    from tdlab.learning.offline import learn_from_log as logs
+    from tdlab.views.reports.exact_report import log_report
+
+    if export:
+        check_writable(export, overwrite)
+    found = logs.learn_from_log(log, gamma, start=start or None, enough=enough)
+    if export:
+        write_text(export, as_csv(found.table()), overwrite)
+        tell(f"Wrote {export}")
+    OutputOptions(as_json).show(log_report(found))

@@ -1,0 +1,66 @@
+"""The exact scores of a few policies. Their chains are set side by side and solved as one."""
+
+import numpy as np
+
+from tdlab.errors import check_count
+from tdlab.exact.evaluation.finite_horizon import MAX_HORIZON, values_within
+from tdlab.exact.evaluation.markov_reward_process import Chain, Values
+from tdlab.exact.evaluation.product_mdp import ProductMDP
+from tdlab.exact.linalg.csr import from_parts
+from tdlab.support.arrays import Floats, Ints
+from tdlab.support.cached_property import lazy
+
+
+class InducedChain:
+    """The chains of a stack of policies, and the scores that each earns from the start."""
+
+    def __init__(
+        self, coupling: ProductMDP, probabilities: Floats, horizon: int | None, order: Ints | None = None
+    ) -> None:
+        self.coupling = coupling
+        self.choices = coupling.choices(probabilities)
+        self.transitions = coupling.transitions(self.choices, order)
+        self.horizon = None if horizon is None else check_count("horizon", horizon, 0, MAX_HORIZON)
+        self._copies = len(probabilities)
+        self._chains: dict[float, Chain] = {}
+
+    def totals(self, rewards: Floats, gamma: float, horizon: int | None) -> Values:
+        """The worth at each node of a reward given for each node."""
+        if horizon is not None:
+            return values_within(self.transitions, rewards, gamma, horizon, self._copies)
+        return self._chains.setdefault(gamma, Chain(self.transitions, gamma)).values(rewards)
+
+    def at_start(self, values: Values) -> Values:
+        nodes, n = np.flatnonzero(self.coupling.start), self.coupling.n_nodes
+        copies = np.arange(self._copies)
+        firsts, columns = np.arange(self._copies + 1) * len(nodes), (copies[:, None] * n + nodes).ravel()
+        chances = np.tile(self.coupling.start[nodes], self._copies)
+        return values.averaged(from_parts(firsts, columns, chances, self._copies * n))
+
+    @lazy
+    def rewards(self) -> Floats:
+        return self.coupling.expected(self.choices, self.coupling.process.rewards)
+
+    def value(self, gamma: float) -> Floats:
+        return self.at_start(self.totals(self.rewards, gamma, self.horizon)).total
+
+    def ending_chance(self) -> Floats:
+        if self.horizon is None and (self._steps.gain == 0).all():
+            return np.ones(self._copies)
+        chance = np.clip(self.at_start(self.totals(self.transitions.ends, 1, self.horizon)).total, 0, 1)
+        return np.where(self._steps.gain == 0, 1.0, chance) if self.horizon is None else chance
+
+    def expected_steps(self) -> Floats:
+        return self._steps.total
+
+    def reward_per_step(self) -> Floats:
+        """Over episode after episode. If one of them can last for ever, sooner or later one does."""
+        steps, earned = self._steps, self.at_start(self.totals(self.rewards, 1, self.horizon))
+        if steps.gain.all():
+            return earned.gain / steps.gain
+        with np.errstate(invalid="ignore", divide="ignore"):
+            return np.where(steps.gain == 0, earned.bias / steps.bias, earned.gain / steps.gain)
+
+    @lazy
+    def _steps(self) -> Values:
+        return self.at_start(self.totals(np.ones_like(self.transitions.ends), 1, self.horizon))

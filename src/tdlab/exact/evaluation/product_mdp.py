@@ -1,0 +1,142 @@
+"""A model joined to an agent's rows, from which any policy makes a Markov chain.
+
+A step has two stages. At a *node* the agent has a *sight*, which gives its row, and picks an action: together
+a *choice*. The choice then moves it to the next node. Where nothing is hidden or remembered, a node is a
+state with one sight, and a choice is a pair. Otherwise the nodes are the arrivals of `situations`.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from tdlab.agents.features.tabular import Rows
+from tdlab.exact.linalg.csr import Matrix, Numbers, from_parts, times, zero_if_cancelled
+from tdlab.exact.linalg.solve_chain import FEW_NODES, Transitions
+from tdlab.exact.mdp.matrices import MDPMatrices, process
+from tdlab.exact.pomdp.histories import histories
+from tdlab.problems.model import Model
+from tdlab.support.arrays import Floats, Ints
+
+MAX_BATCHED_NODES = 5_000
+
+
+@dataclass(frozen=True, eq=False)
+class ProductMDP:
+    rows: Rows
+    plain: bool
+    """Whether nodes, rows and situations are all just the states."""
+    process: MDPMatrices
+    start: Floats
+    """The chance of starting at each node."""
+    sight_firsts: Ints
+    sight_chance: Floats
+    sight_row: Ints
+    sight_situation: Ints
+    state: Ints
+    """The state of each situation."""
+    moves: Matrix
+    """(situations · actions, nodes)"""
+
+    @property
+    def n_nodes(self) -> int:
+        return len(self.start)
+
+    @property
+    def size(self) -> int:
+        """About how many entries the chain of one policy has."""
+        return self.moves.nnz + len(self.sight_row) * len(self.rows.actions)
+
+    def choices(self, probabilities: Floats) -> Matrix:
+        """(policies · nodes, choices): the chance of each choice, for a stack of policies."""
+        copies, _, n_actions = probabilities.shape
+        chances = probabilities.copy() if self.plain else probabilities.take(self.sight_row, axis=1)
+        if not self.plain:
+            chances *= self.sight_chance[:, None]
+        counts = np.tile(np.diff(self.sight_firsts) * n_actions, copies)
+        firsts, columns = np.append(0, np.cumsum(counts)), np.tile(self.choice_of_sight, copies)
+        matrix = from_parts(firsts, columns, chances.ravel(), self.moves.shape[0])
+        matrix.eliminate_zeros()
+        return matrix
+
+    def transitions(self, choices: Matrix, order: Ints | None = None) -> Transitions:
+        """The chains of a stack of policies, side by side as one chain. `order` is that of one copy."""
+        n, copies = self.n_nodes, choices.shape[0] // self.n_nodes
+        ends = self.expected(choices, self.process.ends)
+        if copies == 1 and not self.plain and n > FEW_NODES:
+            return Transitions((choices, self.moves), ends, order)
+        product, shifts = choices @ self.moves, np.arange(copies, dtype=np.int32) * n
+        if copies > 1:
+            columns = product.indices + np.repeat(shifts, np.diff(product.indptr[::n]))
+            product = from_parts(product.indptr, columns, product.data, n * copies)
+        return Transitions((product,), ends, None if order is None else (shifts[:, None] + order).ravel())
+
+    def expected(self, choices: Matrix, table: Floats) -> Floats:
+        """The expectation at each node of a number given for each pair."""
+        of_choice = (table if self.plain else table[self.state]).ravel()
+        total = times(choices, of_choice)
+        return (
+            zero_if_cancelled(total, times(choices, np.abs(of_choice)))
+            if table.min() < 0 < table.max()
+            else total
+        )
+
+    @cached_property
+    def quick_order(self) -> Ints | None:
+        """An order in which the chain of every policy is quick to eliminate, if one is found."""
+        if self.n_nodes > MAX_BATCHED_NODES:
+            return None
+        densest = self.transitions(self.choices(self.rows.legal[None] / len(self.rows.actions)))
+        return densest.banded_order if densest.quick_factors(0.5) else None
+
+    @cached_property
+    def choice_of_sight(self) -> Numbers:
+        n_actions = len(self.rows.actions)
+        return (self.sight_situation[:, None] * n_actions + np.arange(n_actions)).astype(np.int32).ravel()
+
+
+_remembered: WeakKeyDictionary[Model, dict[tuple[int, bool], ProductMDP]] = WeakKeyDictionary()
+
+
+def coupling(model: Model, memory: int = 1, remember_actions: bool = False) -> ProductMDP:
+    known, key = _remembered.setdefault(model, {}), (memory, remember_actions)
+    if key not in known:
+        known[key] = _plain(model) if key == (1, False) and not model.hidden else _with_rows(model, *key)
+    return known[key]
+
+
+def _plain(model: Model) -> ProductMDP:
+    states = np.arange(model.n_states)
+    return ProductMDP(
+        rows=histories(model).rows,
+        plain=True,
+        process=process(model),
+        start=model.start,
+        sight_firsts=np.arange(model.n_states + 1),
+        sight_chance=np.ones(model.n_states),
+        sight_row=states,
+        sight_situation=states,
+        state=states,
+        moves=process(model).moves,
+    )
+
+
+def _with_rows(model: Model, memory: int, remember_actions: bool) -> ProductMDP:
+    from tdlab.exact.pomdp.state_memory_graph import situations
+
+    table = histories(model, memory, remember_actions)
+    found = situations(model, table)
+    n_nodes = len(found.sight_firsts) - 1
+    return ProductMDP(
+        rows=table.rows,
+        plain=False,
+        process=process(model),
+        start=(np.arange(n_nodes) == 0).astype(np.float64),
+        sight_firsts=found.sight_firsts.astype(np.int64),
+        sight_chance=found.sight_chance,
+        sight_row=found.sight_row.astype(np.int64),
+        sight_situation=found.sight_situation.astype(np.int64),
+        state=found.state,
+        moves=from_parts(found.move_firsts, found.move_arrival, found.move_chance, n_nodes),
+    )

@@ -1,0 +1,1 @@
+"""Solving the linear systems of Markov chains."""

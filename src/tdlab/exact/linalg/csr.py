@@ -1,0 +1,89 @@
+"""Small tools for sparse matrices of chances, read as graphs."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import breadth_first_order
+
+from tdlab.exact.linalg.gth_elimination import Indices
+from tdlab.support.arrays import Bools, Floats, Ints
+
+if TYPE_CHECKING:
+    Matrix = csr_array[np.float64, tuple[int, int]]
+else:
+    Matrix = csr_array
+
+Numbers = NDArray[np.integer[Any]]
+
+ROUNDING: float = float(np.finfo(np.float64).eps)
+TIED = 1e-9
+"""Values this close, relative to their size, count as equal."""
+
+
+def from_parts(firsts: Numbers, columns: Numbers, entries: Floats, n_columns: int) -> Matrix:
+    """Row i holds the entries from `firsts[i]` up to `firsts[i + 1]`."""
+    compact = entries, _as_int32(columns), _as_int32(firsts)
+    return csr_array(compact, shape=(len(firsts) - 1, n_columns))
+
+
+def _as_int32(numbers: Numbers) -> Numbers:
+    return numbers.view(np.int32) if numbers.dtype == np.uint32 else numbers.astype(np.int32, copy=False)
+
+
+def parts(matrix: Matrix) -> tuple[Indices, Indices, Floats]:
+    """(firsts, columns, entries), in the types that the compiled loops take."""
+    firsts, columns = (part.astype(np.int32, copy=False) for part in (matrix.indptr, matrix.indices))
+    return firsts.view(np.uint32), columns.view(np.uint32), matrix.data
+
+
+def times(matrix: Matrix, x: Floats, transposed: bool = False) -> Floats:
+    return np.asarray((matrix.T if transposed else matrix) @ x)
+
+
+def sums_by(group: Numbers, terms: Floats) -> Floats:
+    return np.bincount(group, terms).astype(np.float64, copy=False)
+
+
+def row_of_entry(matrix: Matrix) -> Ints:
+    return np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
+
+
+def without_rows(matrix: Matrix, dropped: Bools) -> Matrix:
+    counts = np.diff(matrix.indptr)
+    kept = np.repeat(~dropped, counts)
+    firsts = np.append(0, np.cumsum(counts * ~dropped))
+    return from_parts(firsts, matrix.indices[kept], matrix.data[kept], matrix.shape[1])
+
+
+def nearest_first(graph: Matrix, sources: Bools) -> tuple[Ints, Ints]:
+    """The sources and all that can be reached from them, in order of distance, and the node before each.
+
+    The node before a source is n.
+    """
+    n = len(sources)
+    columns = np.append(graph.indices, np.flatnonzero(sources).astype(np.int32))
+    rooted = from_parts(np.append(graph.indptr, len(columns)), columns, np.ones(len(columns)), n + 1)
+    order, previous = breadth_first_order(rooted, n)
+    return order[1:].astype(np.int64), previous.astype(np.int64)
+
+
+def reached(graph: Matrix, sources: Bools) -> Bools:
+    found = np.zeros_like(sources)
+    if sources.any():
+        found[nearest_first(graph, sources)[0]] = True
+    return found
+
+
+def largest(values: Floats) -> float:
+    """The largest size of any entry."""
+    return float(max(values.max(initial=0), -values.min(initial=0)))
+
+
+def zero_if_cancelled(total: Floats, size: Floats, precision: float = 16 * ROUNDING) -> Floats:
+    """A sum of terms whose sizes add up to `size`, with what is only rounding made 0.
+
+    At γ = 1 the 1e-17 that is left of a fair bet would otherwise be worth infinity.
+    """
+    return np.where(np.abs(total) <= precision * size, 0.0, total)

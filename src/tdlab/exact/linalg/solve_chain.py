@@ -1,0 +1,213 @@
+"""The linear system x = b + γPx of a chain that leaks, solved by whichever method suits its shape.
+
+Iteration is quick where the chain mixes quickly, which is where elimination fills in. Elimination is quick
+on corridors and grids, where iteration crawls. Each gets a budget, and the first to succeed is kept.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import reduce
+from operator import matmul
+
+import numpy as np
+from scipy.sparse.linalg import LinearOperator, gcrotmk
+
+from tdlab.errors import InputError
+from tdlab.exact.linalg.csr import ROUNDING, Matrix, largest, times
+from tdlab.exact.linalg.gth_factors import Factors, banded_order, dissected_order, factorise
+from tdlab.exact.linalg.krylov import bicgstab, dot
+from tdlab.support.arrays import Floats, Ints
+from tdlab.support.cached_property import lazy
+
+PRECISION = 1e-12
+"""Iteration aims at this error, relative to the largest value."""
+WORST_PRECISION = 1e-7
+"""Where rounding would hold iteration above this, elimination is preferred."""
+STEPS_PER_ROUND = 40
+FEW_NODES = 200
+"""So few nodes are eliminated quickly in any order."""
+
+
+@dataclass(frozen=True, eq=False)
+class Transitions:
+    """P, as a product of sparse matrices, and the chance of ending from each node."""
+
+    stages: tuple[Matrix, ...]
+    ends: Floats
+    order: Ints | None = None
+    """An order in which elimination is known to be quick."""
+
+    @lazy
+    def matrix(self) -> Matrix:
+        return reduce(matmul, self.stages)
+
+    @lazy
+    def n_entries(self) -> int:
+        return sum(stage.nnz for stage in self.stages)
+
+    @lazy
+    def rounding(self) -> float:
+        """The relative error of one step."""
+        return ROUNDING * (2 + sum(int(np.diff(stage.indptr).max()) for stage in self.stages))
+
+    def expect(self, x: Floats) -> Floats:
+        """Px"""
+        for stage in reversed(self.stages):
+            x = times(stage, x)
+        return x
+
+    def push(self, x: Floats) -> Floats:
+        """Pᵀx"""
+        for stage in self.stages:
+            x = times(stage, x, transposed=True)
+        return x
+
+    def quick_factors(self, gamma: float) -> Factors | None:
+        """The factors of I − γP, if they cost no more than some dozens of steps."""
+        n = len(self.ends)
+        if self.order is None and n > FEW_NODES:
+            return self.factors(gamma, self.banded_order, 20 * self.n_entries + FEW_NODES**3 / 3)
+        return self.factors(gamma, np.arange(n) if self.order is None else self.order)
+
+    def factors(
+        self, gamma: float, order: Ints, budget: float = math.inf, fill: bool = True
+    ) -> Factors | None:
+        matrix = self.matrix if gamma == 1 else gamma * self.matrix
+        return factorise(matrix, 1 - gamma + gamma * self.ends, order, budget, fill)
+
+    @lazy
+    def banded_order(self) -> Ints:
+        return banded_order(self.matrix)
+
+
+@dataclass(frozen=True)
+class _Iteration:
+    """A Krylov method. It gives up when a round of steps fails to shrink the residual enough."""
+
+    preconditioner: Factors | None = None
+    shrink: float = 0.03
+    last_resort: bool = False
+
+
+class System:
+    """x = b + γPx. At γ = 1, every node must be able to end."""
+
+    def __init__(self, transitions: Transitions, gamma: float) -> None:
+        self._transitions = transitions
+        self._gamma = gamma
+        self._untried = _methods(transitions, gamma)
+        self._method = next(self._untried)
+        least_leak = 1 - gamma + gamma * float(transitions.ends.min())
+        self._steps = 1 / least_leak if least_leak >= 1e-4 or not transitions.ends.any() else math.inf
+        """A bound on the expected discounted steps from any node, by which a residual is magnified."""
+
+    def solve(self, b: Floats, guess: Floats | None = None, transposed: bool = False) -> Floats:
+        if not b.any():
+            return np.zeros_like(b)
+        while isinstance(method := self._method, _Iteration):
+            x = self._iterate_to_precision(method, b, guess, transposed)
+            if x is not None:
+                return x
+            if (following := next(self._untried, None)) is None:
+                raise InputError(
+                    f"gamma is {self._gamma:.15g}, at which this chain of {len(b):,} states is too tangled "
+                    "to eliminate and too slow to converge; give a smaller gamma or a horizon."
+                )
+            self._method = following
+        return method.solve(b, transposed)
+
+    def error(self, b: Floats, x: Floats) -> float:
+        """A bound on how far any entry of x is from the solution, rounding included."""
+        if not b.any():
+            return 0.0
+        rounding = self._transitions.rounding
+        with np.errstate(invalid="ignore", over="ignore"):
+            size = np.abs(b) + np.abs(x) + self._transitions.expect(np.abs(x))
+            residual = np.abs(b - self._apply(x)) + rounding * size
+        if isinstance(self._method, _Iteration):
+            return largest(residual) * self._steps
+        # Without subtraction, each operation changes the result by a few roundings at most.
+        from_work = (8 * ROUNDING * self._method.work + 2 * rounding * len(b)) * self._method.solve(np.abs(b))
+        bounds = np.fmin(2 * self._method.solve(residual), from_work)
+        return largest(bounds) if np.isfinite(bounds).all() else math.inf
+
+    def _apply(self, x: Floats, transposed: bool = False) -> Floats:
+        return x - self._gamma * (self._transitions.push if transposed else self._transitions.expect)(x)
+
+    def _iterate_to_precision(
+        self, method: _Iteration, b: Floats, guess: Floats | None, transposed: bool
+    ) -> Floats | None:
+        if math.isinf(self._steps):
+            ones = np.ones_like(b)
+            steps = self._iterate(method, ones, None, False, lambda x: 0.01)
+            if steps is None:
+                return None
+            missed = largest(ones - self._apply(steps)) + 2 * self._transitions.rounding * largest(steps)
+            if missed > 0.5:
+                return None
+            self._steps = largest(steps) / (1 - missed)
+        floor = min(self._transitions.rounding, 32 * ROUNDING) * 2
+        if floor * self._steps > WORST_PRECISION and not method.last_resort:
+            return None
+        wanted = max(PRECISION / self._steps, floor)
+        scale = largest(b)
+        x = self._iterate(
+            method,
+            b / scale,
+            None if guess is None else guess / scale,
+            transposed,
+            lambda x: wanted * largest(x),
+        )
+        return None if x is None else x * scale
+
+    def _iterate(
+        self,
+        method: _Iteration,
+        b: Floats,
+        guess: Floats | None,
+        transposed: bool,
+        allowed: Callable[[Floats], float],
+    ) -> Floats | None:
+        """Refine x until no entry of the residual is above `allowed(x)`."""
+        n, factors = len(b), method.preconditioner
+
+        def apply(x: Floats) -> Floats:
+            return self._apply(x, transposed)
+
+        def precondition(x: Floats) -> Floats:
+            return factors.solve(x, transposed) if factors else x
+
+        x, before = np.zeros(n) if guess is None else guess, math.inf
+        with np.errstate(all="ignore"):
+            while True:
+                residual = b - apply(x)
+                if (worst := largest(residual)) <= allowed(x):
+                    return x
+                length = math.sqrt(dot(residual, residual))
+                # Close to the goal, rounding slows progress, and one more round usually gets there.
+                if not length < (0.9 if worst < 100 * allowed(x) else method.shrink) * before:
+                    return None
+                before, unit, shrink = length, residual / length, max(allowed(x) / worst / 4, 1e-13)
+                if method.last_resort:
+                    matrix, inverse = (LinearOperator((n, n), f, dtype=float) for f in (apply, precondition))
+                    x = x + length * gcrotmk(matrix, unit, rtol=max(shrink, 1e-6), maxiter=40, M=inverse)[0]
+                else:
+                    x = x + length * bicgstab(apply, precondition, unit, shrink, STEPS_PER_ROUND)
+
+
+def _methods(transitions: Transitions, gamma: float) -> Iterator[Factors | _Iteration]:
+    n = len(transitions.ends)
+    if transitions.order is None and n > 10 * FEW_NODES:
+        yield _Iteration()
+    if factors := transitions.quick_factors(gamma):
+        yield factors
+    preconditioner = transitions.factors(gamma, transitions.banded_order, fill=False)
+    yield _Iteration(preconditioner)
+    order, work = dissected_order(transitions.matrix) or (None, math.inf)
+    patient = _Iteration(preconditioner, shrink=0.5, last_resort=True)
+    if work > max(10_000 * transitions.n_entries, 2e9):
+        yield patient
+    if order is not None and (factors := transitions.factors(gamma, order)):
+        yield factors
+    yield patient

@@ -1,0 +1,1 @@
+"""Optimal values and policies where the state is seen."""

@@ -1,0 +1,96 @@
+"""Bellman backups, state by state."""
+
+import numpy as np
+
+from tdlab.exact.linalg.gth_elimination import Indices
+from tdlab.jit.compiler import Kernel
+from tdlab.support.arrays import Bools, Floats, Ints
+
+Parts = tuple[Indices, Indices, Floats]
+
+
+@Kernel
+def back_up(
+    firsts: Indices,
+    next_states: Indices,
+    chances: Floats,
+    rewards: Floats,
+    allowed: Bools,
+    gamma: float,
+    epsilon: float,
+    tolerance: float,
+    v: Floats,
+    new_v: Floats,
+    actions: Ints,
+) -> float:
+    """One sweep over the states. Gives the largest change.
+
+    With `new_v` the same array as `v`, each state sees the news from those before it (Gauss-Seidel). A state
+    keeps its action unless an allowed one beats it by more than `tolerance`, relative to the terms of its
+    sum. An illegal pair has the reward NaN.
+    """
+    n_actions, change = np.uint64(rewards.shape[1]), 0.0  # an unsigned index is not tested for its sign
+    q, one = np.empty(rewards.shape[1]), np.uint64(1)
+    for state in range(np.uint64(len(v))):
+        held = np.uint64(actions[state])
+        best, best_action, total, n_legal = -np.inf, 0, 0.0, 0
+        entry = np.uint64(firsts[state * n_actions])
+        for action in range(n_actions):
+            stop, expected = firsts[state * n_actions + action + one], 0.0
+            while entry != stop:  # a range would be unrolled, which costs more than it gains on so few
+                expected += chances[entry] * v[next_states[entry]]
+                entry = np.uint64(np.uint32(entry + one))
+            q[action] = rewards[state, action] + gamma * expected
+            if epsilon > 0 and not np.isnan(q[action]):
+                total += q[action]
+                n_legal += 1
+            if allowed[state, action]:  # without a branch on the values, which would be hard to predict
+                best_action += (q[action] > best) * (np.int64(action) - best_action)
+                best = max(best, q[action])
+
+        kept, held_pair = q[held], state * n_actions + held
+        margin = 0.0
+        if tolerance > 0 and best > kept:
+            margin = abs(rewards[state, held]) + abs(best)
+            for term in range(firsts[held_pair], firsts[held_pair + one]):
+                margin += chances[term] * abs(v[next_states[term]])
+        actions[state] += (best > kept + tolerance * margin) * (best_action - actions[state])
+        value = q[np.uint64(actions[state])]
+        if epsilon > 0:
+            value = (1 - epsilon) * value + epsilon * total / n_legal
+        change = max(change, abs(value - v[state]))
+        new_v[state] = value
+    return change
+
+
+@Kernel
+def follow(
+    firsts: Indices,
+    next_states: Indices,
+    chances: Floats,
+    rewards: Floats,
+    gamma: float,
+    v: Floats,
+    sweeps: int,
+) -> None:
+    """Gauss-Seidel sweeps with a single action in each state."""
+    for _ in range(sweeps):
+        for state in range(np.uint64(len(v))):
+            expected = 0.0
+            for entry in range(firsts[state], firsts[state + np.uint64(1)]):
+                expected += chances[entry] * v[next_states[entry]]
+            v[state] = rewards[state] + gamma * expected
+
+
+@Kernel
+def copy_rows(matrix: Parts, rows: Ints, out: Parts) -> None:
+    """Fill `out` with these rows of a sparse matrix."""
+    firsts, columns, entries = matrix
+    out_firsts, out_columns, out_entries = out
+    free = out_firsts[0] = np.uint32(0)
+    for index in range(len(rows)):
+        row = np.uint32(rows[index])
+        for entry in range(firsts[row], firsts[row + np.uint32(1)]):
+            out_columns[free], out_entries[free] = columns[entry], entries[entry]
+            free = np.uint32(free + 1)
+        out_firsts[index + 1] = free

@@ -1,0 +1,62 @@
+"""From the arguments of `compare` to its result."""
+
+from collections.abc import Sequence
+from concurrent.futures import Executor
+from dataclasses import replace
+
+from tdlab.errors import InputError, check_count
+from tdlab.experiments.comparison import Comparison
+from tdlab.experiments.run_experiment import Resources, run_experiment
+from tdlab.experiments.run_shard import check_score
+from tdlab.experiments.shards import MEASURES, Conditions
+from tdlab.experiments.sweep import Sweep
+from tdlab.learning.budget import Budget
+from tdlab.learning.engine.run_batch import checkpoint_times
+from tdlab.learning.scoring.reference_values import Targets
+from tdlab.problems import Problem
+from tdlab.problems.live_environment import Live
+from tdlab.problems.model import Model
+
+RUNS = 30
+LIVE_RUNS = 5
+"""Each step of a live environment costs a call into Python."""
+
+
+def conditions_for(
+    problem: Problem, budget: Budget, seed: int, measure: str | None, checkpoints: int | Sequence[int] | None
+) -> Conditions:
+    if measure is None:
+        measure = "reward_per_step" if isinstance(problem, Model) and problem.continuing else "return"
+    if measure not in MEASURES:
+        raise InputError(f"measure is {measure!r}; give one of {', '.join(MEASURES)}.")
+    times = checkpoint_times(budget.size, checkpoints)
+    if times and not isinstance(problem, Model):
+        raise InputError(f"checkpoints are judged exactly, and {problem.name} has no model; leave them out.")
+    return Conditions(problem, budget, seed, measure, tuple(times))
+
+
+def run_comparison(
+    conditions: Conditions, sweep: Sweep, runs: int | None, pick_by: str | None, resources: Resources
+) -> Comparison:
+    if resources.executor is not None and not isinstance(resources.executor, Executor):
+        raise InputError(
+            f"executor is {resources.executor!r}; give a concurrent.futures.Executor, "
+            "such as ProcessPoolExecutor() or a Dask client's get_executor()."
+        )
+    usual = LIVE_RUNS if isinstance(conditions.problem, Live) else RUNS
+    runs = usual if runs is None else check_count("runs", runs)
+    if pick_by is not None:
+        check_score(conditions, pick_by)
+    retested = pick_by is not None and sweep.n_points > 1
+    split = sweep.n_points / (sweep.n_points + retested)
+    measured = run_experiment(conditions, sweep.agents, range(runs), _part(resources, 0, split))
+    comparison = Comparison(conditions, sweep, range(runs), measured, Targets(conditions.problem))
+    if pick_by and retested:
+        comparison.winners = comparison.retest(pick_by, _part(resources, split, 1))
+    return comparison
+
+
+def _part(resources: Resources, first: float, last: float) -> Resources:
+    """The same resources, for work that fills one stretch of the progress bar."""
+    show = resources.progress
+    return replace(resources, progress=show and (lambda share: show(first + share * (last - first))))

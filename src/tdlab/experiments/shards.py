@@ -1,0 +1,120 @@
+"""An experiment, and how it is cut into pieces.
+
+The cut depends on the experiment alone, never on the machine. Pieces are joined in a fixed order, so the
+results have the same bits whoever ran which piece, and whenever.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tdlab.agents.agent import Agent
+from tdlab.exact.evaluation.product_mdp import coupling
+from tdlab.kernels.loop import LANES
+from tdlab.kernels.state import KernelSpec
+from tdlab.learning.budget import Budget, with_defaults
+from tdlab.learning.engine.batch import Batch
+from tdlab.learning.engine.choose_features import Layout, layout_for
+from tdlab.learning.engine.run_records import variant_of
+from tdlab.learning.scoring.reference_values import limit_of
+from tdlab.problems import Problem
+from tdlab.problems.live_environment import Live
+from tdlab.problems.model import Model
+from tdlab.support.arrays import Ints
+
+MEASURES = ("return", "discounted_return", "reward_per_step")
+MAX_POINTS = 1_000
+"""A longer curve is thinned to this many points, each the mean of some episodes in a row."""
+
+_STEPS_PER_EPISODE = 50  # a guess, which only sets the size of a piece
+_FEWEST_STEPS, _MOST_STEPS = 2_000_000, 50_000_000
+_PIECES_WANTED = 16
+_MOST_BYTES = 64_000_000
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """What all the settings of an experiment share."""
+
+    problem: Problem
+    budget: Budget
+    seed: int
+    measure: str
+    """What the curves show, and the early, final and overall scores average."""
+    checkpoints: tuple[int, ...] = ()
+
+    @property
+    def point_ends(self) -> Ints:
+        """For each point of a curve, how many of a run's own points lie in it or before it."""
+        points = min(self.budget.bins, MAX_POINTS)
+        return np.arange(1, points + 1) * self.budget.bins // points
+
+    def completed(self, agents: Sequence[Agent]) -> list[Agent]:
+        """The agents with their defaults filled in. Constant rates need none; a large sweep feels that."""
+        return [
+            agent
+            if isinstance(agent.alpha, float) and isinstance(agent.exploration, float)
+            else with_defaults(agent, self.problem, self.budget)
+            for agent in agents
+        ]
+
+    def batch(self, agents: Sequence[Agent], runs: range) -> Batch:
+        return Batch(self.problem, agents, layout_for(self.problem, agents[0]), self.budget, self.seed, runs)
+
+
+class Shard(NamedTuple):
+    """Some runs of some settings that can share a batch."""
+
+    settings: list[int]
+    agents: list[Agent]
+    runs: range
+    variant: KernelSpec
+
+
+def cut_into_pieces(conditions: Conditions, agents: Sequence[Agent], runs: range) -> list[Shard]:
+    """The pieces of one setting are listed together, in the order of their runs."""
+    problem = conditions.problem
+    agents = conditions.completed(agents)
+    layouts: dict[Any, Layout] = {}
+    groups: dict[tuple[Any, KernelSpec, Any], list[int]] = defaultdict(list)
+    for index, agent in enumerate(agents):
+        shape = _what_shapes_rows(agent)
+        if shape not in layouts:
+            layouts[shape] = layout_for(problem, agent)
+            if isinstance(problem, Model):  # a memory too long to judge is refused now, not after training
+                coupling(problem, agent.memory, agent.remember_actions)
+        limit = limit_of(agent) if conditions.checkpoints else None
+        groups[shape, variant_of(agent, layouts[shape].rows, False), limit].append(index)
+
+    pieces = []
+    for (shape, variant, _), members in groups.items():
+        size = _runs_per_piece(conditions, layouts[shape], len(agents) * len(runs))
+        together, parts = max(1, size // len(runs)), -(-len(runs) // size)
+        each = -(-len(runs) // parts)
+        for first in range(0, len(members), together):
+            settings = members[first : first + together]
+            chosen = [agents[index] for index in settings]
+            pieces += [
+                Shard(settings, chosen, runs[run : run + each], variant) for run in range(0, len(runs), each)
+            ]
+    return pieces
+
+
+def _what_shapes_rows(agent: Agent) -> tuple[Any, ...]:
+    tiles = agent.tilings, agent.tiles, agent.bounds, isinstance(agent.initial_q, np.ndarray)
+    return agent.memory, agent.remember_actions, agent.counts_visits, *tiles
+
+
+def _runs_per_piece(conditions: Conditions, layout: Layout, all_runs: int) -> int:
+    """Enough to hide the cost of a piece; few enough to fit in memory, to share out, and to lose."""
+    if isinstance(conditions.problem, Live):
+        return 1
+    budget = conditions.budget
+    steps = budget.steps or budget.size * _STEPS_PER_EPISODE
+    wanted = min(max(all_runs * steps // _PIECES_WANTED, _FEWEST_STEPS), _MOST_STEPS)
+    pairs = len(layout.rows) * len(layout.rows.actions)
+    fitting = _MOST_BYTES // (8 * (pairs * (4 + len(conditions.checkpoints)) + 4 * budget.bins + 64))
+    return max(1, min(max(wanted // steps // LANES, 1) * LANES, fitting))

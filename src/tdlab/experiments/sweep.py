@@ -1,0 +1,173 @@
+"""From the agents and the values to try, to the list of settings that an experiment runs."""
+
+import itertools
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from tdlab.agents.agent import METHODS, Agent, as_agent
+from tdlab.agents.schedules import Schedule
+from tdlab.errors import InputError
+from tdlab.problems.option_checks import suggestion
+
+MAX_SETTINGS = 1_000_000
+NAMES = tuple(field.name for field in fields(Agent))
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """Every family (an agent as the user gave it) at every point (a combination of the swept values)."""
+
+    families: Sequence[str]
+    swept: Mapping[str, Sequence[Any]]
+    agents: Sequence[Agent]
+    """One for each setting: family by family, and within a family point by point."""
+    notes: tuple[str, ...] = ()
+
+    @property
+    def n_points(self) -> int:
+        return len(self.agents) // len(self.families)
+
+    @cached_property
+    def labels(self) -> list[str]:
+        """A different name for each setting."""
+        return self.labels_without(None)
+
+    def labels_without(self, left_out: str | None) -> list[str]:
+        """A name for each family at each combination of the other swept settings."""
+        kept = {name: values for name, values in self.swept.items() if name != left_out}
+        words = ([f"{name}={spelled(value)}" for value in values] for name, values in kept.items())
+        return _numbered([", ".join(parts) for parts in itertools.product(self.families, *words)])
+
+    def index(self, setting: int | str) -> int:
+        """The number of a setting, from its label or its place in the table."""
+        if isinstance(setting, str) and setting in self.labels:
+            return self.labels.index(setting)
+        if isinstance(setting, int | np.integer) and -len(self.agents) <= setting < len(self.agents):
+            return int(setting) % len(self.agents)
+        raise InputError(
+            f"there is no setting {setting!r}; give a label such as {self.labels[0]!r}, "
+            f"or a row of the table from 0 to {len(self.agents) - 1}."
+        )
+
+    def only(self, chosen: Sequence[int]) -> "Sweep":
+        return Sweep([self.labels[index] for index in chosen], {}, [self.agents[index] for index in chosen])
+
+
+def sweep_of(agents: Any, settings: Mapping[str, Any]) -> Sweep:
+    """`agents` is None for all methods, or an agent, a list or a dict. A list of values is swept."""
+    for name in settings:
+        if name not in NAMES:
+            raise InputError(
+                f"{name} is not a setting of an agent{suggestion(name, NAMES)}; "
+                f"the settings are {', '.join(NAMES)}."
+            )
+    lists = {name: _values(name, value) for name, value in settings.items()}
+    swept = {name: values for name, values in lists.items() if len(values) > 1}
+    common = {name: values[0] for name, values in lists.items() if name not in swept}
+    bases = _bases(agents)
+    size = len(bases) * math.prod(map(len, swept.values()))
+    if size > MAX_SETTINGS:
+        raise InputError(f"this sweep has {size:,} settings; give at most {MAX_SETTINGS:,}.")
+
+    families, refusals = [], []
+    for base in bases:
+        kind, own = type(base), base.settings() | common
+        points = (dict(zip(swept, values, strict=True)) for values in itertools.product(*swept.values()))
+        try:
+            families.append([kind(**own | point) for point in points])
+        except InputError as refusal:
+            if agents is not None:
+                raise
+            refusals.append((base, refusal))
+    if not families:
+        raise refusals[0][1]
+    names = list(map(str, agents)) if isinstance(agents, Mapping) else _names(families, swept)
+    notes = tuple(f"{base.title} is left out: {refusal}" for base, refusal in refusals)
+    return Sweep(names, swept, list(itertools.chain(*families)), notes)
+
+
+def spelled(value: Any) -> str:
+    """A setting's value, short enough for a label."""
+    if isinstance(value, np.ndarray):
+        return "table"
+    return f"{value:.10g}" if isinstance(value, Real) and not isinstance(value, bool) else str(value)
+
+
+def cell(value: Any) -> Any:
+    """A setting's value for a table: numbers stay numbers."""
+    return spelled(value) if isinstance(value, Schedule | np.ndarray | tuple) else value
+
+
+def _bases(agents: Any) -> list[Agent]:
+    if agents is None:
+        agents = METHODS
+    if isinstance(agents, Mapping):
+        agents = agents.values()
+    elif isinstance(agents, str) or not isinstance(agents, Iterable):
+        agents = [agents]
+    bases = [as_agent(agent) for agent in itertools.islice(agents, MAX_SETTINGS + 1)]
+    if not bases:
+        raise InputError("agents is empty; give at least one, or leave it out to compare the three methods.")
+    return bases
+
+
+def _values(name: str, given: Any) -> list[Any]:
+    if isinstance(given, str) or not isinstance(given, Iterable) or getattr(given, "ndim", 1) == 0:
+        return [given]
+    values = list(itertools.islice(given, MAX_SETTINGS + 1))
+    if not values:
+        raise InputError(f"{name} is an empty list; give at least one value.")
+    # A table of initial values, or a pair of bounds for each dimension, is one value, not many.
+    if name in ("initial_q", "bounds") and any(map(_is_row_of_numbers, values)):
+        return [given]
+    return [value.item() if isinstance(value, np.generic) else value for value in values]
+
+
+def _is_row_of_numbers(value: Any) -> bool:
+    return isinstance(value, list | tuple | np.ndarray) and all(isinstance(part, Real) for part in value)
+
+
+def _names(families: Sequence[Sequence[Agent]], swept: Mapping[str, Any]) -> list[str]:
+    """Each family's method, followed by whatever tells it from others of the same name."""
+    agents = [family[0] for family in families]
+    if swept:
+        agents = [
+            type(agent)(**{name: value for name, value in agent.settings().items() if name not in swept})
+            for agent in agents
+        ]
+    namesakes = defaultdict(list)
+    for agent in agents:
+        namesakes[agent.name].append(agent)
+    differing = {
+        title: [name for name in NAMES if len({_key(getattr(agent, name)) for agent in group}) > 1]
+        for title, group in namesakes.items()
+    }
+    words = (
+        [
+            f"{name}={spelled(value)}"
+            for name in differing[agent.name]
+            if (value := getattr(agent, name)) is not None
+        ]
+        for agent in agents
+    )
+    return _numbered([", ".join([agent.name, *own]) for agent, own in zip(agents, words, strict=True)])
+
+
+def _key(value: Any) -> Any:
+    return value.tobytes() if isinstance(value, np.ndarray) else value
+
+
+def _numbered(labels: list[str]) -> list[str]:
+    seen = Counter[str]()
+    for place, label in enumerate(labels):
+        seen[label] += 1
+        if seen[label] > 1:
+            labels[place] = f"{label} ({seen[label]})"
+    return labels

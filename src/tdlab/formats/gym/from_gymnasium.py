@@ -1,0 +1,157 @@
+"""Problems from Gymnasium environments: the table where it is the truth, otherwise the environment."""
+
+import importlib
+import re
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.envs import registration
+from gymnasium.envs.toy_text import TaxiEnv
+
+from tdlab.errors import InputError, call, check_flag, failure
+from tdlab.formats.gym.spaces import action_labels, labels_of
+from tdlab.formats.gym.to_gymnasium import ModelEnv
+from tdlab.formats.gym.transition_table import layers, published_model, runs_known_code, why_not_the_table
+from tdlab.formats.gym.verify_table import PROBE_STEPS, disagreement
+from tdlab.problems import Problem
+from tdlab.problems.builtin.registry import BUILT_IN
+from tdlab.problems.live_environment import Live
+from tdlab.problems.model import Model
+from tdlab.problems.option_checks import check_options, suggestion
+
+GAMMA = 0.99
+_MAKE_OPTIONS = ("max_episode_steps", "disable_env_checker")
+
+
+def registered_maker(env_id: str, options: dict[str, Any]) -> Callable[[], Any]:
+    """A function that makes the environment with this id. It holds the registration, for other processes."""
+    spec = _find_spec(env_id)
+    creator: Any = spec.entry_point
+    if isinstance(creator, str):
+        creator = call(f"importing {spec.id}", partial(registration.load_env_creator, creator))
+    check_options(spec.id, creator, {key: options[key] for key in options if key not in _MAKE_OPTIONS})
+    # The learning loop checks what an environment returns, so the checker would only cost time.
+    return partial(gymnasium.make, spec, **{"disable_env_checker": True, **options})
+
+
+def from_environment(
+    env: Any,
+    make: Callable[[], Any] | None = None,
+    *,
+    may_vary: bool = False,
+    live: bool = False,
+    trust_table: bool = False,
+    action_mask: bool | None = None,
+) -> Problem:
+    """The problem of `env`, which is the user's own object unless `make` gave it and can give more.
+
+    With `may_vary`, a second one is made, since a factory may return the same object or a new random map.
+    """
+    live, trust_table = check_flag("live", live), check_flag("trust_table", trust_table)
+    *_, bare = layers(env)
+    twin = call(_name(bare), make) if make and may_vary else None
+    *_, bare_twin = layers(twin)
+    shared = make is None or bare_twin is bare
+    with ExitStack() as closing:
+        for made in () if shared else (env, twin):
+            closing.callback(getattr(made, "close", lambda: None))
+        problem = _live_problem(env, make or partial(_itself, env), shared, action_mask)
+        reason = "live=True asks for that" if live else why_not_the_table(env, problem, trust_table)
+        if reason is None:
+            model = published_model(bare, problem)
+            if twin is None or _has_same_table(twin, model, problem, trust_table):
+                note = _vouch(env, bare, model, problem)
+                return replace(model, notes=(*model.notes, note, *problem.notes))
+            reason = "its table differs from one copy to the next"
+        return replace(problem, notes=(f"The environment is stepped live: {reason}.", *problem.notes))
+
+
+def _live_problem(env: Any, make: Callable[[], Any], shared: bool, action_mask: bool | None) -> Live:
+    *wrappers, bare = layers(env)
+    name = _name(bare)
+    if isinstance(env, gymnasium.vector.VectorEnv):
+        raise InputError(f"{name} is a vector of environments; give a single one, and use `runs` for many.")
+    for part in ("observation_space", "action_space"):
+        if getattr(env, part, None) is None:
+            raise InputError(f"{name} has no {part}; set it in __init__, as in Discrete(4).")
+    try:
+        observations, actions = labels_of(env.observation_space), action_labels(env.action_space)
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
+    # The spec shows only the outermost limit, and none at all for an environment that was not registered.
+    limits = [
+        layer._max_episode_steps for layer in wrappers if isinstance(layer, gymnasium.wrappers.TimeLimit)
+    ]
+    if isinstance(bare, ModelEnv) and bare.model.time_limit:
+        limits.append(bare.model.time_limit)
+    advisory = action_mask is None and isinstance(bare, TaxiEnv)
+    return Live(
+        name=name,
+        gamma=bare.model.gamma if isinstance(bare, ModelEnv) else GAMMA,
+        observations=observations,
+        actions=actions,
+        time_limit=min(limits, default=None),
+        notes=("Taxi's action mask is only advice; action_mask=True keeps to it.",) if advisory else (),
+        make=make,
+        shared=shared,
+        action_mask=not advisory if action_mask is None else check_flag("action_mask", action_mask),
+    )
+
+
+def _vouch(env: Any, bare: Any, model: Model, problem: Live) -> str:
+    """Say why the table can be believed, after testing one that rests on the user's word."""
+    if runs_known_code(bare):
+        return "The environment's own table is used: nothing wraps or overrides it in a way that matters."
+    try:
+        fault = disagreement(env, model, problem.action_mask)
+    except Exception as error:
+        raise failure(f"{model.name}, in random play,", error) from error
+    if fault:
+        raise InputError(f"{model.name} disagrees with its table: {fault}; mend P, or leave out trust_table.")
+    return f"The environment's own table is used on trust; {PROBE_STEPS:,} random steps agreed with it."
+
+
+def _has_same_table(twin: Any, model: Model, problem: Live, trust_table: bool) -> bool:
+    *_, bare = layers(twin)
+    if why_not_the_table(twin, problem, trust_table):
+        return False
+    try:
+        other = published_model(bare, problem)
+    except InputError:  # it does not even fit the same spaces
+        return False
+    columns = zip((*model.outcomes, *model.starts), (*other.outcomes, *other.starts), strict=True)
+    return all(np.array_equal(*pair) for pair in columns)
+
+
+def _name(bare: Any) -> str:
+    if isinstance(bare, ModelEnv):
+        return bare.model.name
+    return str(getattr(getattr(bare, "spec", None), "id", type(bare).__name__))
+
+
+def _itself(env: Any) -> Any:
+    return env
+
+
+def _find_spec(env_id: str) -> registration.EnvSpec:
+    module, _, wanted = env_id.rpartition(":")
+    if module:
+        call(f"importing {module} for {wanted}", partial(importlib.import_module, module))
+    if wanted in gymnasium.registry:
+        return gymnasium.registry[wanted]
+    unversioned = re.sub(r"-v\d+$", "", wanted)
+    versions = [spec for spec in gymnasium.registry.values() if re.sub(r"-v\d+$", "", spec.id) == unversioned]
+    if not versions:
+        raise InputError(
+            f"there is no problem {env_id!r}{suggestion(wanted, [*BUILT_IN, *gymnasium.registry])}; give a "
+            f"built-in ({', '.join(BUILT_IN)}), a Gymnasium id, a file, or file.py:Name."
+        )
+    latest = max(versions, key=lambda spec: spec.version or 0)
+    if wanted != unversioned:
+        raise InputError(f"Gymnasium {gymnasium.__version__} does not have {wanted}; use {latest.id}.")
+    return latest

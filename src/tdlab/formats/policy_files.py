@@ -1,0 +1,192 @@
+"""A policy from a file: saved, exported, or written by hand as a table of states and actions."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tdlab.agents.features.tabular import EMPTY, Rows
+from tdlab.agents.policies.export import JSON_FORMAT, action_column, as_cell, past_column
+from tdlab.agents.policies.tabular_policy import Policy
+from tdlab.errors import InputError
+from tdlab.formats.csv.headers import Columns
+from tdlab.formats.csv.typed_columns import Sheet, Source
+from tdlab.formats.text_decoding import read_text
+from tdlab.problems import Problem
+from tdlab.problems.build_model import is_far_from_one
+from tdlab.problems.live_environment import Box
+from tdlab.problems.model import Model
+from tdlab.support.archive import kind_of
+from tdlab.support.arrays import Bools, Floats, Ints
+from tdlab.support.labels import Labels, Numbering, as_text, quoted
+
+POLICY = Columns(
+    required=("state", "action"),
+    optional=("probability",),
+    numbers=r"probability(\[.*\])?",
+    pattern=r"(observation|action)_[1-9][0-9]{0,2}_ago|probability\[.*\]",
+)
+OTHERWISE = "*"
+_NOTHING, _OTHERWISE = -1, -2
+
+
+def read_policy(source: Source, problem: Problem) -> Any:
+    """The policy for `problem` in a file from `Policy.save` or `Policy.export`, or in a table.
+
+    A table needs the columns state (or observation) and action. The state * stands for all that are not
+    listed. With a column of probabilities, a state may have several rows.
+    """
+    if not isinstance(source, pd.DataFrame) and kind_of(source):
+        return Policy.load(source)
+    if isinstance(problem.observations, Box):
+        raise InputError(
+            f"{problem.name} has continuous observations, which no table lists; give a saved policy."
+        )
+    if isinstance(source, pd.DataFrame) or Path(source).suffix.lower() != ".json":
+        sheet = Sheet(source, POLICY)
+    else:
+        sheet = Sheet(_from_json(Path(source)), POLICY, name=str(source))
+    sheet.require("action")
+    observations, actions = problem.observations, problem.actions
+    remember_actions = past_column("action", 1) in sheet
+    shape = Rows(
+        observations, actions, np.zeros((0, 1), np.int64), np.zeros((0, 0), np.bool_), remember_actions
+    )
+    histories, row = _distinct(_histories(sheet, shape))
+    probabilities = _probabilities(sheet, actions, row, len(histories))
+    if histories[0, 0] == _OTHERWISE:
+        starts_unseen = isinstance(problem, Model) and problem.starts_unseen
+        others = np.setdiff1d(np.arange(shape.empty + starts_unseen), histories[1:, 0])
+        histories, chosen = np.append(histories[1:], others)[:, None], np.zeros(len(others), np.int64)
+        order = histories[:, 0].argsort()
+        histories = histories[order]
+        probabilities = np.concatenate([probabilities[1:], probabilities[chosen]])[order]
+    if isinstance(problem, Model) and histories.shape[1] == 1 and not remember_actions:
+        _check_complete(sheet, problem, histories[:, 0])
+    legal = np.ones(probabilities.shape, np.bool_)
+    return Policy(Rows(observations, actions, histories, legal, remember_actions), probabilities)
+
+
+def _histories(sheet: Sheet, rows: Rows) -> Ints:
+    memory = 1
+    while past_column("observation", memory) in sheet:
+        memory += 1
+    past = {past_column("observation", ago) for ago in range(1, memory)}
+    past |= {past_column("action", ago + 1) for ago in range(memory * rows.remember_actions)}
+    if odd := past.symmetric_difference(column for column in sheet.columns if column.endswith("_ago")):
+        raise InputError(
+            f"{sheet.source}: the columns of the past have a gap at {min(odd)!r}; export it again."
+        )
+    symbols = []
+    for ago in reversed(range(memory)):
+        seen = _numbers(
+            sheet, past_column("observation", ago) if ago else "state", "state", rows.observations
+        )
+        action: Any = -1
+        if rows.remember_actions:
+            action = _numbers(sheet, past_column("action", ago + 1), "action", rows.actions)
+        if past and (seen == _OTHERWISE).any():
+            sheet.refuse(
+                int(seen.argmin()), f"{OTHERWISE} is for policies without memory; list the histories."
+            )
+        symbols.append(rows.symbol(np.where(seen == _NOTHING, rows.empty, seen), action))
+    return np.stack(symbols, axis=1)
+
+
+def _distinct(histories: Ints) -> tuple[Ints, Ints]:
+    """The distinct histories in order, and each row's place among them. `np.unique` is slow on rows."""
+    order = np.lexsort(histories.T[::-1])
+    is_new = np.append(True, np.diff(histories[order], axis=0).any(axis=1))
+    place = np.empty_like(order)
+    place[order] = np.cumsum(is_new) - 1
+    return histories[order[is_new]], place
+
+
+def _numbers(sheet: Sheet, column: str, noun: str, labels: Labels) -> Ints:
+    """The number of each cell's label, which may be typed in another case, or without its spaces."""
+    names, (codes,) = sheet.names(column)
+    number_of = Numbering(noun, labels)
+    typed: dict[str, list[int]] = {}
+    numbers = []
+    for code, name in enumerate(names):
+        try:
+            numbers.append(number_of(name))
+        except InputError as error:
+            if not typed:
+                for number, label in enumerate(labels):
+                    typed.setdefault(_loosely(as_cell(label)), []).append(number)
+                if noun == "state":
+                    typed = {OTHERWISE: [_OTHERWISE], EMPTY: [_NOTHING]} | typed
+            if len(meant := typed.get(_loosely(as_cell(name)), [])) != 1:
+                sheet.refuse(int((codes == code).argmax()), str(error))
+            numbers += meant
+    return np.array([*numbers, _NOTHING])[codes]
+
+
+def _loosely(text: str) -> str:
+    return "".join(text.casefold().split())
+
+
+def _probabilities(sheet: Sheet, actions: Labels, row: Ints, n_rows: int) -> Floats:
+    action = _numbers(sheet, "action", "action", actions)
+    chances = (action[:, None] == np.arange(len(actions))).astype(np.float64)
+    titles = [action_column("probability", label).strip() for label in actions]
+    if "probability" in sheet:
+        chances *= sheet.numbers("probability")[:, None]
+    elif any(title in sheet for title in titles):
+        given = np.stack([sheet.numbers(t) if t in sheet else np.zeros(len(sheet)) for t in titles], axis=1)
+        as_exported = given.argmax(axis=1) == action  # otherwise someone has changed the action, and means it
+        chances[as_exported] = given[as_exported]
+    if (chances < 0).any():
+        sheet.refuse(
+            int((chances < 0).any(axis=1).argmax()), "a probability is negative; give one from 0 to 1."
+        )
+    probabilities = np.zeros((n_rows, len(actions)))
+    np.add.at(probabilities, row, chances)
+    total = probabilities.sum(axis=1)
+    wrong = np.flatnonzero(is_far_from_one(total)[row])
+    if len(wrong):
+        sheet.refuse(
+            int(wrong[-1]),
+            f"the probabilities for this state add up to {total[row[wrong[-1]]]:.8g}, not 1; "
+            "list it once, or share 1 among its rows in a column 'probability'.",
+        )
+    probabilities /= total[:, None]
+    return probabilities
+
+
+def _check_complete(sheet: Sheet, model: Model, listed: Ints) -> None:
+    """A forgotten state would be played at random, and the score would not be that of the user's rule."""
+    table = model.outcomes
+    state = table.pair // model.n_actions
+    matters: Bools = np.bincount(state, ~table.terminated | (table.reward != 0), model.n_states) > 0
+    matters &= model.legal.sum(axis=1) > 1
+    arrives = model.reachable[state] & ~table.terminated & matters[table.next_state]
+    needed = np.append(table.observation[arrives], model.starts.observation[matters[model.starts.state]])
+    missing = np.setdiff1d(needed, listed)
+    if len(missing):
+        first = "the start, where nothing is seen (a blank state)"
+        if missing[0] < model.n_observations:
+            first = quoted(model.observations[missing[0]])
+        more = f" and {len(missing) - 1:,} more" if len(missing) > 1 else ""
+        raise InputError(
+            f"{sheet.source} gives no action for {first}{more}; add rows for them, "
+            f"or one for the state {OTHERWISE}, which stands for all others."
+        )
+
+
+def _from_json(path: Path) -> pd.DataFrame:
+    text = read_text(path)
+    try:
+        content = json.loads(text)
+        if content["format"] != JSON_FORMAT:
+            raise ValueError(f"its format is {content['format']!r}")
+        table = pd.DataFrame(content["rows"], dtype=object)
+        chances = np.array(table.pop("probabilities").tolist(), np.float64).T
+        titles = [action_column("probability", action) for action in content["actions"]]
+        names = table.drop(columns="q", errors="ignore").map(as_text, na_action="ignore")
+        return names.assign(**dict(zip(titles, chances, strict=True)))
+    except (ValueError, LookupError, TypeError, RecursionError) as error:
+        raise InputError(f"{path} is not an exported policy ({error}); give one, or a CSV table.") from None

@@ -1,0 +1,1 @@
+"""All use of Numba's machinery, so that the other folders hold only maths."""

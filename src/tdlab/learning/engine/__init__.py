@@ -1,0 +1,1 @@
+"""Allocating runs and taking them through the kernels."""

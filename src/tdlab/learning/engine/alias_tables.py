@@ -1,0 +1,56 @@
+"""A model or a simulator in the form that the compiled loop samples from."""
+
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from tdlab.jit.pointers import Pointer
+from tdlab.kernels import state
+from tdlab.kernels.state import OUTCOME, KernelSpec, World
+from tdlab.kernels.worlds import fill_alias_tables
+from tdlab.learning.engine.batch import Batch
+from tdlab.problems.model import Model
+from tdlab.problems.simulators.simulator import Simulator
+
+_NO_FLOATS = Pointer(np.zeros(0))
+_worlds: WeakKeyDictionary[Model, tuple[World, int, bool]] = WeakKeyDictionary()
+
+
+def world_of(batch: Batch) -> tuple[KernelSpec, World]:
+    problem = batch.problem
+    variant = batch.variant._replace(discounted=problem.gamma < 1)
+    if isinstance(problem, Simulator):
+        outcomes, offsets = Pointer(np.zeros(0, OUTCOME)), Pointer(np.zeros(0, np.int64))
+        simulation = Pointer(batch.simulation), batch.simulation.shape[1]
+        world = World(outcomes, offsets, _NO_FLOATS, 0, problem.program.address, *simulation)
+        return variant._replace(world=state.SIMULATED), world
+    assert isinstance(problem, Model)
+    if problem not in _worlds:
+        _worlds[problem] = _alias_tables(problem)
+    world, kind, noisy = _worlds[problem]
+    return variant._replace(world=kind, tracks_state=problem.hidden or variant.remembers, noisy=noisy), world
+
+
+def _alias_tables(model: Model) -> tuple[World, int, bool]:
+    table, starts = model.outcomes, model.starts
+    pairs = model.n_states * model.n_actions
+    # Where each pair has one outcome, it is stored at the pair's own number and nothing is drawn.
+    certain = len(table.pair) == model.legal.sum()
+    size = pairs if certain else len(table.pair)
+    places = table.pair if certain and size > len(table.pair) else slice(size)
+    offsets = np.append([size] if certain else model.offsets, size + len(starts.state))
+
+    outcomes = np.zeros(offsets[-1], OUTCOME)
+    probability, noise = np.zeros((2, offsets[-1]))
+    for name in ("reward", "next_state", "observation", "terminated"):
+        outcomes[name][places] = getattr(table, name)
+    outcomes["next_state"][size:] = starts.state
+    outcomes["observation"][size:] = starts.observation
+    probability[places], probability[size:] = table.probability, starts.probability
+    fill_alias_tables(Pointer(outcomes), offsets, probability)
+
+    noisy = bool(table.noise.any())
+    if noisy:
+        noise[places] = table.noise
+    world = World(Pointer(outcomes), Pointer(offsets), Pointer(noise), len(offsets) - 2, 0, _NO_FLOATS, 0)
+    return world, state.DETERMINISTIC if certain else state.STOCHASTIC, noisy

@@ -1,0 +1,1 @@
+"""Scoring what runs have learned, exactly or by rollouts."""

@@ -1,0 +1,129 @@
+"""Training many runs of an agent, and carrying on from where training stopped."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from tdlab.agents.agent import Agent
+from tdlab.agents.schedules import Linear
+from tdlab.errors import InputError, check_count
+from tdlab.learning.budget import Budget, budget_for, with_defaults
+from tdlab.learning.engine.batch import Batch, seed_or_new
+from tdlab.learning.engine.batch_state import restore, state_arrays
+from tdlab.learning.engine.choose_features import followed_policy, layout_for
+from tdlab.learning.engine.compiled_runner import threads_or_all
+from tdlab.learning.engine.run_batch import Checkpoints, Progress, run_batch
+from tdlab.learning.result import Result
+from tdlab.problems import Problem
+from tdlab.problems.live_environment import Live, Sampled
+from tdlab.problems.model import Model
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C during training. `result` holds the work done, and `resume` takes it further."""
+
+    def __init__(self, result: Result) -> None:
+        super().__init__("the work done is in this exception's `result` (at a prompt: sys.last_value.result)")
+        self.result = result
+
+
+def untrained(
+    problem: Problem,
+    agent: Agent,
+    budget: Budget,
+    runs: int,
+    seed: int | None,
+    policy: Any = None,
+    checkpoints: int | Sequence[int] | None = None,
+) -> Result:
+    """The runs before their first step."""
+    if policy is not None and agent.exploration is not None:
+        raise InputError(
+            "an agent that follows a policy does not explore; leave out epsilon and temperature."
+        )
+    agent = with_defaults(agent, problem, budget)
+    layout = layout_for(problem, agent)
+    run_numbers = range(check_count("runs", runs))
+    followed = followed_policy(problem, layout, policy)
+    if policy is not None:
+        agent = replace(agent, epsilon=0.0)
+    batch = Batch(problem, [agent], layout, budget, seed_or_new(seed), run_numbers, followed)
+    return Result(batch, Checkpoints.planned(batch, checkpoints))
+
+
+def finish(result: Result, threads: int | None = None, progress: Progress | None = None) -> Result:
+    """Use up the budget of a result that nobody else holds yet."""
+    try:
+        run_batch(result.batch, threads_or_all(threads), result.checkpoints, progress)
+    except KeyboardInterrupt:
+        raise Interrupted(result) from None
+    except InputError as error:
+        if isinstance(result.problem, Live):
+            error.result = result
+        raise
+    return result
+
+
+def resume(
+    result: Result,
+    episodes: int | None = None,
+    steps: int | None = None,
+    problem: Problem | None = None,
+    threads: int | None = None,
+    progress: Progress | None = None,
+) -> Result:
+    """A new result that carries `result` on to its own budget, or to a larger total."""
+    problem = result.problem if problem is None else _same_problem(result.problem, problem)
+    old = result.budget
+    new = old if episodes is None and steps is None else budget_for(problem, episodes, steps, old.max_steps)
+    if new != old:
+        _check_extension(result.agent, old, new)
+    finished = finish(_copy(result, problem, old), threads, progress)
+    return finished if new == old else finish(_copy(finished, problem, new), threads, progress)
+
+
+def _same_problem(old: Problem, new: Problem) -> Problem:
+    if isinstance(old, Model):
+        raise InputError(f"this result holds its own model of {old.name}; leave out the problem.")
+    if isinstance(new, Model) or _outline(old) != _outline(new):
+        raise InputError(
+            f"this result was learned by stepping {old.name}; give that problem, loaded as before."
+        )
+    return replace(new, gamma=old.gamma)
+
+
+def _outline(problem: Sampled) -> tuple[Any, ...]:
+    return problem.n_actions, problem.n_observations or problem.observations, problem.simulation_size
+
+
+def _check_extension(agent: Agent, old: Budget, new: Budget) -> None:
+    if new.unit != old.unit or new.size < old.size:
+        raise InputError(f"this result has a budget of {old}; give a larger total of {old.unit}.")
+    alpha = agent.alpha
+    if isinstance(alpha, Linear) and bool(alpha.episodes) == bool(old.episodes) and alpha(old.size) == 0:
+        raise InputError(
+            f"alpha ({alpha}) has fallen to 0, so more {old.unit} would learn nothing; train again with the "
+            "larger budget, or start from this table with initial_q."
+        )
+
+
+def _copy(result: Result, problem: Problem, budget: Budget) -> Result:
+    old = result.batch
+    layout = layout_for(problem, result.agent)
+    batch = Batch(problem, old.agents, layout, budget, old.seed, old.run_numbers, old.followed)
+    arrays = state_arrays(old)
+    if budget != old.budget:
+        arrays["curves"] = _stretched(old, budget)
+    restore(batch, arrays)
+    return Result(batch, replace(result.checkpoints, values=result.checkpoints.values.copy()))
+
+
+def _stretched(batch: Batch, budget: Budget) -> Any:
+    """The curves in the bins of a larger budget. A bin of steps that straddles two new ones is shared out."""
+    if budget.episodes:
+        return np.pad(batch.curves, [(0, 0), (0, 0), (0, budget.bins - batch.budget.bins)])
+    old, new = np.append(0, batch.budget.bin_ends)[:, None], np.append(0, budget.bin_ends)
+    overlap = np.minimum(old[1:], new[1:]) - np.maximum(old[:-1], new[:-1])
+    return batch.curves @ (overlap.clip(0) / (old[1:] - old[:-1]))

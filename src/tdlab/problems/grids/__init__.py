@@ -1,0 +1,1 @@
+"""Grid worlds, and their maps in text."""

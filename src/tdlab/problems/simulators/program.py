@@ -1,0 +1,153 @@
+"""A simulator's functions as machine code, and the checks on their form."""
+
+import ctypes
+import functools
+import inspect
+import pickle
+from reprlib import repr as brief
+from types import FunctionType
+from typing import Any
+
+import numba
+import numpy as np
+
+from tdlab.errors import InputError
+from tdlab.jit.compiler import helper
+from tdlab.jit.user_functions import (
+    LIVE_ROUTE,
+    Copier,
+    call_in_python,
+    compile_call,
+    jitted,
+    place,
+    shown,
+    takes_rng,
+)
+from tdlab.jit.user_rng import RNG_TYPE
+from tdlab.problems.simulators import c_entry
+from tdlab.problems.simulators.c_entry import Places, Ranges
+from tdlab.problems.simulators.state_packing import flatten, widened
+from tdlab.support.labels import Labels
+
+MOST_NUMBERS = 10_000
+_FORMS = "a number, a tuple of numbers or a NumPy array"
+_PARAMETERS = {"reset": (), "step": ("state", "action"), "observe": ("state",)}
+_Entry = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64)
+
+
+@helper
+def the_state(state: Any) -> Any:
+    """What is observed unless the user says otherwise."""
+    return state
+
+
+class Program:
+    """A built-in is compiled when first run, and cached. Users' code is compiled at once."""
+
+    def __init__(self, functions: tuple[Any, ...], actions: Labels, ranges: Ranges) -> None:
+        for role, function in zip(_PARAMETERS, functions, strict=True):
+            _check_parameters(role, function)
+        self.actions, self.ranges = actions, ranges
+        self._choices = tuple(actions) if isinstance(actions[0], str | tuple) else np.array(actions)
+        self.built_in = all(f"{function.__module__}".startswith("tdlab.") for function in functions)
+        self.functions = functions if self.built_in else tuple(map(Copier(), functions))
+        self._compiled = self.functions
+        if not self.built_in:
+            copier = Copier(jitted)
+            self._compiled, self._files = tuple(map(copier, self.functions)), copier.files
+            self._result_type(0)  # so that code which cannot be compiled is never run
+        self.example = self._first_state()
+        if not self.built_in:
+            self._settle_types()
+        self.places = Places.of(ranges, self.example)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        import cloudpickle
+
+        return _unpickled, (cloudpickle.dumps((self.functions, self.actions, self.ranges)),)
+
+    @functools.cached_property
+    def _entry(self) -> Any:
+        return c_entry.compile_entry(self._compiled, self.example, self._choices, self.ranges, self.built_in)
+
+    @property
+    def address(self) -> int:
+        """Of the machine code, which lives as long as this object."""
+        return int(self._entry.address)
+
+    def for_python(self) -> Any:
+        """The machine code as a function of (address of slots, address of generator, action)."""
+        return _Entry(self.address)
+
+    def _first_state(self) -> Any:
+        reset = self.functions[0]
+        state = call_in_python(f"{reset.__name__}()", reset, np.random.default_rng(0))
+        example = widened(state, numba.typeof(state) if self.built_in else self._result_type(0))
+        if example is None or not 0 < len(flatten(example)) <= MOST_NUMBERS:
+            raise self._wrong_result(
+                0, shown(state), f"a state: {_FORMS}, with 1 to {MOST_NUMBERS:,} numbers"
+            )
+        return example
+
+    def _settle_types(self) -> None:
+        """Widen the state's types until a step stays within them: reset may give 0 where step gives 0.5."""
+        state = None
+        while state != (state := numba.typeof(self.example)):
+            action = numba.typeof(self._choices).dtype
+            result = self._result_type(1, state, action)
+            if not isinstance(result, numba.types.BaseTuple) or len(result) != 3:
+                raise self._wrong_result(
+                    1, _type_text(result), "(next state, reward, terminated) from every branch"
+                )
+            if widened((0.0, 0.0), numba.types.Tuple(tuple(result)[1:])) is None:
+                raise self._wrong_result(
+                    1, _type_text(result), "a number as the reward, and True or False after it"
+                )
+            if (wider := widened(self.example, result[0])) is None:
+                raise self._wrong_result(
+                    1, _type_text(result), f"a next state of the form of {shown(self.example)}"
+                )
+            self.example = wider
+        seen = self._result_type(2, state)
+        if not _is_numeric(seen):
+            raise self._wrong_result(2, _type_text(seen), _FORMS)
+
+    def _result_type(self, which: int, *arguments: Any) -> Any:
+        return compile_call(self._compiled[which], arguments, RNG_TYPE, self._files)
+
+    def _wrong_result(self, which: int, found: str, wanted: str) -> InputError:
+        name, where = self.functions[which].__name__, place(self.functions[which].__code__)
+        return InputError(f"{name}, defined at {where}, gives {found}; it should give {wanted}.")
+
+
+@functools.lru_cache(maxsize=16)
+def _unpickled(parts: bytes) -> Program:
+    """A worker is sent the same simulator with each task, and compiles it once."""
+    return Program(*pickle.loads(parts))
+
+
+def _check_parameters(role: str, function: Any) -> None:
+    wanted = _PARAMETERS[role]
+    if not isinstance(function, FunctionType):
+        raise InputError(f"{role} is {brief(function)}; give a plain function. {LIVE_ROUTE}")
+    try:
+        inspect.signature(function).bind(*wanted, **{"rng": None} if takes_rng(function) else {})
+    except TypeError:
+        raise InputError(
+            f"the parameters at {place(function.__code__)} do not suit {role}; write "
+            f"{role}({', '.join(wanted)}), or {role}({', '.join([*wanted, 'rng'])}) to draw random numbers."
+        ) from None
+
+
+def _is_numeric(kind: Any, whole_value: bool = True) -> bool:
+    if isinstance(kind, numba.types.BaseTuple):
+        return len(kind) > 0 and all(_is_numeric(part, False) for part in kind)
+    return (
+        widened(0.0, kind.dtype if whole_value and isinstance(kind, numba.types.Array) else kind) is not None
+    )
+
+
+def _type_text(kind: Any) -> str:
+    if isinstance(kind, numba.types.BaseTuple):
+        return f"({', '.join(map(_type_text, kind))})"
+    return str(numba.types.unliteral(kind)).removesuffix("<iv=None>")

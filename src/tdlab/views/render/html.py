@@ -1,0 +1,54 @@
+"""A report as HTML, for a notebook or a page. It takes its colours from what is around it."""
+
+from collections.abc import Sequence
+from html import escape
+
+from tdlab.views.render.document import Arrows, Block, Facts, Report, Table, numeric_columns, text_of
+
+# Notebooks strip style sheets from untrusted output, so each element carries its own.
+_TABLE = "border-collapse:collapse;margin:.4em 0;font-variant-numeric:tabular-nums;width:auto"
+_CELL = "padding:.15em .7em;vertical-align:top;text-align:"
+_HEAD = "border-bottom:1px solid #8888;"
+_GRID = "font-family:monospace;line-height:1.25;overflow-x:auto"
+
+
+def as_html(report: Report) -> str:
+    """A fragment, with the title as its one h2."""
+    parts = [f"<h2>{_text(report.title)}</h2>"]
+    for section in report.sections:
+        if section.blocks:
+            parts += [f"<h3>{_text(section.heading)}</h3>", *map(_block, section.blocks)]
+    return '<div class="tdlab-report">\n' + "\n".join(parts) + "\n</div>"
+
+
+def _text(value: object) -> str:
+    # MathJax, in a notebook, reads text between dollar signs unless an element parts them.
+    return escape(text_of(value)).replace("$", "<span>$</span>")
+
+
+def _block(block: Block) -> str:
+    if isinstance(block, Facts):
+        rows = (
+            f'<tr><th style="{_CELL}left">{_text(label)}</th><td style="{_CELL}left">{_text(value)}</td></tr>'
+            for label, value in block.items.items()
+        )
+        return f'<table style="{_TABLE}">{"".join(rows)}</table>'
+    if isinstance(block, Table):
+        return _table(block)
+    if isinstance(block, Arrows):
+        grid = "\n".join(_text(" ".join(line)) for line in block.lines)
+        return f'<p>{_text(block.caption)}</p><pre style="{_GRID}">{grid}</pre>'
+    return f"<p>{_text(block)}</p>"
+
+
+def _table(table: Table) -> str:
+    sides = ["right;white-space:nowrap" if right else "left" for right in numeric_columns(table)]
+
+    def row(cells: Sequence[object], tag: str, style: str) -> str:
+        pairs = zip(cells, sides, strict=True)
+        inner = "".join(f'<{tag} style="{style}{side}">{_text(cell)}</{tag}>' for cell, side in pairs)
+        return f"<tr>{inner}</tr>"
+
+    head, body = row(table.columns, "th", _HEAD + _CELL), "\n".join(row(r, "td", _CELL) for r in table.rows)
+    whole = f'<table style="{_TABLE}"><thead>{head}</thead><tbody>{body}</tbody></table>'
+    return f'<div style="overflow-x:auto">{whole}</div>'

@@ -1,0 +1,104 @@
+"""A comparison as one HTML page, which loads nothing from elsewhere and runs no script."""
+
+import base64
+import io
+from html import escape
+from importlib.metadata import version
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tdlab.agents.schedules import Schedule
+from tdlab.experiments.comparison import Comparison
+from tdlab.support.files import PathLike, check_writable, write_text
+from tdlab.views.plots.comparison_figure import page_figures
+from tdlab.views.render.document import text_of
+from tdlab.views.render.html import as_html
+from tdlab.views.style import write_figure
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_PAGE = """<!doctype html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy"
+  content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
+<title>{title}</title>
+<style>
+body {{ font: 15px/1.45 system-ui, sans-serif; color: #222; background: #fff; max-width: 72em;
+  margin: 2em auto; padding: 0 1em; }}
+h3 {{ margin: 1.6em 0 .3em; }}
+p, figcaption {{ color: #444; max-width: 50em; }}
+td:first-child {{ white-space: nowrap; }}
+figure {{ margin: 1.5em 0; }}
+img {{ max-width: 100%; }}
+code {{ display: block; background: #f4f4f4; padding: .8em; white-space: pre-wrap; overflow-wrap: anywhere; }}
+</style>
+</head>
+<body>
+{report}
+<h3>Figures</h3>
+{figures}
+<h3>To reproduce</h3>
+<code>{command}</code>
+<p>Made by tdlab {version}.</p>
+</body>
+</html>
+"""
+
+
+def save_page(comparison: Comparison, path: PathLike, overwrite: bool, command: str | None) -> None:
+    check_writable(path, overwrite)
+    report = comparison.report()
+    page = _PAGE.format(
+        title=escape(text_of(report.title)),
+        report=as_html(report),
+        figures="\n".join(_figure(*captioned) for captioned in page_figures(comparison)),
+        command=escape(command or python_call(comparison)),
+        version=escape(version("tdlab")),
+    )
+    write_text(path, page, overwrite)
+
+
+def python_call(comparison: Comparison) -> str:
+    """The call that gives this comparison. A problem or table given as an object stands as a name."""
+    sweep, budget, conditions = comparison.sweep, comparison.budget, comparison.conditions
+    agents = []
+    for family, agent in zip(sweep.families, sweep.agents[:: sweep.n_points], strict=True):
+        own = {name: value for name, value in agent.settings().items() if name not in sweep.swept}
+        agents.append(f"        {family!r}: tdlab.{type(agent).__name__}({', '.join(_keywords(own))}),")
+    options = {
+        **sweep.swept,
+        budget.unit: budget.size,
+        "runs": comparison.run_numbers.stop,
+        "seed": comparison.seed,
+        "max_steps": budget.max_steps,
+        "measure": conditions.measure,
+        **({"checkpoints": list(conditions.checkpoints)} if conditions.checkpoints else {}),
+        **({"pick_by": comparison.winners and comparison.winners.picked_by} if sweep.swept else {}),
+    }
+    problem = "problem" if comparison.source is None else repr(comparison.source)
+    keywords = (f"    {keyword}," for keyword in _keywords(options))
+    return "\n".join(["tdlab.compare(", f"    {problem},", "    {", *agents, "    },", *keywords, ")"])
+
+
+def _keywords(values: dict[str, Any]) -> list[str]:
+    return [f"{name}={_code(value)}" for name, value in values.items()]
+
+
+def _code(value: Any) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(_code, value))}]"
+    if isinstance(value, np.ndarray):
+        return "table"
+    return repr(str(value) if isinstance(value, Schedule) else value)
+
+
+def _figure(caption: str, figure: "Figure") -> str:
+    image, words = io.BytesIO(), escape(text_of(caption))
+    write_figure(figure, image, "svg")
+    source = f"data:image/svg+xml;base64,{base64.b64encode(image.getvalue()).decode()}"
+    return f'<figure><img src="{source}" alt="{words}"><figcaption>{words}</figcaption></figure>'

@@ -1,0 +1,172 @@
+"""How a result's policies are scored for a report, and the exact answers that stand beside them."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from tdlab.agents.agent import Agent
+from tdlab.errors import InputError
+from tdlab.exact.evaluation.product_mdp import coupling
+from tdlab.exact.solving import Solution, solve
+from tdlab.kernels import state
+from tdlab.learning.learned_policies import last_epsilons
+from tdlab.learning.result import Result
+from tdlab.learning.scoring.reference_values import Targets
+from tdlab.problems import Problem
+from tdlab.problems.live_environment import Sampled
+from tdlab.problems.model import Model
+from tdlab.support.arrays import Floats
+
+if TYPE_CHECKING:
+    from tdlab.exact.pomdp.policy_search import BestDeterministic
+
+CONTINUING_HORIZON = 1_000
+"""Where play never ends, rollouts stop here."""
+LONG_EPISODE = 10_000
+"""A rollout goes beyond this only as far as the whole training did."""
+LATE = 0.1
+"""The share of training that counts as its end."""
+FEW_OUTCOMES = 10_000
+"""On a model this small the scores are always exact."""
+QUICK_OUTCOMES = 500_000
+"""Summed over the runs, this many outcomes are judged in a few seconds."""
+FEWEST_EPISODES, MOST_EPISODES = 5, 2_000
+STEPS_PER_OUTCOME = 100
+"""With this many steps for each outcome, judging a run takes at most a few times as long as it did."""
+
+
+def check_judgeable(problem: Problem, agent: Agent) -> None:
+    """Refuse what cannot be scored exactly."""
+    if not isinstance(problem, Model):
+        raise InputError(f"{problem.name} has no model, so nothing is exact; leave out exact (--exact).")
+    coupling(problem, agent.memory, agent.remember_actions)
+
+
+class Judgement:
+    """Scores are exact on a model, unless that would take far longer than the training did.
+
+    `exact=True` insists on them, and `exact=False` uses rollouts.
+    """
+
+    def __init__(self, result: Result, exact: bool | None = None) -> None:
+        self.result = result
+        problem = result.problem
+        if exact:
+            check_judgeable(problem, result.agent)
+        self.model = problem if isinstance(problem, Model) else None
+        self.wanted = exact
+        self.targets = Targets(problem)
+        self._played: dict[bool, Result] = {}
+
+    @cached_property
+    def exact(self) -> bool:
+        if self.model is None or self.wanted is not None:
+            return bool(self.wanted)
+        # Memory multiplies the pairs by about the number of histories that end in one observation.
+        growth = len(self.result.rows) / self.model.n_observations
+        size = max(len(self.model.outcomes.pair), growth * self.model.legal.size)
+        allowed = max(QUICK_OUTCOMES / self.result.runs, self.result.steps.mean() / STEPS_PER_OUTCOME)
+        if size > max(FEW_OUTCOMES, allowed):
+            return False
+        try:
+            check_judgeable(self.model, self.result.agent)
+        except InputError:  # too many histories, which must not cost the user the report
+            return False
+        return True
+
+    def scores(self, measure: str, exploring: bool = False, horizon: int | None = None) -> Floats:
+        """An exact measure of the policy of each run that got furthest."""
+        return self.result.scores(measure, exploring, horizon)[self.result.furthest]
+
+    @cached_property
+    def epsilon(self) -> float | None:
+        """ε as training left it, where all runs are ε-greedy with the same one."""
+        epsilons = last_epsilons(self.result.batch)[self.result.furthest]
+        return float(epsilons[0]) if np.ptp(epsilons) == 0 else None
+
+    @cached_property
+    def optimum(self) -> Solution | None:
+        """For an agent that sees the state."""
+        if not (self.model and self.exact):
+            return None
+        return self.targets.solution(0) or solve(self.model.fully_observed())
+
+    @property
+    def best_exploring(self) -> Solution | None:
+        return self.targets.solution(self.epsilon) if self.exact and self.epsilon is not None else None
+
+    @property
+    def best_deterministic(self) -> "BestDeterministic | None":
+        return self.targets.deterministic(self.result.agent) if self.exact else None
+
+    @property
+    def ways(self) -> list[bool]:
+        """The values of `exploring` that give different policies."""
+        return [False] if self.epsilon == 0 else [False, True]
+
+    @property
+    def can_play(self) -> bool:
+        """A saved file holds no environment's code."""
+        return type(self.result.problem) is not Sampled
+
+    @property
+    def horizon(self) -> int:
+        """Where a rollout stops."""
+        longest = max(LONG_EPISODE, int(self.result.steps.max()))
+        return min(self.result.budget.max_steps or CONTINUING_HORIZON, longest)
+
+    def played(self, exploring: bool = False) -> Result:
+        """Fresh episodes with each run's policy: as many as take about a fifth of the steps of training."""
+        if exploring not in self._played:
+            trial = self.result.rollouts(FEWEST_EPISODES, exploring, self.horizon)
+            steps = max(self.result.steps.mean() / 5, 5_000)
+            episodes = int(min(steps / trial.lengths.mean(), MOST_EPISODES))
+            episodes = round(episodes, 1 - len(str(episodes)))
+            more = episodes > FEWEST_EPISODES
+            self._played[exploring] = (
+                self.result.rollouts(episodes, exploring, self.horizon) if more else trial
+            )
+        return self._played[exploring]
+
+    @cached_property
+    def values(self) -> Floats:
+        """(runs,): the value of each greedy policy or, failing all else, what the run last earned."""
+        if self.exact:
+            return self.result.scores()
+        if self.can_play:
+            values: Floats = self.played().discounted_returns.mean(axis=1)
+            return values
+        return mean_of_last(self.result, "discounted_returns", LATE)
+
+    @property
+    def ranking(self) -> list[int]:
+        """The runs that got furthest, best first, and those that diverged last."""
+        order = np.lexsort((-self.values, self.result.diverged))
+        runs: list[int] = order[self.result.furthest[order]].tolist()
+        return runs
+
+    @property
+    def shown_run(self) -> tuple[int, str]:
+        """The run that a picture shows, and what to call it."""
+        if self.result.runs == 1:
+            return 0, "the run"
+        if self.model and self.model.hidden:
+            return self.ranking[0], "the best run"
+        return self.ranking[(self.result.furthest.sum() - 1) // 2], "the median run"
+
+
+def mean_of_last(result: Result, curve: str, part: float) -> Floats:
+    """(runs,): a curve's mean, by episode or by step, over the last `part` of what each run has done."""
+    batch, bins = result.batch, np.arange(result.budget.bins)
+    done = np.searchsorted(result.budget.bin_ends, batch.spent, "right")[:, None]
+    done = done[:1] if np.ptp(done) == 0 else done
+    weights: Floats | float = 1.0
+    if result.budget.steps and curve != "reward_per_step":
+        weights = batch.curves[:, state.EPISODES_ENDED]
+    elif result.budget.episodes and curve == "reward_per_step":
+        weights = result.lengths
+    weights = np.where((bins < done) & (bins >= done - np.ceil(part * done)), weights, 0.0)
+    with np.errstate(invalid="ignore", over="ignore"):
+        means: Floats = np.where(weights > 0, getattr(result, curve) * weights, 0).sum(1) / weights.sum(1)
+    return means

@@ -1,0 +1,99 @@
+"""What was used, in words: the problem, the agent and the budget."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tdlab.problems import Problem
+from tdlab.problems.live_environment import Box
+from tdlab.problems.model import Model
+from tdlab.views.render.document import Block, Facts, Shown, counted
+
+if TYPE_CHECKING:
+    from tdlab.agents.agent import Agent, Rate
+    from tdlab.learning.result import Result
+
+_LABELS = {
+    "alpha": "α",
+    "epsilon": "ε",
+    "lam": "λ",
+    "gamma": "Agent's γ",
+    "initial_q": "Initial Q",
+    "n_step": "n-step",
+}
+
+
+def setting_label(name: str) -> str:
+    return _LABELS.get(name, name.replace("_", " ").capitalize())
+
+
+def describe_problem(problem: Problem) -> Shown:
+    sizes = {"states": problem.n_states, "observations": problem.n_observations, "actions": problem.n_actions}
+    hidden = isinstance(problem, Model) and problem.hidden
+    if isinstance(problem.observations, Box):
+        parts = [counted(len(problem.observations.low), "continuous dimension")]
+    else:
+        parts = [counted(problem.n_states or 0, "state")] if isinstance(problem, Model) else []
+        parts += [counted(len(problem.observations), "observation")] if hidden or not parts else []
+    parts += [counted(problem.n_actions, "action"), f"γ = {problem.gamma:.10g}"]
+    value = {"name": problem.name, **sizes, "gamma": problem.gamma, "hidden": hidden}
+    return Shown(value, ", ".join(parts))
+
+
+def describe_rate(rate: "Rate") -> Shown:
+    """In JSON it is the number, or the schedule's short spelling."""
+    from tdlab.agents.schedules import Linear
+
+    if isinstance(rate, Linear):
+        span = f"{rate.steps:,.0f} steps" if rate.steps else f"{rate.episodes:,.0f} episodes"
+        verb = "falls" if rate.end < rate.start else "goes"
+        return Shown(str(rate), f"{verb} linearly from {rate.start:g} to {rate.end:g} over {span}")
+    return Shown(rate, f"{rate:g}, constant" if isinstance(rate, float) else str(rate))
+
+
+def training_settings(result: "Result") -> dict[str, Any]:
+    from tdlab.learning.budget import budget_for
+
+    agent, budget, problem = result.agent, result.budget, result.problem
+    usual, given = _usual_agent(result), agent.settings()
+    facts: dict[str, Any] = {"Problem": describe_problem(problem), "Method": Shown(agent.method, agent.name)}
+    for name in ("alpha", "epsilon", "temperature"):
+        rate = given.pop(name, None)
+        if name == "epsilon" and result.followed is not None:
+            facts["Behaviour"] = "follows the given policy"
+        elif rate is not None:
+            facts[setting_label(name)] = _marked(describe_rate(rate), rate == getattr(usual, name))
+    if agent.lam:
+        facts |= {"λ": given.pop("lam"), "Trace": given.pop("trace", agent.trace)}
+    for name, value in given.items():
+        shown = Shown("table", "a table") if isinstance(value, np.ndarray) else value
+        facts[setting_label(name)] = shown
+    spent = {"runs": result.runs, budget.unit: budget.size, "max_steps": budget.max_steps}
+    size = _marked(Shown(spent, str(budget)), str(budget) == str(budget_for(problem)))
+    facts["Budget"] = Shown(spent, f"{counted(result.runs, 'run')} of {size.text}")
+    facts["Seed"] = Shown(result.seed, str(result.seed))
+    return facts
+
+
+def convergence_conditions(result: "Result") -> list[Block]:
+    """Nothing for the default schedules, which are made to end with the budget."""
+    agent, usual = result.agent, _usual_agent(result)
+    if agent.alpha == usual.alpha and (result.followed or agent.epsilon == usual.epsilon):
+        return []
+    names = ("Robbins-Monro", "Greedy in the limit", "Infinite exploration")
+    verdicts = {
+        name: Shown(condition._asdict(), f"{condition.verdict}: {condition.reason}")
+        for name, condition in zip(names, agent.convergence(), strict=True)
+        if name == names[0] or result.followed is None
+    }
+    return [Facts(verdicts)]
+
+
+def _usual_agent(result: "Result") -> "Agent":
+    from tdlab.learning.budget import with_defaults
+
+    return with_defaults(type(result.agent)(), result.problem, result.budget)
+
+
+def _marked(shown: Shown, is_default: bool) -> Shown:
+    return shown._replace(text=f"{shown.text} (the default)") if is_default else shown
