@@ -123,20 +123,22 @@ def _plain(model: Model) -> ProductMDP:
 
 
 def _with_rows(model: Model, memory: int, remember_actions: bool) -> ProductMDP:
-    from tdlab.exact.pomdp.state_memory_graph import situations
+    from tdlab.exact.pomdp.state_memory_graph import state_memory_graph
 
     table = histories(model, memory, remember_actions)
-    found = situations(model, table)
-    n_nodes = len(found.sight_firsts) - 1
+    found = state_memory_graph(model, table)
+    n_nodes = len(found.observation_indptr) - 1
     return ProductMDP(
         rows=table.rows,
         plain=False,
         process=process(model),
         start=(np.arange(n_nodes) == 0).astype(np.float64),
-        sight_firsts=found.sight_firsts.astype(np.int64),
-        sight_chance=found.sight_chance,
-        sight_row=found.sight_row.astype(np.int64),
-        sight_situation=found.sight_situation.astype(np.int64),
+        sight_firsts=found.observation_indptr.astype(np.int64),
+        sight_chance=found.observation_probability,
+        sight_row=found.observation_row.astype(np.int64),
+        sight_situation=found.observation_target.astype(np.int64),
         state=found.state,
-        moves=from_parts(found.move_firsts, found.move_arrival, found.move_chance, n_nodes),
+        moves=from_parts(
+            found.transition_indptr, found.transition_node, found.transition_probability, n_nodes
+        ),
     )

@@ -4,13 +4,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tdlab.exact.pomdp.search_kernels import Situations, track
+from tdlab.exact.pomdp.search_kernels import StateMemoryGraph, track
 from tdlab.support.arrays import Bools, Floats
 
 SWEEPS_PER_ROUND = 2
 
 
-def anneal(graph: Situations, gamma: float, legal: Bools, policy: Floats, rounds: int) -> Iterator[None]:
+def anneal(
+    graph: StateMemoryGraph, gamma: float, legal: Bools, policy: Floats, rounds: int
+) -> Iterator[None]:
     """Change `policy` in place until it is all but deterministic, pausing after each round.
 
     A round shifts each row a little toward the action that is best on average over the row's visits,
@@ -18,7 +20,7 @@ def anneal(graph: Situations, gamma: float, legal: Bools, policy: Floats, rounds
     likely already, so rows decide one by one and the others adapt.
     """
     gamma = min(gamma, 1 - 1 / rounds)  # values cannot look further ahead than they are swept
-    values, visits = np.zeros((2, len(graph.sight_firsts) - 1))
+    values, visits = np.zeros((2, len(graph.observation_indptr) - 1))
     step, every_row = min(40 / rounds, 0.4), np.arange(len(legal))
     row_q, row_visits = np.zeros(legal.shape), np.zeros(len(legal))
     arguments = graph, gamma, policy, values, visits, row_q, row_visits, SWEEPS_PER_ROUND

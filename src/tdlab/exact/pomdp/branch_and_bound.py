@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tdlab.exact.pomdp.search_kernels import Situations, mark_endless_losses, most_contested, tighten
+from tdlab.exact.pomdp.search_kernels import StateMemoryGraph, mark_endless_losses, most_contested, tighten
 from tdlab.support.arrays import Bools, Floats
 
 _MOST_SWEEPS = 100
@@ -21,12 +21,12 @@ CALL_COST = 10_000
 """Work is counted in links swept. This is about what a call from Python costs."""
 
 
-def size(graph: Situations) -> int:
+def size(graph: StateMemoryGraph) -> int:
     """The work of one sweep."""
-    return len(graph.move_chance) + len(graph.sight_chance) * int(graph.reward.shape[1])
+    return len(graph.transition_probability) + len(graph.observation_probability) * int(graph.reward.shape[1])
 
 
-def sweeps_per_call(graph: Situations, most: int) -> int:
+def sweeps_per_call(graph: StateMemoryGraph, most: int) -> int:
     return max(1, min(most, _LINKS_PER_CALL // size(graph)))
 
 
@@ -51,7 +51,7 @@ class Tree:
 
     def __init__(
         self,
-        graph: Situations,
+        graph: StateMemoryGraph,
         gamma: float,
         allowed: Bools,
         ceiling: Floats,

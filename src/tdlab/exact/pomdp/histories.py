@@ -37,7 +37,7 @@ class Histories:
     rows: Rows
     offsets: NDArray[np.uint32]
     successors: NDArray[np.uint32]
-    n_sightings: tuple[int, ...] = ()
+    n_pairs: tuple[int, ...] = ()
     """With memory: about how many pairs of a history and a state can occur, for each length from 1."""
 
 
@@ -86,7 +86,7 @@ def _legal_on_seeing(model: Model) -> Bools:
 def _with_memory(model: Model, memory: int, remember_actions: bool) -> Histories:
     alphabet = replace(histories(model).rows, remember_actions=remember_actions)
     width = alphabet.symbol(alphabet.empty, model.n_actions - 1) + 1
-    levels, n_sightings = _grow(model, alphabet, memory, width)
+    levels, n_pairs = _grow(model, alphabet, memory, width)
     last = levels[-1]
 
     symbols = np.empty((memory, len(last.symbol)), np.int64)
@@ -105,7 +105,7 @@ def _with_memory(model: Model, memory: int, remember_actions: bool) -> Histories
     successors = np.zeros(offsets.max() + width, np.uint32)
     successors[offsets[prefix] + symbol] = np.arange(len(rows))
     suffix = np.concatenate([last.suffix[is_row], last.suffix[blank]])
-    return Histories(rows, offsets[suffix].astype(np.uint32), successors, tuple(n_sightings))
+    return Histories(rows, offsets[suffix].astype(np.uint32), successors, tuple(n_pairs))
 
 
 def _offsets(firsts: Ints, symbol: Ints, width: int) -> Ints:
@@ -133,7 +133,7 @@ def _grow(model: Model, alphabet: Rows, memory: int, width: int) -> tuple[list[_
     supports = csr_array(np.append(model.reachable, True)[None, :])
     level = _Level(*np.zeros((4, 1), np.int64))
     levels: list[_Level] = []
-    n_sightings = []
+    n_pairs = []
     for length in range(1, memory + 1):
         entries = np.minimum(supports @ np.diff(steps.indptr).astype(np.int64), len(arrivals)).sum()
         refuse_if(entries > MAX_ENTRIES, f"{MAX_ENTRIES:,} pairs of a history and a state")
@@ -148,8 +148,8 @@ def _grow(model: Model, alphabet: Rows, memory: int, width: int) -> tuple[list[_
             suffix = np.searchsorted(level.prefix * width + level.symbol, wanted)
         level = _Level(prefix, symbol[branch], suffix, support[branch])
         levels.append(level)
-        n_sightings.append(int(np.diff(supports.indptr)[level.support].sum(dtype=np.int64)))
-    return levels, n_sightings
+        n_pairs.append(int(np.diff(supports.indptr)[level.support].sum(dtype=np.int64)))
+    return levels, n_pairs
 
 
 def _steps(model: Model, alphabet: Rows) -> tuple["csr_array[np.bool_]", Ints]:

@@ -20,7 +20,7 @@ from tdlab.exact.pomdp.annealing import SWEEPS_PER_ROUND, anneal
 from tdlab.exact.pomdp.branch_and_bound import CALL_COST, Tree, size, sweeps_per_call
 from tdlab.exact.pomdp.histories import histories
 from tdlab.exact.pomdp.search_kernels import track
-from tdlab.exact.pomdp.state_memory_graph import situations
+from tdlab.exact.pomdp.state_memory_graph import state_memory_graph
 from tdlab.exact.solving import solve
 from tdlab.problems.model import Model
 from tdlab.support.arrays import Bools, Floats, Ints
@@ -83,13 +83,15 @@ class _Search:
     def __init__(self, model: Model, memory: int, remember_actions: bool) -> None:
         table = histories(model, memory, remember_actions)
         self.rows, self._legal, self._gamma = table.rows, table.rows.legal, float(model.gamma)
-        self._graph = graph = situations(model, table)
+        self._graph = graph = state_memory_graph(model, table)
         self._model = model
-        full_state = solve(model.fully_observed()).v[graph.state[graph.sight_situation]]
+        full_state = solve(model.fully_observed()).v[graph.state[graph.observation_target]]
         # Beside +inf, which bounds anything, -inf would make the sums undefined.
         if np.isposinf(full_state).any():
             full_state = np.where(np.isfinite(full_state), full_state, np.inf)
-        self._ceiling = np.add.reduceat(graph.sight_chance * full_state, graph.sight_firsts[:-1])
+        self._ceiling = np.add.reduceat(
+            graph.observation_probability * full_state, graph.observation_indptr[:-1]
+        )
         self._weights = np.ones(len(self.rows))
         self._random = np.random.default_rng(0)
         self._deadline = math.inf

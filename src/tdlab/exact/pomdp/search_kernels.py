@@ -16,7 +16,7 @@ _TINY, _LARGE = 1e-200, 1e200
 _VISIT_PASSES = 3
 
 
-class Situations(NamedTuple):
+class StateMemoryGraph(NamedTuple):
     """Moves are grouped by situation · actions + action, and sights by arrival."""
 
     state: Ints
@@ -24,30 +24,30 @@ class Situations(NamedTuple):
     """(situations, actions): expected"""
     ending: Floats
     """(situations, actions): the chance that the episode ends"""
-    move_firsts: NDArray[np.uint32]
-    move_chance: Floats
-    move_arrival: NDArray[np.uint32]
-    sight_firsts: NDArray[np.uint32]
-    sight_chance: Floats
-    sight_row: NDArray[np.uint32]
-    sight_situation: NDArray[np.uint32]
+    transition_indptr: NDArray[np.uint32]
+    transition_probability: Floats
+    transition_node: NDArray[np.uint32]
+    observation_indptr: NDArray[np.uint32]
+    observation_probability: Floats
+    observation_row: NDArray[np.uint32]
+    observation_target: NDArray[np.uint32]
 
 
 @inline
-def _back_up(graph: Situations, gamma: float, values: Floats, q: Floats) -> None:
+def _back_up(graph: StateMemoryGraph, gamma: float, values: Floats, q: Floats) -> None:
     pair = 0
     for situation in range(q.shape[0]):
         for action in range(q.shape[1]):
             ahead = 0.0
-            for move in range(graph.move_firsts[pair], graph.move_firsts[pair + 1]):
-                ahead += graph.move_chance[move] * values[graph.move_arrival[move]]
+            for move in range(graph.transition_indptr[pair], graph.transition_indptr[pair + 1]):
+                ahead += graph.transition_probability[move] * values[graph.transition_node[move]]
             q[situation, action] = graph.reward[situation, action] + gamma * ahead
             pair += 1
 
 
 @Kernel
 def tighten(
-    graph: Situations,
+    graph: StateMemoryGraph,
     gamma: float,
     echo: float,
     allowed: Bools,
@@ -69,12 +69,12 @@ def tighten(
         least_fall, largest_fall = np.inf, 0.0
         for arrival in range(len(values)):
             value = 0.0
-            for sight in range(graph.sight_firsts[arrival], graph.sight_firsts[arrival + 1]):
-                row, situation = graph.sight_row[sight], graph.sight_situation[sight]
+            for sight in range(graph.observation_indptr[arrival], graph.observation_indptr[arrival + 1]):
+                row, situation = graph.observation_row[sight], graph.observation_target[sight]
                 best = -np.inf
                 for action in range(q.shape[1]):
                     best = max(best, q[situation, action] if allowed[row, action] else -np.inf)
-                value += graph.sight_chance[sight] * best
+                value += graph.observation_probability[sight] * best
             fall = values[arrival] - value if value < values[arrival] else 0.0
             least_fall, largest_fall = min(least_fall, fall), max(largest_fall, fall)
             values[arrival] = min(value, values[arrival])
@@ -89,7 +89,7 @@ def tighten(
 
 
 @Kernel
-def mark_endless_losses(graph: Situations, allowed: Bools, values: Floats) -> None:
+def mark_endless_losses(graph: StateMemoryGraph, allowed: Bools, values: Floats) -> None:
     """With γ = 1, give -inf to the arrivals from which every allowed way goes on losing for ever."""
     n_actions = allowed.shape[1]
     escapes = np.zeros(len(values), np.bool_)
@@ -99,14 +99,14 @@ def mark_endless_losses(graph: Situations, allowed: Bools, values: Floats) -> No
         for arrival in range(len(values) - 1, -1, -1):
             if escapes[arrival]:
                 continue
-            for sight in range(graph.sight_firsts[arrival], graph.sight_firsts[arrival + 1]):
-                situation = graph.sight_situation[sight]
+            for sight in range(graph.observation_indptr[arrival], graph.observation_indptr[arrival + 1]):
+                situation = graph.observation_target[sight]
                 for action in range(n_actions):
-                    if allowed[graph.sight_row[sight], action]:
+                    if allowed[graph.observation_row[sight], action]:
                         way_out = graph.ending[situation, action] > 0 or graph.reward[situation, action] >= 0
                         pair = situation * n_actions + action
-                        for move in range(graph.move_firsts[pair], graph.move_firsts[pair + 1]):
-                            way_out |= escapes[graph.move_arrival[move]]
+                        for move in range(graph.transition_indptr[pair], graph.transition_indptr[pair + 1]):
+                            way_out |= escapes[graph.transition_node[move]]
                         escapes[arrival] |= way_out
             changed |= escapes[arrival]
     for arrival in range(len(values)):
@@ -116,14 +116,14 @@ def mark_endless_losses(graph: Situations, allowed: Bools, values: Floats) -> No
 
 @Kernel
 def most_contested(
-    graph: Situations, gamma: float, allowed: Bools, q: Floats, weights: Floats, regret: Floats
+    graph: StateMemoryGraph, gamma: float, allowed: Bools, q: Floats, weights: Floats, regret: Floats
 ) -> int:
     """The open row whose states disagree most on the greedy agent's way, or -1 if it meets none.
 
     Disagreement is scaled by `weights`, which also settle ties. `regret[row, action]` becomes roughly what
     it would cost to take that action throughout the row.
     """
-    n_arrivals, n_actions = len(graph.sight_firsts) - 1, q.shape[1]
+    n_arrivals, n_actions = len(graph.observation_indptr) - 1, q.shape[1]
     visits, queued = np.zeros(n_arrivals), np.zeros(n_arrivals, np.bool_)
     queue, met = np.zeros(n_arrivals, np.int64), np.zeros(len(allowed), np.bool_)
     for row in range(len(allowed)):
@@ -135,22 +135,22 @@ def most_contested(
         while place < length:
             arrival, place = queue[place], place + 1
             waiting, visits[arrival] = visits[arrival], 0.0
-            for sight in range(graph.sight_firsts[arrival], graph.sight_firsts[arrival + 1]):
-                row, situation = graph.sight_row[sight], graph.sight_situation[sight]
+            for sight in range(graph.observation_indptr[arrival], graph.observation_indptr[arrival + 1]):
+                row, situation = graph.observation_row[sight], graph.observation_target[sight]
                 greedy = -1
                 for action in range(n_actions):
                     if allowed[row, action] and (greedy < 0 or q[situation, action] > q[situation, greedy]):
                         greedy = action
-                weight, met[row] = waiting * graph.sight_chance[sight], True
+                weight, met[row] = waiting * graph.observation_probability[sight], True
                 for action in range(n_actions):
                     if q[situation, action] < q[situation, greedy]:
                         regret[row, action] += weight * min(
                             q[situation, greedy] - q[situation, action], _LARGE
                         )
                 pair = situation * n_actions + greedy
-                for move in range(graph.move_firsts[pair], graph.move_firsts[pair + 1]):
-                    following = graph.move_arrival[move]
-                    visits[following] += gamma * weight * graph.move_chance[move]
+                for move in range(graph.transition_indptr[pair], graph.transition_indptr[pair + 1]):
+                    following = graph.transition_node[move]
+                    visits[following] += gamma * weight * graph.transition_probability[move]
                     if not queued[following]:
                         queued[following], queue[length], length = True, following, length + 1
 
@@ -166,7 +166,7 @@ def most_contested(
 
 @Kernel
 def track(
-    graph: Situations,
+    graph: StateMemoryGraph,
     gamma: float,
     policy: Floats,
     values: Floats,
@@ -185,20 +185,20 @@ def track(
         _back_up(graph, gamma, values, q)
         for arrival in range(len(values)):
             value = 0.0
-            for sight in range(graph.sight_firsts[arrival], graph.sight_firsts[arrival + 1]):
-                row, situation = graph.sight_row[sight], graph.sight_situation[sight]
-                weight, expected = visits[arrival] * graph.sight_chance[sight], 0.0
+            for sight in range(graph.observation_indptr[arrival], graph.observation_indptr[arrival + 1]):
+                row, situation = graph.observation_row[sight], graph.observation_target[sight]
+                weight, expected = visits[arrival] * graph.observation_probability[sight], 0.0
                 row_visits[row] += weight
                 for action in range(n_actions):
                     expected += policy[row, action] * q[situation, action]
                     taken[situation, action] += weight * policy[row, action]
                     row_q[row, action] += weight * q[situation, action]
-                value += graph.sight_chance[sight] * expected
+                value += graph.observation_probability[sight] * expected
             values[arrival], visits[arrival] = value, 0.0
         visits[0], pair = 1.0, 0
         for situation in range(n_situations):
             for action in range(n_actions):
                 flow, taken[situation, action] = gamma * taken[situation, action], 0.0
-                for move in range(graph.move_firsts[pair], graph.move_firsts[pair + 1]):
-                    visits[graph.move_arrival[move]] += flow * graph.move_chance[move]
+                for move in range(graph.transition_indptr[pair], graph.transition_indptr[pair + 1]):
+                    visits[graph.transition_node[move]] += flow * graph.transition_probability[move]
                 pair += 1

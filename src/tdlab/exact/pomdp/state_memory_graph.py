@@ -14,7 +14,7 @@ import numpy as np
 from tdlab.errors import InputError
 from tdlab.exact.mdp.matrices import process
 from tdlab.exact.pomdp.histories import Histories
-from tdlab.exact.pomdp.search_kernels import Situations
+from tdlab.exact.pomdp.search_kernels import StateMemoryGraph
 from tdlab.problems.model import Model
 from tdlab.support.arrays import Floats, Ints
 from tdlab.support.ragged import distinct_rows, spread
@@ -22,19 +22,19 @@ from tdlab.support.ragged import distinct_rows, spread
 MAX_LINKS = 30_000_000
 """The most moves and sights together."""
 
-_remembered: WeakKeyDictionary[Histories, Situations] = WeakKeyDictionary()
+_remembered: WeakKeyDictionary[Histories, StateMemoryGraph] = WeakKeyDictionary()
 
 
-def situations(model: Model, table: Histories) -> Situations:
+def state_memory_graph(model: Model, table: Histories) -> StateMemoryGraph:
     """All that can be reached from the start, which is arrival 0, in the order of distance from it."""
     if table not in _remembered:
         _remembered[table] = _explore(model, table)
     return _remembered[table]
 
 
-def _explore(model: Model, table: Histories) -> Situations:
+def _explore(model: Model, table: Histories) -> StateMemoryGraph:
     halves = _halves(model, table)
-    if max(table.n_sightings, default=0) > MAX_LINKS:
+    if max(table.n_pairs, default=0) > MAX_LINKS:
         raise _too_large(model, table, halves)
     n_actions, offsets = model.n_actions, table.offsets.astype(np.int64)
     n_offsets = int(offsets.max()) + 1
@@ -52,32 +52,32 @@ def _explore(model: Model, table: Histories) -> Situations:
 
     while len(new_arrivals):
         kind, offset = np.divmod(new_arrivals, n_offsets)
-        counts, owner, sight = links(halves.sight_firsts, kind)
+        counts, owner, sight = links(halves.observation_indptr, kind)
         row = table.successors[offset[owner] + halves.sight_symbol[sight]]
         situation, new_places = places.add(halves.sight_state[sight] * n_offsets + offsets[row])
-        sights.append((counts, halves.sight_chance[sight], row, situation))
+        sights.append((counts, halves.observation_probability[sight], row, situation))
 
         state, offset = np.divmod(new_places, n_offsets)
         pairs = (state[:, None] * n_actions + np.arange(n_actions)).ravel()
-        counts, owner, move = links(halves.move_firsts, pairs)
+        counts, owner, move = links(halves.transition_indptr, pairs)
         arrival, new_arrivals = arrivals.add(halves.move_kind[move] * n_offsets + offset[owner // n_actions])
-        moves.append((counts, halves.move_chance[move], arrival))
+        moves.append((counts, halves.transition_probability[move], arrival))
         states.append(state)
 
-    sight_counts, sight_chance, row, situation = map(np.concatenate, zip(*sights, strict=True))
-    move_counts, move_chance, arrival = map(np.concatenate, zip(*moves, strict=True))
+    sight_counts, observation_probability, row, situation = map(np.concatenate, zip(*sights, strict=True))
+    move_counts, transition_probability, arrival = map(np.concatenate, zip(*moves, strict=True))
     state = np.concatenate(states)
-    return Situations(
+    return StateMemoryGraph(
         state=state,
         reward=process(model).rewards[state],
         ending=process(model).ends[state],
-        move_firsts=np.append(0, np.cumsum(move_counts)).astype(np.uint32),
-        move_chance=move_chance,
-        move_arrival=arrival.astype(np.uint32),
-        sight_firsts=np.append(0, np.cumsum(sight_counts)).astype(np.uint32),
-        sight_chance=sight_chance,
-        sight_row=row,
-        sight_situation=situation.astype(np.uint32),
+        transition_indptr=np.append(0, np.cumsum(move_counts)).astype(np.uint32),
+        transition_probability=transition_probability,
+        transition_node=arrival.astype(np.uint32),
+        observation_indptr=np.append(0, np.cumsum(sight_counts)).astype(np.uint32),
+        observation_probability=observation_probability,
+        observation_row=row,
+        observation_target=situation.astype(np.uint32),
     )
 
 
@@ -87,8 +87,8 @@ def _too_large(model: Model, table: Histories, halves: "_Halves") -> InputError:
     most_sights = np.unique(halves.sight_symbol * model.n_states + halves.sight_state, return_counts=True)[
         1
     ].max()
-    most_moves = np.diff(halves.move_firsts[:: model.n_actions]).max()
-    pairs = np.array([model.n_states, *table.n_sightings])
+    most_moves = np.diff(halves.transition_indptr[:: model.n_actions]).max()
+    pairs = np.array([model.n_states, *table.n_pairs])
     fits = np.count_nonzero(most_sights * pairs[1:] + most_moves * pairs[:-1] <= MAX_LINKS)
     remedy = "give a shorter memory" if table.rows.memory > 1 else "use fewer states or observations"
     remedy = f"memory={fits} is sure to fit" if fits else remedy
@@ -115,11 +115,11 @@ class _Numbers:
 class _Halves(NamedTuple):
     """The model alone in two halves: from a pair to a kind of arrival, and from that to a symbol."""
 
-    move_firsts: Ints
-    move_chance: Floats
+    transition_indptr: Ints
+    transition_probability: Floats
     move_kind: Ints
-    sight_firsts: Ints
-    sight_chance: Floats
+    observation_indptr: Ints
+    observation_probability: Floats
     sight_symbol: Ints
     sight_state: Ints
     start_kind: int
@@ -138,8 +138,8 @@ def _halves(model: Model, table: Histories) -> _Halves:
 
     begins = np.flatnonzero(np.diff(pair * model.n_states + state * (pair < n_pairs), prepend=-1))
     firsts = np.append(begins, len(pair))
-    move_chance = np.add.reduceat(chance, begins)
-    chance = chance / np.repeat(move_chance, np.diff(firsts))
+    transition_probability = np.add.reduceat(chance, begins)
+    chance = chance / np.repeat(transition_probability, np.diff(firsts))
 
     # Chances that differ only in their last 12 bits, as after a product and a division, count as equal.
     _, rounded = np.unique((chance.view(np.int64) + 2**11) >> 12, return_inverse=True)
@@ -148,11 +148,11 @@ def _halves(model: Model, table: Histories) -> _Halves:
     examples, kind = distinct_rows(begins, entry)
     owner, sight = spread(firsts, examples)
     return _Halves(
-        move_firsts=np.searchsorted(pair[begins], np.arange(n_pairs + 1)),
-        move_chance=move_chance,
+        transition_indptr=np.searchsorted(pair[begins], np.arange(n_pairs + 1)),
+        transition_probability=transition_probability,
         move_kind=kind,
-        sight_firsts=np.searchsorted(owner, np.arange(len(examples) + 1)),
-        sight_chance=chance[sight],
+        observation_indptr=np.searchsorted(owner, np.arange(len(examples) + 1)),
+        observation_probability=chance[sight],
         sight_symbol=symbol[sight],
         sight_state=state[sight],
         start_kind=int(kind[-1]),
