@@ -26,7 +26,7 @@ def _prove(name: str) -> None:
 
 
 def _hallway2(path: Path, yardstick: Yardstick) -> Iterator[Figure]:
-    hallway = tdlab.load(path, terminal=[68, 69, 70, 71])
+    hallway = tdlab.load(path, terminal=[68, 69, 70, 71], first_observation=True)
 
     def rate(memory: int) -> float:
         agent = tdlab.Sarsa(alpha=0.01, lam=0.9, memory=memory, epsilon=tdlab.Linear(0.2, 0.0, steps=800_000))

@@ -71,7 +71,7 @@ def studies(hallway2: Path | None) -> list[Study]:
         Study(tdlab.load("shuttle"), "reward_per_step", "reward per step"),
     ]
     if hallway2:
-        problem = tdlab.load(hallway2, terminal=[68, 69, 70, 71])
+        problem = tdlab.load(hallway2, terminal=[68, 69, 70, 71], first_observation=True)
         found.append(Study(problem, "ending_chance", "chance of the goal in 251 steps", 251))
     return found
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy.sparse import csr_array
 
+from tdlab import solve
 from tdlab.errors import InputError
 from tdlab.formats.pomdp import read_pomdp, write_pomdp
 
@@ -54,6 +55,16 @@ def test_every_file_gives_its_values_and_survives_writing(shared_pomdp, tmp_path
             (*model.outcomes, *model.starts), (*copy.outcomes, *copy.starts), strict=True
         ):
             np.testing.assert_allclose(theirs, ours, rtol=1e-12, err_msg=row["file"])
+
+
+def test_no_policy_passes_the_upper_bound_of_another_solver(shared_pomdp):
+    with (shared_pomdp / "BELIEF.tsv").open() as table:
+        bounds = {row["file"]: float(row["upper"]) for row in csv.DictReader(table, delimiter="\t")}
+    for file, upper in bounds.items():
+        model = read_pomdp(shared_pomdp / file)
+        for memory in (1, 2) if model.n_states < 20 else (1,):
+            value = solve(model, memory=memory, seconds=0.05).value
+            assert value <= upper + 5e-6 * abs(upper), (file, memory)
 
 
 def test_the_faulty_files_are_refused_with_their_fault(shared_pomdp):

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tdlab import solve
 from tdlab.errors import InputError
 from tdlab.formats.pomdp import read_pomdp
 from tdlab.formats.pomdp.wildcards import Rules
@@ -100,17 +101,33 @@ def test_only_a_state_that_absorbs_and_pays_nothing_ends_the_episode(read):
         read(text, terminal=["d"])
 
 
-def test_the_first_observation_is_seen_only_if_actions_have_no_bearing(read):
+def test_the_start_is_observed_only_on_request(read):
     text = POMDP + "start: b " + MOVES + "O: * : * 0.25 0.75 "
-    assert [list(column) for column in read(text).starts] == [[0.25, 0.75], [1, 1], [0, 1]]
-    assert read(text + "O: go : c uniform").starts.observation.tolist() == [2]
+    assert read(text).starts.observation.tolist() == [2]
+    starts = read(text, first_observation=True).starts
+    assert [list(column) for column in starts] == [[0.25, 0.75], [1, 1], [0, 1]]
+    with pytest.raises(InputError, match="O depends on the action"):
+        read(text + "O: go : c uniform", first_observation=True)
+    with pytest.raises(InputError, match="give True or False"):
+        read(text, first_observation="no")
+
+
+@pytest.mark.parametrize("observations", ["x y z", "a b c"])
+def test_a_guess_before_any_observation_is_right_half_the_time(read, observations):
+    text = f"{MDP} observations: {observations} start: .5 .5 0 T: * : * : c 1 O: * identity "
+    text += "R: go : a : * : * 1 R: stay : b : * : * 1"
+    assert solve(read(text)).value == pytest.approx(0.5)
+    assert solve(read(text, first_observation=True)).value == pytest.approx(1)
 
 
 def test_identity_for_observations(read):
     model = read(MDP + "observations: x y z " + MOVES + "O: * identity")
     assert model.hidden
     assert (model.outcomes.observation == model.outcomes.next_state).all()
-    assert not read(MDP + "observations: a b c " + MOVES + "O: * identity").hidden
+    shows_state = MDP + "observations: a b c {} " + MOVES + "O: * identity"
+    assert read(shows_state.format("")).hidden
+    assert not read(shows_state.format(""), first_observation=True).hidden
+    assert not read(shows_state.format("start: b")).hidden
 
 
 def test_gamma_replaces_or_supplies_the_discount(read):

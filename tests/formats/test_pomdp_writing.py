@@ -1,6 +1,9 @@
+import warnings
+
 import numpy as np
 import pytest
 
+from tdlab import solve
 from tdlab.errors import InputError
 from tdlab.exact.evaluation.evaluate import evaluate
 from tdlab.formats.loading import load
@@ -10,12 +13,14 @@ from tdlab.problems.model import Starts
 
 
 def copy_of(model, folder):
-    write_pomdp(model, folder / "copy.pomdp")
+    with warnings.catch_warnings(action="ignore"):
+        write_pomdp(model, folder / "copy.pomdp")
     return read_pomdp(folder / "copy.pomdp")
 
 
 def assert_same_values(model, copy):
-    assert (copy.hidden, copy.gamma) == (model.hidden, model.gamma)
+    assert all(getattr(copy, name) == getattr(model, name) for name in ("hidden", "gamma", "time_limit"))
+    assert copy.starts_unseen == model.starts_unseen
     policies = np.random.default_rng(0).dirichlet(np.ones(model.n_actions), (3, copy.n_observations + 1))
     for policy in policies:
         ours, theirs = (evaluate(m, policy[: m.n_observations]).value for m in (model, copy))
@@ -101,7 +106,6 @@ def test_names_become_ones_that_the_format_holds(tmp_path, labels, names):
             "state 1, action 1 is illegal",
         ),
         ({"observations": range(2), "observation": [0, 0, 1, 0]}, "state 1 depends on how it was reached"),
-        ({"observations": range(1), "observation": 0}, "nothing is seen at first"),
         (
             {"observations": range(2), "observation": 0, "start": Starts(*np.array([[1], [0], [1]]))},
             "state 0 depends on how it was reached",
@@ -112,6 +116,32 @@ def test_what_the_format_cannot_hold_is_refused(tmp_path, changes, cause):
     with pytest.raises(InputError, match=cause):
         write_pomdp(small(**changes), tmp_path / "m")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("model", "difference"),
+    [
+        (load("t-maze"), "observes the start state"),
+        (small(start=np.array([0.3, 0.7])), "observes the start state"),
+        (small(time_limit=7), "time limit of 7 steps"),
+        (small(), None),
+        (small(state=0, action=[0, 0, 1, 1], probability=[1e-12, 1, 1, 0], terminated=True), "below 1e-10"),
+        (small(observations=range(1), observation=0), None),
+        (load("shuttle"), None),
+        (load("tiger"), None),
+    ],
+)
+def test_what_other_solvers_read_differently_is_said_and_written(tmp_path, recwarn, model, difference):
+    write_pomdp(model, tmp_path / "m")
+    assert [difference in str(warning.message) for warning in recwarn] == [True] * bool(difference)
+    assert difference is None or difference in (tmp_path / "m").read_text()
+    assert_same_values(model, read_pomdp(tmp_path / "m"))
+
+
+def test_a_written_file_can_be_read_as_other_solvers_do(tmp_path):
+    assert solve(copy_of(load("t-maze", length=1), tmp_path), memory=3).value == pytest.approx(4 * 0.9**2)
+    theirs = read_pomdp(tmp_path / "copy.pomdp", first_observation=False)
+    assert solve(theirs, memory=3).value == pytest.approx(4 * 0.9**3)
 
 
 def test_a_file_is_replaced_only_on_request(tmp_path):

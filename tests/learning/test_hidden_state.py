@@ -17,7 +17,8 @@ def train_in_the_maze(lam, runs):
 
 @pytest.fixture(scope="module")
 def hallway2(shared_pomdp):
-    return tdlab.load(shared_pomdp / "abaisero+gym-pomdps" / "hallway2.pomdp", terminal=[68, 69, 70, 71])
+    path = shared_pomdp / "abaisero+gym-pomdps" / "hallway2.pomdp"
+    return tdlab.load(path, terminal=[68, 69, 70, 71], first_observation=True)
 
 
 def test_traces_find_the_best_memoryless_policy_in_the_maze():

@@ -39,7 +39,7 @@ def test_the_fully_observed_shuttle_earns_35_in_19_steps():
     ],
 )
 def test_any_policy_is_worth_the_same_as_in_the_public_file(shared_pomdp, name, file, observations):
-    built_in, public = load(name), load(shared_pomdp / file)
+    built_in, public = load(name), load(shared_pomdp / file, first_observation=name != "tiger")
     for policy in np.random.default_rng(0).dirichlet(np.ones(public.n_actions), (5, len(observations))):
         assert evaluate(built_in, policy[observations]).value == pytest.approx(evaluate(public, policy).value)
 

@@ -72,6 +72,9 @@ class ProblemOptions:
         list[str] | None,
         _problem("STATE", "A state of a .pomdp file that ends the episode. Repeat it for more."),
     ] = None
+    first_observation: Annotated[
+        bool, _problem(None, "Let a .pomdp file's agent observe the start state.", "--first-observation")
+    ] = False
     observe: Annotated[Text, _problem("SENSOR", "Hide the state: walls, walls-4 or file.py:function.")] = None
     fully_observed: Annotated[bool, _problem(None, "Let the agent see the state.", "--fully-observed")] = (
         False
@@ -85,6 +88,7 @@ class ProblemOptions:
         from tdlab.formats.python_objects import NameInFile
 
         given: dict[str, Any] = {"start": self.start, "terminal": self.terminal, "live": self.live}
+        given["first_observation"] = self.first_observation
         if self.observe:
             given["observe"] = named.find() if (named := NameInFile.parse(self.observe)) else self.observe
         options = {name: value for name, value in given.items() if value}

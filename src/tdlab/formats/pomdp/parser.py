@@ -43,10 +43,13 @@ class Statements:
         check_outcomes_fit(words.name, len(self.states.labels) * len(self.actions.labels))
         self.start = self._start()
 
-        moves = [self.actions, self.states, self.states]
-        self._fields = {"T": moves, "R": moves}
+        transitions = [self.actions, self.states, self.states]
+        self._fields = {"T": transitions, "R": transitions}
         if self.observations is not None:
-            self._fields |= {"O": [*moves[:2], self.observations], "R": [*moves, self.observations]}
+            self._fields |= {
+                "O": [*transitions[:2], self.observations],
+                "R": [*transitions, self.observations],
+            }
         self.tables = {
             table: Rules(words.name, tuple(len(items.labels) for items in fields))
             for table, fields in self._fields.items()

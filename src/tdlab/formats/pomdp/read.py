@@ -1,15 +1,16 @@
 """From a file's statements to a model."""
 
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tdlab.errors import InputError
+from tdlab.errors import InputError, check_flag
 from tdlab.formats.pomdp.lexer import ALL, Items, Words
 from tdlab.formats.pomdp.parser import Statements
-from tdlab.formats.pomdp.tor_tables import Chances
+from tdlab.formats.pomdp.probability_table import ProbabilityTable
 from tdlab.formats.pomdp.wildcards import check_outcomes_fit
 from tdlab.formats.text_decoding import read_text
 from tdlab.problems.build_model import absorbing_states, build_model, is_far_from_one, unless_rounding
@@ -18,40 +19,60 @@ from tdlab.support.arrays import Bools, Floats, Ints
 from tdlab.support.files import PathLike
 from tdlab.support.labels import quoted
 
+# What the format cannot hold, `write_pomdp` puts in comments that other solvers skip.
+_OBSERVES_START = re.compile(r"^# tdlab: first_observation=True\s*$", re.MULTILINE)
+_TIME_LIMIT = re.compile(r"^# tdlab: time_limit=([0-9]{1,19})\s*$", re.MULTILINE)
 
-def read_pomdp(path: PathLike, gamma: float | None = None, terminal: Iterable[Any] | str | int = ()) -> Model:
+
+def read_pomdp(
+    path: PathLike,
+    gamma: float | None = None,
+    terminal: Iterable[Any] | str | int = (),
+    first_observation: bool | None = None,
+) -> Model:
     """Read a .pomdp or .mdp file. `gamma` replaces its discount.
 
     Entering a state that absorbs and pays nothing ends the episode. So does entering one that `terminal`
-    names or numbers.
+    names or numbers. As in pomdp-solve and SARSOP, nothing is observed before the first action, unless
+    `first_observation` is true or `write_pomdp` has marked the file so.
     """
-    file = Statements(Words(str(path), read_text(path)))
+    text = read_text(path)
+    file = Statements(Words(str(path), text))
+    notes = ["The file gives costs, so the rewards are their negatives."] if file.sign < 0 else []
+    if first_observation is None and _OBSERVES_START.search(text):
+        first_observation = True
+        notes.append(
+            "The start is observed, as a comment in the file asks. "
+            "first_observation=False reads it as other solvers do."
+        )
+    observes_start = first_observation is not None and check_flag("first_observation", first_observation)
     gamma = file.discount if gamma is None else gamma
     if gamma is None:
         raise InputError(f"{path} has no 'discount:'; add one, or give gamma (--gamma).")
     n_states = len(file.states.labels)
     ends = _named_states(path, file.states, terminal)
-    moves = _chances(file, "T")
-    sights = None if file.observations is None else _chances(file, "O")
+    transitions = _probabilities(file, "T")
+    emissions = None if file.observations is None else _probabilities(file, "O")
 
-    row, next_state, probability = moves.staying_in(ends).cells
+    row, next_state, probability = transitions.staying_in(ends).cells
     action, state = np.divmod(row, n_states)
     cells = [action, state, next_state]
-    if sights is not None:
+    if emissions is not None:
         arrival = action * n_states + next_state
-        check_outcomes_fit(str(path), sights.counts[arrival].sum(dtype=np.float64))
-        move, observation, chance = sights.of_rows(arrival)
-        action, state, next_state = (field[move] for field in cells)
-        cells, probability = [action, state, next_state, observation], probability[move] * chance
+        check_outcomes_fit(str(path), emissions.counts[arrival].sum(dtype=np.float64))
+        transition, observation, emitted = emissions.of_rows(arrival)
+        action, state, next_state = (field[transition] for field in cells)
+        cells, probability = [action, state, next_state, observation], probability[transition] * emitted
     reward = np.where(ends[state], 0.0, file.sign * file.tables["R"].look_up(*cells)[0] + 0.0)
     ends |= absorbing_states(n_states, state, next_state, reward)
 
-    sight: dict[str, Any] = {"start": file.start}
-    if file.observations is not None and sights is not None:
-        shows_state = file.observations.labels == file.states.labels and sights.is_identity
-        if not shows_state:
-            start = _starts(file.start, sights)
-            sight = {"start": start, "observations": file.observations.labels, "observation": cells[3]}
+    observed: dict[str, Any] = {"start": file.start}
+    if file.observations is not None and emissions is not None:
+        shows_state = file.observations.labels == file.states.labels and emissions.is_identity
+        start_is_known = observes_start or np.count_nonzero(file.start) == 1
+        if not (shows_state and start_is_known):
+            start = _observed_starts(path, file.start, emissions) if observes_start else file.start
+            observed = {"start": start, "observations": file.observations.labels, "observation": cells[3]}
     return build_model(
         name=Path(path).name,
         gamma=gamma,
@@ -63,8 +84,9 @@ def read_pomdp(path: PathLike, gamma: float | None = None, terminal: Iterable[An
         probability=probability,
         reward=reward,
         terminated=ends[next_state],
-        notes=("The file gives costs, so the rewards are their negatives.",) if file.sign < 0 else (),
-        **sight,
+        time_limit=int(limit[1]) if (limit := _TIME_LIMIT.search(text)) else None,
+        notes=tuple(notes),
+        **observed,
     )
 
 
@@ -81,7 +103,7 @@ def _named_states(path: PathLike, states: Items, names: Iterable[Any] | str | in
     return named
 
 
-def _chances(file: Statements, table: str) -> Chances:
+def _probabilities(file: Statements, table: str) -> ProbabilityTable:
     """T or O, with every row checked and divided by its sum."""
     rules = file.tables[table]
     n_actions, n_states, _ = rules.shape
@@ -98,13 +120,15 @@ def _chances(file: Statements, table: str) -> Chances:
             f"{quoted(file.states.labels[state])} add up to {totals[wrong[0]]:.8g}, not 1{others}. "
             "Every action needs a full row in every state."
         )
-    return Chances(rules.shape, row, column, probability / unless_rounding(totals)[row])
+    return ProbabilityTable(rules.shape, row, column, probability / unless_rounding(totals)[row])
 
 
-def _starts(start: Floats, sights: Chances) -> Floats | Starts:
-    """Nothing is seen at first if what is seen depends on the action, since none has been taken."""
-    if sights.depends_on_action:
-        return start
+def _observed_starts(path: PathLike, start: Floats, emissions: ProbabilityTable) -> Starts:
+    if emissions.depends_on_action:
+        raise InputError(
+            f"{path}: O depends on the action, so it does not say what is observed before the first one; "
+            "leave out first_observation."
+        )
     states = np.flatnonzero(start)
-    entry, observation, chance = sights.of_rows(states)
-    return Starts(start[states[entry]] * chance, states[entry], observation)
+    entry, observation, probability = emissions.of_rows(states)
+    return Starts(start[states[entry]] * probability, states[entry], observation)

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+import warnings
 from collections.abc import Iterator
 from itertools import islice
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from tdlab.errors import InputError
 from tdlab.formats.pomdp.lexer import is_name
-from tdlab.formats.pomdp.tor_tables import Chances
+from tdlab.formats.pomdp.probability_table import ProbabilityTable
 from tdlab.problems.build_model import absorbing_states
 from tdlab.problems.model import Model
 from tdlab.support.arrays import Bools, Floats, Ints
@@ -20,7 +21,8 @@ from tdlab.support.labels import Labels, as_text, quoted
 def write_pomdp(model: Model, path: PathLike, overwrite: bool = False) -> None:
     """Write `model` in the .pomdp or .mdp format, or refuse if that would change a policy's value.
 
-    Comments at the top of the file say what had to be put another way.
+    Comments at the top of the file say what had to be put another way. Whatever other solvers will read
+    differently is also a warning. tdlab reads the file back to the same values.
     """
     if not isinstance(model, Model):
         name = getattr(model, "name", model)
@@ -29,10 +31,13 @@ def write_pomdp(model: Model, path: PathLike, overwrite: bool = False) -> None:
         )
     if not model.legal.all():
         raise _cannot_write(model, f"{model.describe_pair(int(model.legal.argmin()))} is illegal")
-    lines = _File(model).lines()
+    contents = _File(model)
+    lines = contents.lines()
     with write_atomically(path, overwrite) as file:
         while batch := list(islice(lines, 100_000)):
             file.write("\n".join([*batch, ""]).encode())
+    for difference in contents.differences():
+        warnings.warn(f"{path}: {difference}", stacklevel=2)
 
 
 def _cannot_write(model: Model, cause: str) -> InputError:
@@ -43,7 +48,7 @@ def _cannot_write(model: Model, cause: str) -> InputError:
 
 
 class _File:
-    """A model in the format's terms. Endings become moves to a state that absorbs and pays nothing."""
+    """A model in the format's terms. Endings become transitions to a state that absorbs and pays nothing."""
 
     def __init__(self, model: Model) -> None:
         self.model = model
@@ -58,51 +63,70 @@ class _File:
         # What is seen as an episode ends changes no value, so it need not fit the format.
         self.goes_on = ~table.terminated
         self.arrival = action * self.n_states + next_state
-        self.moves, self.move, self.move_probability = _grouped(
+        self.transitions, self.transition, self.transition_probability = _grouped(
             row * self.n_states + next_state, table.probability
         )
-        self.mean_reward, self.one_reward = _mean_reward(self.move, table.probability, table.reward)
-        self.sights = self._sights() if model.hidden else None
+        self.mean_reward, self.one_reward = _mean_reward(self.transition, table.probability, table.reward)
+        self.emissions = self._emissions() if model.hidden else None
+        starts = np.flatnonzero(model.start)
+        self.uniform_start = len(starts) == self.n_states and np.ptp(model.start) == 0
+        # An .mdp file cannot spread its start, but a .pomdp file that shows the state can.
+        self.is_pomdp = model.hidden or (len(starts) > 1 and not self.uniform_start)
+        self.observes_start = self.is_pomdp and not model.starts_unseen
+
+    def differences(self) -> Iterator[str]:
+        """What other solvers will read differently."""
+        model, starts = self.model, self.model.starts
+        marginal = np.bincount(starts.observation, starts.probability)[starts.observation]
+        informative = not np.allclose(starts.probability, model.start[starts.state] * marginal, 1e-12, 0)
+        if self.observes_start and informative:
+            yield (
+                "The agent observes the start state, which this format cannot say. Other solvers observe "
+                "nothing before the first action, so their optimum may be lower."
+            )
+        if model.time_limit is not None:
+            yield f"Other solvers will not see the time limit of {model.time_limit} steps."
+        emitted = () if self.emissions is None else self.emissions.probability
+        if np.append(self.transition_probability, emitted).min() < 1e-10:
+            yield "Some probabilities are below 1e-10, and pomdp-solve takes those as 0."
 
     def lines(self) -> Iterator[str]:
         model, added = self.model, self.n_states > self.model.n_states
         states = _names(model.states, "s", "end" if added else None)
         actions = _names(model.actions, "a")
         observations = _names(model.observations, "o") if model.hidden else states
-        starts = np.flatnonzero(model.start)
-        uniform = len(starts) == self.n_states and np.ptp(model.start) == 0
-        # An .mdp file cannot spread its start, but a .pomdp file that shows the state can.
-        observed = model.hidden or (len(starts) > 1 and not uniform)
 
         yield from (f"# {remark}" for remark in self._remarks(states[-1] if added else None))
         yield f"discount: {model.gamma!r}"
         yield "values: reward"
         yield f"states: {_declared(states)}"
         yield f"actions: {_declared(actions)}"
-        if observed:
+        if self.is_pomdp:
             yield f"observations: {_declared(observations)}"
             yield "start: " + " ".join(map(repr, np.minimum(model.start, 1).tolist() + [0.0] * added))
-        elif not uniform:
-            yield f"start: {states[starts[0]]}"
+        elif not self.uniform_start:
+            yield f"start: {states[model.start.argmax()]}"
 
-        row, next_state = np.divmod(self.moves, self.n_states)
-        moves = self._cells(row, next_state, actions, states, states)
-        yield from _assignments("T", moves, np.minimum(self.move_probability, 1))
+        row, next_state = np.divmod(self.transitions, self.n_states)
+        transitions = self._cells(row, next_state, actions, states, states)
+        yield from _assignments("T", transitions, np.minimum(self.transition_probability, 1))
         if added:
             yield f"T: * : {states[-1]} : {states[-1]} 1.0"
-        if self.sights is not None:
-            row, column, chance = self.sights.cells
-            shown = slice(None) if self.sights.depends_on_action else row < self.n_states
-            names = actions if self.sights.depends_on_action else ["*"]
+        if self.emissions is not None:
+            row, column, probability = self.emissions.cells
+            shown = slice(None) if self.emissions.depends_on_action else row < self.n_states
+            names = actions if self.emissions.depends_on_action else ["*"]
             cells = self._cells(row[shown], column[shown], names, states, observations)
-            yield from _assignments("O", cells, np.minimum(chance[shown], 1))
-        elif observed:
+            yield from _assignments("O", cells, np.minimum(probability[shown], 1))
+        elif self.is_pomdp:
             yield from (f"O: * : {state} : {state} 1.0" for state in states)
         yield from _assignments(
-            "R", [f"{move} : *" for move in moves] if observed else moves, self.mean_reward
+            "R",
+            [f"{transition} : *" for transition in transitions] if self.is_pomdp else transitions,
+            self.mean_reward,
         )
         if model.hidden:
-            yield from self._rewards_by_observation(moves, observations)
+            yield from self._rewards_by_observation(transitions, observations)
 
     def _cells(
         self, row: Ints, column: Ints, actions: list[str], states: list[str], names: list[str]
@@ -111,15 +135,15 @@ class _File:
         cells = zip(action.tolist(), state.tolist(), column.tolist(), strict=True)
         return [f"{actions[a]} : {states[s]} : {names[c]}" for a, s, c in cells]
 
-    def _rewards_by_observation(self, moves: list[str], observations: list[str]) -> Iterator[str]:
+    def _rewards_by_observation(self, transitions: list[str], observations: list[str]) -> Iterator[str]:
         table, n_observations = self.model.outcomes, self.model.n_observations
-        ending = np.bincount(self.move, ~self.goes_on) > 0
-        varies = (~self.one_reward & ~ending)[self.move]
-        keys = self.move[varies] * n_observations + table.observation[varies]
+        ending = np.bincount(self.transition, ~self.goes_on) > 0
+        varies = (~self.one_reward & ~ending)[self.transition]
+        keys = self.transition[varies] * n_observations + table.observation[varies]
         cells, cell, _ = _grouped(keys, table.probability[varies])
         rewards, _ = _mean_reward(cell, table.probability[varies], table.reward[varies])
         for key, reward in zip(cells.tolist(), rewards.tolist(), strict=True):
-            yield f"R: {moves[key // n_observations]} : {observations[key % n_observations]} {reward!r}"
+            yield f"R: {transitions[key // n_observations]} : {observations[key % n_observations]} {reward!r}"
 
     def _remarks(self, end: str | None) -> Iterator[str]:
         model = self.model
@@ -128,32 +152,32 @@ class _File:
             yield f"State {end} was added: entering it ends the episode."
         if model.outcomes.noise.any() or not self.one_reward.all():
             yield "Where a reward is random in a way that the format cannot hold, its mean is given."
+        if self.uniform_start and not self.is_pomdp:
+            yield "Every state is an equally likely start."
+        yield from self.differences()
+        if self.observes_start:
+            yield "tdlab: first_observation=True"
         if model.time_limit is not None:
-            yield f"The time limit of {model.time_limit} steps is not part of this file."
+            yield f"tdlab: time_limit={model.time_limit}"
 
-    def _sights(self) -> Chances:
+    def _emissions(self) -> ProbabilityTable:
         """O, if what is seen depends on no more than the action and the state arrived in."""
         model, table, n_states = self.model, self.model.outcomes, self.n_states
         shape = (model.n_actions, n_states, model.n_observations)
         rows = np.arange(model.n_actions * n_states)
         free = np.append(self.absorbing, True)[self.arrival % n_states]
-        seen = table.observation, table.probability, self.move, free
+        seen = table.observation, table.probability, self.transition, free
         unseen = model.starts.observation == model.n_observations
         if unseen.all():
-            sights = _conditional(model, shape, self.arrival, *seen, unused=rows // n_states % shape[2])
-            if not sights.depends_on_action and model.n_actions > 1:
-                raise _cannot_write(
-                    model, "nothing is seen at first though no observation depends on the action"
-                )
-            return sights
+            return _conditional(model, shape, self.arrival, *seen)
         if unseen.any():
             raise _cannot_write(model, "only some episodes begin with an observation")
-        # The format shows a first observation only where the action has no bearing on what is seen.
+        # O can serve for the first observation only if it does not depend on the action.
         starts = model.starts
         first = (
             starts.observation,
             starts.probability,
-            len(self.moves) + starts.state,
+            len(self.transitions) + starts.state,
             self.absorbing[starts.state],
         )
         common = _conditional(
@@ -161,37 +185,34 @@ class _File:
             (1, *shape[1:]),
             np.concatenate([self.arrival % n_states, starts.state]),
             *(np.concatenate(parts) for parts in zip(seen, first, strict=True)),
-            unused=np.zeros(n_states, np.int64),
         )
-        return Chances(shape, *common.of_rows(rows % n_states))
+        return ProbabilityTable(shape, *common.of_rows(rows % n_states))
 
 
-def _conditional(
-    model: Model, shape: tuple[int, ...], row: Ints, *ways_in: np.ndarray, unused: Ints
-) -> Chances:
-    """The chance of each observation in each row, which must be the same for every way into that row.
+def _conditional(model: Model, shape: tuple[int, ...], row: Ints, *ways_in: np.ndarray) -> ProbabilityTable:
+    """The distribution of observations in each row, which must be the same for every way into that row.
 
-    A row that nothing leads to shows the observation that `unused` gives it.
+    A row that nothing leads to shows observation 0.
     """
     observation, probability, way, free = ways_in
-    _, n_states, n_observations = shape
+    n_actions, n_states, n_observations = shape
     share = probability / np.bincount(way, probability)[way]
     _, alike, own = _grouped(way * n_observations + observation, share)
-    first_way = np.zeros(len(unused), np.int64)
+    first_way = np.zeros(n_actions * n_states, np.int64)
     first_way[row[::-1]] = way[::-1]
     chosen = way == first_way[row]
-    empty = np.flatnonzero(np.bincount(row, minlength=len(unused)) == 0)
+    empty = np.flatnonzero(np.bincount(row, minlength=n_actions * n_states) == 0)
     keys = row * n_observations + observation
-    cells, _, chance = _grouped(
-        np.concatenate([keys[chosen], empty * n_observations + unused[empty]]),
+    cells, _, emitted = _grouped(
+        np.concatenate([keys[chosen], empty * n_observations]),
         np.concatenate([share[chosen], np.ones(len(empty))]),
     )
     cell = np.searchsorted(cells, keys).clip(max=len(cells) - 1)
-    differs = (np.abs(np.where(cells[cell] == keys, chance[cell], 0) - own[alike]) > 1e-12) & ~free
+    differs = (np.abs(np.where(cells[cell] == keys, emitted[cell], 0) - own[alike]) > 1e-12) & ~free
     if differs.any():
         state = quoted(model.states[row[differs.argmax()] % n_states])
         raise _cannot_write(model, f"what is seen in state {state} depends on how it was reached")
-    return Chances(shape, *np.divmod(cells, n_observations), chance)
+    return ProbabilityTable(shape, *np.divmod(cells, n_observations), emitted)
 
 
 def _grouped(keys: Ints, weights: Floats) -> tuple[Ints, Ints, Floats]:

@@ -1,4 +1,4 @@
-"""The format's own picture of a model, which reading and writing share."""
+"""The sparse T and O tables of the format, which reading and writing share."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,7 +10,7 @@ from tdlab.support.ragged import spread
 
 
 @dataclass(frozen=True, eq=False)
-class Chances:
+class ProbabilityTable:
     """The non-zero cells of T or O, sorted by row (action · states + state) and then by column."""
 
     shape: tuple[int, ...]
@@ -45,10 +45,10 @@ class Chances:
         entry, cell = spread(np.append(0, np.cumsum(self.counts)), rows)
         return entry, self.column[cell], self.probability[cell]
 
-    def staying_in(self, states: Bools) -> "Chances":
+    def staying_in(self, states: Bools) -> "ProbabilityTable":
         """T with each of `states` leading only to itself."""
         state = self.row % self.shape[1]
         kept = ~states[state] | (np.diff(self.row, prepend=-1) > 0)
         column = np.where(states[state], state, self.column)
         probability = np.where(states[state], 1.0, self.probability)
-        return Chances(self.shape, self.row[kept], column[kept], probability[kept])
+        return ProbabilityTable(self.shape, self.row[kept], column[kept], probability[kept])
