@@ -8,12 +8,12 @@ import numpy as np
 from tdlab.auditor.audit_report import TARGETS, AuditReport
 from tdlab.auditor.checks.context import NEEDS_PROBE, add_finding, add_wrong_target
 from tdlab.auditor.inference.detect_traces import fit_traces
-from tdlab.auditor.inference.fit_parameters import in_hand
+from tdlab.auditor.inference.fit_parameters import variable
 from tdlab.auditor.inference.identify_rule import Evidence, explain_all
 from tdlab.auditor.inference.observed_update import Choice, Reading, show, show_values
 from tdlab.auditor.variable_names import mentions
 
-_PROOF = 17.0  # a fair choice gets this surprising with a chance under e⁻¹⁷, by Chernoff's bound
+_PROOF = 17.0  # a fair choice gets this surprising with a probability under e⁻¹⁷, by Chernoff's bound
 _STILL_EXPLORING = 0.01
 
 
@@ -30,13 +30,13 @@ def exploring_share(choices: list[Choice]) -> float:
     return sum(telling) / len(telling) if telling else 0.0
 
 
-def _surprise(hits: int, trials: int, chance: float) -> float:
-    """−log of a bound on the chance of so many hits."""
+def _surprise(hits: int, trials: int, probability: float) -> float:
+    """−log of a bound on the probability of so many hits."""
     share = hits / trials
-    if share <= chance:
+    if share <= probability:
         return 0.0
-    misses = (trials - hits) * math.log((1 - share) / (1 - chance)) if hits < trials else 0.0
-    return hits * math.log(share / chance) + misses
+    misses = (trials - hits) * math.log((1 - share) / (1 - probability)) if hits < trials else 0.0
+    return hits * math.log(share / probability) + misses
 
 
 def check_tie_bias(report: AuditReport, choices: list[Choice]) -> None:
@@ -47,15 +47,15 @@ def check_tie_bias(report: AuditReport, choices: list[Choice]) -> None:
     favourites["the last"] = lambda best: best[-1]
     favourites["the first by name"] = lambda best: min(best, key=str)
     favourites["the last by name"] = lambda best: max(best, key=str)
-    chance = sum(1 / len(best) for _, best in ties) / max(1, len(ties))
+    probability = sum(1 / len(best) for _, best in ties) / max(1, len(ties))
     hits = {
         name: [choice for choice, best in ties if choice.action == pick(best)]
         for name, pick in favourites.items()
     }
     name, taken = max(hits.items(), key=lambda item: len(item[1]))
-    surprise = _surprise(len(taken), len(ties), chance) if ties else 0.0
+    surprise = _surprise(len(taken), len(ties), probability) if ties else 0.0
     if surprise > _PROOF:
-        expected = f"{name} of the tied actions about {chance * len(ties):,.0f} times in {len(ties):,}"
+        expected = f"{name} of the tied actions about {probability * len(ties):,.0f} times in {len(ties):,}"
         message = "ties between the best actions go one way"
         add_finding(
             report, "tie-bias", message, _describe(taken[0]), expected, f"{len(taken):,} times", "warning"
@@ -63,8 +63,8 @@ def check_tie_bias(report: AuditReport, choices: list[Choice]) -> None:
         return
     # Had ties been broken one way, the greedy part of the policy would have shown it.
     greedy = max(0.0, 1 - 2 * exploring_share(learning))
-    biased = round(len(ties) * (greedy + (1 - greedy) * chance))
-    if ties and surprise < 6 and _surprise(biased, len(ties), chance) > 2 * _PROOF:
+    biased = round(len(ties) * (greedy + (1 - greedy) * probability))
+    if ties and surprise < 6 and _surprise(biased, len(ties), probability) > 2 * _PROOF:
         report.passed.append("tie-bias")
     else:
         report.undecided["tie-bias"] = "too few greedy choices met a tie"
@@ -94,10 +94,10 @@ def check_tie_expectation(report: AuditReport, evidence: Evidence, ties: Reading
 
 def _explores_at_end(reading: Reading, training: list[Choice]) -> bool | None:
     """None where the audit's shorter episodes, or its cutting the run short, may have kept ε from falling."""
-    steps, table = reading.steps, reading.history.table
-    last = table.last_hand or steps[-1].hand
+    steps, table = reading.steps, reading.log.table
+    last = table.last_variables or steps[-1].variables
     epsilons = {
-        name: in_hand(name).column(steps) for name in steps[-1].hand if mentions(name[:40], "epsilon")
+        name: variable(name).column(steps) for name in steps[-1].variables if mentions(name[:40], "epsilon")
     }
     falling = {
         name: column

@@ -6,7 +6,7 @@ import numpy as np
 
 from tdlab.auditor.audit_report import REMEDIES
 from tdlab.auditor.checks.context import Case, add_finding, tidy
-from tdlab.auditor.inference.fit_parameters import Source, constant, in_hand
+from tdlab.auditor.inference.fit_parameters import Source, constant, variable
 from tdlab.auditor.inference.observed_update import Step, show
 from tdlab.auditor.variable_names import mentions
 
@@ -95,11 +95,11 @@ def check_step_size(case: Case) -> None:
 
 def _has_own_name(case: Case, source: Source) -> bool:
     """Whether a variable that is no other setting holds this value, so that it may be the one meant."""
-    names = [name for name in case.steps[0].hand if name[0] != "<" and "[" not in name]
+    names = [name for name in case.steps[0].variables if name[0] != "<" and "[" not in name]
     others = ("gamma", "lam", "epsilon", "reward", "state", "action")
     own = [name for name in names if not any(mentions(name, part) for part in others)]
-    floats = [name for name in own if isinstance(case.steps[0].hand[name], float)]
-    return any(_same(source, in_hand(name), case.steps) for name in floats)
+    floats = [name for name in own if isinstance(case.steps[0].variables[name], float)]
+    return any(_same(source, variable(name), case.steps) for name in floats)
 
 
 def check_discount(case: Case) -> None:

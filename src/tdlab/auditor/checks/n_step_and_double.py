@@ -24,7 +24,7 @@ def check_relatives(case: Case, transitions: list[Transition], tables: list[Tabl
     alphas, gammas = case.declared("alpha", steps), case.declared("gamma", steps)
     if not alphas or not gammas:
         return False
-    table, gamma = case.evidence.reading.history.table, gammas[0].read(steps[0])
+    table, gamma = case.evidence.reading.log.table, gammas[0].read(steps[0])
     own = _values_held([table])
     twins = _values_held(t for t in tables if t is not table and t.writes[0].transitions < steps[-1].elapsed)
     for n in range(1, _MOST_STEPS + 1):

@@ -19,7 +19,7 @@ def check_explained(case: Case) -> bool:
     strays = evidence.reading.strays
     changing = [step for step in evidence.steps if step.new != step.old]
     # Without a probe, only a table and a reward that are named as such can be blamed.
-    part = role(evidence.reading.history.table.name)
+    part = role(evidence.reading.log.table.name)
     certain = (part == "q" and bool(declared(changing, "reward"))) if evidence.traced else part != "weights"
     # With no α declared, a misfit may be a schedule that the audit could not follow.
     blamed = certain and bool(declared(changing, "alpha") or not (evidence.traced or evidence.traces))
@@ -44,7 +44,7 @@ def check_explained(case: Case) -> bool:
     elif evidence.fit and not evidence.breaks_down:
         return True
     elif not blamed:
-        report.reason = "no values in hand explain the changes to its table"
+        report.reason = "no values of its variables explain the changes to its table"
     elif evidence.fit:
         target = next((t for t in evidence.unexplained if not t.within_row), evidence.unexplained[0])
         settings = f"α = {evidence.fit.alpha.read(target.step):.4g} and γ = {evidence.fit.gamma:.4g}"

@@ -1,4 +1,4 @@
-"""Judge each table of a run, and pick the one that was meant."""
+"""Evaluate each table of a run, and pick the one that was meant."""
 
 from dataclasses import dataclass
 
@@ -14,7 +14,7 @@ from tdlab.auditor.inference.from_probe import episodes_changed, learn_mapping, 
 from tdlab.auditor.inference.from_writes import read_traced
 from tdlab.auditor.inference.identify_rule import Evidence
 from tdlab.auditor.inference.observed_update import Reading
-from tdlab.auditor.inference.update_log import History
+from tdlab.auditor.inference.update_log import UpdateLog
 from tdlab.auditor.isolation.job import Job
 from tdlab.auditor.recording.observations import Table
 from tdlab.auditor.variable_names import is_plain, role, rule_named
@@ -31,7 +31,7 @@ class Verdict:
 
     @property
     def table(self) -> Table:
-        return self.evidence.reading.history.table
+        return self.evidence.reading.log.table
 
     @property
     def named(self) -> str | None:
@@ -68,29 +68,27 @@ class Verdict:
         )
 
 
-def judge(job: Job, outcome: Run) -> Verdict | None:
+def evaluate_run(job: Job, outcome: Run) -> Verdict | None:
     """The verdict on the table that was meant, with a note on each other method that ran."""
     transitions = outcome.watcher.transitions
-    histories = sorted(
-        map(History, outcome.watcher.tables), key=lambda history: role(history.table.name) != "q"
-    )
-    learning = episodes_changed(histories, transitions)
+    logs = sorted(map(UpdateLog, outcome.watcher.tables), key=lambda log: role(log.table.name) != "q")
+    learning = episodes_changed(logs, transitions)
 
-    def read(history: History) -> Reading:
-        mapping = learn_mapping(history, transitions)
-        return read_probed(history, transitions, mapping, learning) if mapping else read_traced(history)
+    def read(log: UpdateLog) -> Reading:
+        mapping = learn_mapping(log, transitions)
+        return read_probed(log, transitions, mapping, learning) if mapping else read_traced(log)
 
     verdicts: list[Verdict] = []
-    for history in histories:
-        table = history.table
+    for log in logs:
+        table = log.table
         named = outcome.plan.entry or not job.name or job.name in table.context
         repeats = sum(verdict.table.context == table.context for verdict in verdicts)
         # Counts, traces and policies are updated beside a table that has been explained.
         beside = any(v.report.rule and v.table.context[1:] == table.context[1:] for v in verdicts)
-        if named and repeats < 2 and _could_be_q(history) and (not beside or _is_named_q(table.name)):
-            evidence = Evidence(read(history))
+        if named and repeats < 2 and _could_be_q(log) and (not beside or _is_named_q(table.name)):
+            evidence = Evidence(read(log))
             if default := evidence.default_value():
-                evidence = Evidence(read(History(table, default)))
+                evidence = Evidence(read(UpdateLog(table, default)))
             verdicts.append(_verdict(job, outcome, evidence))
     # Where one function follows several rules, by its options, the expected one is meant.
     conforming = {verdict.code for verdict in verdicts if verdict.report.rule == job.expect}
@@ -105,13 +103,13 @@ def judge(job: Job, outcome: Run) -> Verdict | None:
     return best
 
 
-def judge_final_table(job: Job, outcome: Run) -> Verdict | None:
+def evaluate_final_table(job: Job, outcome: Run) -> Verdict | None:
     """The verdict on the table that the run returned, for when none could be watched."""
     transitions = outcome.watcher.transitions
     table = reconstruct(outcome.result, transitions)
-    if table is None or not (mapping := learn_mapping(history := History(table), transitions)):
+    if table is None or not (mapping := learn_mapping(log := UpdateLog(table), transitions)):
         return None
-    reading = read_probed(history, transitions, mapping, set())
+    reading = read_probed(log, transitions, mapping, set())
     reading.method = "final-table"
     return _verdict(job, outcome, Evidence(reading))
 
@@ -144,14 +142,14 @@ def _is_named_q(name: str) -> bool:
     return role(name) == "q" or rule_named(name) is not None
 
 
-def _could_be_q(history: History) -> bool:
+def _could_be_q(log: UpdateLog) -> bool:
     """Counts, logs and drawings are tables too, but their entries are whole numbers or are set only once."""
     updates = [
         update
-        for update in history.updates
-        if update.learns and update.changes and update.write.hand is not None
+        for update in log.updates
+        if update.learns and update.changes and update.write.variables is not None
     ]
-    if role(history.table.name) == "q":
+    if role(log.table.name) == "q":
         return bool(updates)
     fractions = sum(not new.is_integer() for update in updates for _, new in update.changes.values())
     return fractions >= 10 and len({update.leader for update in updates}) < 0.9 * len(updates)

@@ -14,12 +14,12 @@ from tdlab.auditor.checks.action_choice import (
     check_tie_expectation,
     exploring_share,
 )
-from tdlab.auditor.checks.verdict import Verdict, judge, judge_final_table
+from tdlab.auditor.checks.verdict import Verdict, evaluate_final_table, evaluate_run
 from tdlab.auditor.harness.load_source import describe_failure
 from tdlab.auditor.harness.probe_env import CONVENTIONS
 from tdlab.auditor.harness.run_once import BUDGET, Plan, Run, run
 from tdlab.auditor.inference.from_probe import episodes_changed, read_probed
-from tdlab.auditor.inference.update_log import History
+from tdlab.auditor.inference.update_log import UpdateLog
 from tdlab.auditor.isolation.job import Job
 from tdlab.auditor.recording.observations import Table
 from tdlab.auditor.recording.q_snapshots import entries
@@ -93,7 +93,7 @@ class _Examination:
 
     def _attempt(self, plan: Plan) -> Verdict | None:
         outcome = self._settle(plan)
-        verdict = judge(self.job, outcome)
+        verdict = evaluate_run(self.job, outcome)
         more = outcome.watcher.transitions or outcome.plan.entry or (verdict and verdict.table.studied)
         if (
             verdict
@@ -102,10 +102,10 @@ class _Examination:
             and more
             and self._has_time()
         ):
-            longer = judge(self.job, self._run(replace(outcome.plan, budget=_LONGER * BUDGET)))
+            longer = evaluate_run(self.job, self._run(replace(outcome.plan, budget=_LONGER * BUDGET)))
             verdict = longer if longer and longer.decided >= verdict.decided else verdict
         if verdict is None and outcome.result is not None and outcome.watcher.transitions:
-            verdict = judge_final_table(self.job, self._run(replace(outcome.plan, truncates=False)))
+            verdict = evaluate_final_table(self.job, self._run(replace(outcome.plan, truncates=False)))
         # Three values from step() may come in any order, so a misfit there is the audit's own.
         return (
             None if verdict and outcome.plan.convention.values == 3 and not verdict.report.rule else verdict
@@ -147,9 +147,9 @@ class _Examination:
             table = next((t for t in tied.watcher.tables if t.context == verdict.table.context), None)
             if table:
                 transitions = tied.watcher.transitions
-                learning = episodes_changed(map(History, tied.watcher.tables), transitions)
+                learning = episodes_changed(map(UpdateLog, tied.watcher.tables), transitions)
                 ties = read_probed(
-                    History(table, reading.history.default), transitions, reading.mapping, learning
+                    UpdateLog(table, reading.log.default), transitions, reading.mapping, learning
                 )
                 first, last = table.writes[0].transitions, max(table.writes[-1].transitions, table.last_store)
                 # An episode with no reward changes nothing, yet it is part of training.

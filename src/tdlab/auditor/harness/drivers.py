@@ -9,7 +9,7 @@ import numpy as np
 
 from tdlab.auditor.harness.bind_arguments import Caller, required, roles
 from tdlab.auditor.harness.load_source import Stop
-from tdlab.auditor.recording.frame_variables import values_in_hand
+from tdlab.auditor.recording.frame_variables import frame_variables
 from tdlab.auditor.variable_names import is_later, role, rule_named
 
 _TRAINS = re.compile(r"sarsa|train|learn|fit|run|solve|control|episode|play|^td|^main$", re.IGNORECASE)
@@ -136,7 +136,7 @@ class Driver:
             (methods[name] for name in learners if re.search("(^|[a-z]_)(end|final|terminal)", name)), None
         )
         between = [m for name, m in methods.items() if _BETWEEN_EPISODES.fullmatch(name) and not required(m)]
-        has_traces = any(role(name) == "lam" for name in values_in_hand([{"agent": agent}]))
+        has_traces = any(role(name) == "lam" for name in frame_variables([{"agent": agent}]))
         if has_traces and not between and "reset" in methods and not required(methods["reset"]):
             between = [methods["reset"]]
         parts = roles(learn)

@@ -18,7 +18,7 @@ from tdlab.errors import InputError
 from tdlab.support.files import reading
 
 CodeCell = tuple[str, str]
-"""A piece of source text, after the name that it goes by in reports."""
+"""A span of source text, after the name that it goes by in reports."""
 
 _MOST_BYTES = 100_000_000  # notebooks carry their pictures
 _TIMING = r"%%?(?:time|timeit|capture|prun)\b"

@@ -53,7 +53,7 @@ class Stage:
     episodes: Iterator[int] = field(default_factory=count)
 
     def make(self, id: Any = None, *_: Any, **options: Any) -> "Probe":
-        """Stands in for `gymnasium.make`: a probe with the spaces and attributes of the real environment."""
+        """Replaces `gymnasium.make`: a probe with the spaces and attributes of the real environment."""
         options.pop("render_mode", None)
         self.probes.append(Probe(self, None if id is None else _real(id, options)))
         return self.probes[-1]

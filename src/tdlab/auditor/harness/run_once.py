@@ -13,7 +13,7 @@ from tdlab.auditor.harness.bind_arguments import Caller
 from tdlab.auditor.harness.drivers import Driver, entry_points, is_environment
 from tdlab.auditor.harness.load_source import Stop, run_cells
 from tdlab.auditor.harness.probe_env import CONVENTIONS, Convention, Stage
-from tdlab.auditor.harness.stubs import stand_ins
+from tdlab.auditor.harness.stubs import stubs
 from tdlab.auditor.isolation.job import Job
 from tdlab.auditor.recording.watcher import Until, Watcher
 
@@ -63,7 +63,7 @@ def run(job: Job, plan: Plan, deadline: float) -> Run:
     outcome = Run(plan, watcher, stage)
     # Each run has an empty folder, so that none finds what an earlier one saved.
     fresh = TemporaryDirectory(ignore_cleanup_errors=True)
-    with fresh as folder, chdir(folder), stand_ins(stage, job.search_path), watcher:
+    with fresh as folder, chdir(folder), stubs(stage, job.search_path), watcher:
         try:
             if job.payload:
                 _drive(job, outcome, pickle.loads(job.payload), {})

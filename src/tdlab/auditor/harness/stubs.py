@@ -87,7 +87,7 @@ class _Instrumented(SourceFileLoader):
 
 
 class _Importer(MetaPathFinder, Loader):
-    """Serves the stand-ins, and compiles the user's own modules with observation points."""
+    """Serves the stubs, and compiles the user's own modules with observation points."""
 
     def __init__(self, five_values: bool) -> None:
         self._five_values = five_values
@@ -130,8 +130,8 @@ def _replaced(owner: object, name: str, value: object) -> Iterator[None]:
 
 
 @contextmanager
-def stand_ins(stage: Stage, search_path: Sequence[str]) -> Iterator[None]:
-    """Put the stand-ins in place and seed the usual generators. Modules imported meanwhile are forgotten."""
+def stubs(stage: Stage, search_path: Sequence[str]) -> Iterator[None]:
+    """Put the stubs in place and seed the usual generators. Modules imported meanwhile are forgotten."""
     random.seed(stage.seed)
     np.random.seed(stage.seed % 2**32)  # noqa: NPY002
     default_rng, streams = np.random.default_rng, count()

@@ -1,6 +1,6 @@
 """Find the α, γ and R for which the updates read Q ← Q + α·(R + γ·B − Q), with B taken from the next row.
 
-Each may be a value in hand, a fitted constant or, for α, a function of the episode or of the pair's visits.
+Each may be a variable, a fitted constant or, for α, a function of the episode or of the pair's visits.
 Once they are known, every update gives away the B that it used.
 """
 
@@ -37,9 +37,9 @@ PROBE_REWARD = Source(
 )
 
 
-def in_hand(name: str) -> Source:
+def variable(name: str) -> Source:
     def read(step: Step) -> float:
-        value = step.hand.get(name)
+        value = step.variables.get(name)
         real = isinstance(value, float | int) and not isinstance(value, bool)
         return float(value) if real and abs(value) < 1e300 else math.nan  # type: ignore[arg-type]
 
@@ -51,12 +51,15 @@ def constant(value: float) -> Source:
 
 
 def declared(steps: list[Step], part: str) -> list[Source]:
-    """The numbers in hand that go by a name of the part, the innermost first."""
+    """The variables that go by a name of the part, the innermost first."""
     names = {
-        name: None for step in steps[:: max(1, len(steps) // 8)] for name in step.hand if role(name) == part
+        name: None
+        for step in steps[:: max(1, len(steps) // 8)]
+        for name in step.variables
+        if role(name) == part
     }
     low, high = (0, 1) if part in ("alpha", "gamma", "lam") else (-math.inf, math.inf)
-    columns = ((source, source.column(steps)) for source in map(in_hand, names))
+    columns = ((source, source.column(steps)) for source in map(variable, names))
     return [source for source, column in columns if ((low <= column) & (column <= high)).mean() > 0.5]
 
 
@@ -139,8 +142,10 @@ class _Search:
     def __init__(self, steps: list[Step], telling: list[Step], precision: tuple[float, float]) -> None:
         self.all_steps, self.telling, self.precision = steps, telling, precision
         self.steps = telling[:: -(-len(telling) // _SAMPLE)]
-        names = {name: None for step in self.steps[:: max(1, len(self.steps) // 4)] for name in step.hand}
-        columns = ((source, source.column(self.steps)) for source in map(in_hand, names))
+        names = {
+            name: None for step in self.steps[:: max(1, len(self.steps) // 4)] for name in step.variables
+        }
+        columns = ((source, source.column(self.steps)) for source in map(variable, names))
         self.columns = [(source, column) for source, column in columns if np.isfinite(column).mean() > 0.7]
         self.old = np.array([step.old for step in self.steps])
         self.change = np.array([step.change for step in self.steps])

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from itertools import pairwise, product
 from typing import Any
 
-from tdlab.auditor.inference.observed_update import Choice, Reading, look_ahead, step_of
-from tdlab.auditor.inference.update_log import Cell, History, Ledger, Row, Update, Values, split
+from tdlab.auditor.inference.observed_update import Choice, Reading, observe_next, step_of
+from tdlab.auditor.inference.update_log import Cell, Replay, Row, Update, UpdateLog, Values, split
 from tdlab.auditor.recording.observations import Transition
 from tdlab.auditor.recording.q_snapshots import atoms
 
@@ -36,10 +36,10 @@ def _commonest(pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:
     return {key: value for (key, value), _ in reversed(Counter(pairs).most_common())}
 
 
-def learn_mapping(history: History, transitions: list[Transition]) -> TableMapping | None:
+def learn_mapping(log: UpdateLog, transitions: list[Transition]) -> TableMapping | None:
     """The mapping that most updates agree with, if there is one."""
     updates = [
-        u for u in history.updates if u.learns and u.write.hand is not None and u.write.transitions > 1
+        u for u in log.updates if u.learns and u.write.variables is not None and u.write.transitions > 1
     ]
     best = None
     for action_first, lag in product((False, True), (0, 1)):
@@ -62,34 +62,34 @@ def learn_mapping(history: History, transitions: list[Transition]) -> TableMappi
 
 
 def read_probed(
-    history: History, transitions: list[Transition], mapping: TableMapping, learning: set[int]
+    log: UpdateLog, transitions: list[Transition], mapping: TableMapping, learning: set[int]
 ) -> Reading:
     """The steps and choices of a probed table. `learning` holds the episodes in which any table changed."""
-    ledger = Ledger(history, mapping.action_first)
-    reading = Reading(history, "probe", ledger.starts_with_a_zero_row(), mapping=mapping)
+    replay = Replay(log, mapping.action_first)
+    reading = Reading(log, "probe", replay.starts_with_a_zero_row(), mapping=mapping)
     episodes: dict[int, list[int]] = defaultdict(list)
     for index, transition in enumerate(transitions):
         episodes[transition.episode].append(index)
     following = {index: after for run in episodes.values() for index, after in pairwise(run)}
-    own = episodes_changed([history], transitions)
+    own = episodes_changed([log], transitions)
     answered: set[int] = set()
 
     def record(update: Update) -> None:
         latest = update.write.transitions - 1
-        touched = {ledger.cell(path) for path in (*update.changes, update.leader or ())}
+        touched = {replay.cell(path) for path in (*update.changes, update.leader or ())}
         candidates = (i for i in (latest - mapping.lag, latest) if i >= 0 and i not in answered)
         index = next((i for i in candidates if mapping.cell(transitions[i]) in touched), None)
         if index is None:
             if latest >= 0 and update.changes and not transitions[latest].terminated:
                 reading.strays.append(
-                    step_of(update, ledger.cell(update.leader or ()), ledger, latest + 1, 0, False)
+                    step_of(update, replay.cell(update.leader or ()), replay, latest + 1, 0, False)
                 )
             return
         answered.add(index)
         transition = transitions[index]
         first = episodes[transition.episode][0] == index
-        step = step_of(update, mapping.cell(transition), ledger, len(answered), transition.episode, first)
-        look_ahead(step, mapping.row(transition.next_state), ledger)
+        step = step_of(update, mapping.cell(transition), replay, len(answered), transition.episode, first)
+        observe_next(step, mapping.row(transition.next_state), replay)
         step.reward = transition.reward
         if transition.ends:
             step.ending = "terminated" if transition.terminated else "truncated"
@@ -99,7 +99,7 @@ def read_probed(
             step.ending = "truncated" if index + 1 < len(transitions) else "unknown"
         reading.add(step)
 
-    made = history.table.first_transition
+    made = log.table.first_transition
     earlier: Values = {}
 
     def choose_until(count: int) -> None:
@@ -107,7 +107,7 @@ def read_probed(
         for index in range(made, count):
             transition = transitions[index]
             row, action = mapping.cell(transition)
-            if (values := ledger.row(row)) and (
+            if (values := replay.row(row)) and (
                 transition.episode in own or transition.episode not in learning
             ):
                 choice = Choice(index + 1, row, values, action, transition.episode in own)
@@ -119,15 +119,15 @@ def read_probed(
                     or (earlier and Choice(0, row, earlier, action).best == choice.best)
                 ):
                     reading.choices.append(choice)
-            earlier = ledger.row(mapping.row(transition.next_state))
+            earlier = replay.row(mapping.row(transition.next_state))
         made = max(made, count)
 
-    for update in history.updates:
-        ledger.store(update.created)
+    for update in log.updates:
+        replay.store(update.created)
         choose_until(update.write.transitions)
-        if update.learns and update.write.hand is not None:
+        if update.learns and update.write.variables is not None:
             record(update)
-        ledger.apply(update)
+        replay.apply(update)
     choose_until(len(transitions))
     for index in range(min(answered, default=0), max(answered, default=0)):
         transition = transitions[index]
@@ -139,11 +139,11 @@ def read_probed(
     return reading.finish()
 
 
-def episodes_changed(histories: Iterable[History], transitions: list[Transition]) -> set[int]:
+def episodes_changed(logs: Iterable[UpdateLog], transitions: list[Transition]) -> set[int]:
     """The episodes in which any of the tables was updated."""
     return {
         transitions[u.write.transitions - 1].episode
-        for history in histories
-        for u in history.updates
+        for log in logs
+        for u in log.updates
         if u.learns and u.write.transitions
     }

@@ -8,20 +8,22 @@ from collections import Counter
 from collections.abc import Hashable
 from itertools import pairwise
 
-from tdlab.auditor.inference.observed_update import Choice, Reading, Step, look_ahead, step_of
-from tdlab.auditor.inference.update_log import Cell, History, Ledger, Row, Update
-from tdlab.auditor.recording.frame_variables import Hand
+from tdlab.auditor.inference.observed_update import Choice, Reading, Step, observe_next, step_of
+from tdlab.auditor.inference.update_log import Cell, Replay, Row, Update, UpdateLog
+from tdlab.auditor.recording.frame_variables import Variables
 from tdlab.auditor.recording.observations import Write
 from tdlab.auditor.variable_names import role
 
 
-def _next_state_names(links: list[tuple[Hand, Row, Row]]) -> list[str]:
+def _next_state_names(links: list[tuple[Variables, Row, Row]]) -> list[str]:
     """For each part of a row's key, the variable that held the next row's."""
     moved = [link for link in links if link[1] != link[2]]
     sample = moved[:: max(1, len(moved) // 60)]
     names = []
     for part in range(min((len(after) for _, _, after in sample), default=0)):
-        votes = Counter(name for hand, _, after in sample for name, x in hand.items() if x == after[part])
+        votes = Counter(
+            name for variables, _, after in sample for name, x in variables.items() if x == after[part]
+        )
         name, count = max(
             votes.items(), key=lambda vote: (vote[1], role(vote[0]) == "state"), default=("", 0)
         )
@@ -31,59 +33,65 @@ def _next_state_names(links: list[tuple[Hand, Row, Row]]) -> list[str]:
     return names
 
 
-def _held(hand: Hand, names: list[str]) -> Row | None:
-    return tuple(hand[name] for name in names) if names and all(name in hand for name in names) else None
+def _held(variables: Variables, names: list[str]) -> Row | None:
+    return (
+        tuple(variables[name] for name in names)
+        if names and all(name in variables for name in names)
+        else None
+    )
 
 
-def _flag(hand: Hand, part: str) -> bool | None:
-    flags = (x for name, x in hand.items() if isinstance(x, bool) and role(name) == part)
+def _flag(variables: Variables, part: str) -> bool | None:
+    flags = (x for name, x in variables.items() if isinstance(x, bool) and role(name) == part)
     return next(flags, None)
 
 
-def _action_first(history: History) -> bool:
-    """Whether the table is indexed by action and then by state, judging by the variables that index it."""
-    sample = [(u.leader, u.write.hand) for u in history.updates if u.leader and u.write.hand][:200]
-    actions = [[x for name, x in hand.items() if role(name) == "action"] for _, hand in sample]
+def _action_first(log: UpdateLog) -> bool:
+    """Whether the table is indexed by action and then by state, going by the variables that index it."""
+    sample = [(u.leader, u.write.variables) for u in log.updates if u.leader and u.write.variables][:200]
+    actions = [[x for name, x in variables.items() if role(name) == "action"] for _, variables in sample]
     first, last = (
         sum(path[end] in held for (path, _), held in zip(sample, actions, strict=True)) for end in (0, -1)
     )
     return first > 0.95 * len(sample) > last
 
 
-def read_traced(history: History) -> Reading:
+def read_traced(log: UpdateLog) -> Reading:
     """The steps and choices of a table that no probe fed."""
-    ledger = Ledger(history, _action_first(history))
-    reading = Reading(history, "trace", ledger.starts_with_a_zero_row())
-    updates = [update for update in history.updates if update.learns and update.write.hand is not None]
-    cells = [ledger.cell(update.leader or ()) for update in updates]
+    replay = Replay(log, _action_first(log))
+    reading = Reading(log, "trace", replay.starts_with_a_zero_row())
+    updates = [update for update in log.updates if update.learns and update.write.variables is not None]
+    cells = [replay.cell(update.leader or ()) for update in updates]
     # Two updates belong to one episode only if one run of the innermost loop made both.
     laps = Counter(update.write.loop for update in updates)
     # A sweep that changes nothing leaves no write, so they must also come from adjoining laps.
     writes = [update.write for update in updates]
     linked = [a.loop == b.loop and b.lap - a.lap <= 1 for a, b in pairwise(writes)]
-    links = [(u.write.hand, cells[i][0], cells[i + 1][0]) for i, u in enumerate(updates[:-1]) if linked[i]]
-    names = _next_state_names([(hand, row, after) for hand, row, after in links if hand])
+    links = [
+        (u.write.variables, cells[i][0], cells[i + 1][0]) for i, u in enumerate(updates[:-1]) if linked[i]
+    ]
+    names = _next_state_names([(variables, row, after) for variables, row, after in links if variables])
     one_loop = max(laps.values(), default=0) > 0.9 * len(updates)
 
     def ahead(index: int, update: Update) -> tuple[Row | None, Hashable | None]:
         """The next state, and the action taken there if the episode went on."""
-        hand = update.write.hand or {}
-        held = _held(hand, names)
+        variables = update.write.variables or {}
+        held = _held(variables, names)
         if index >= len(linked) or not linked[index]:
             return held, None
         row, action = cells[index + 1]
         # Where one loop runs every episode, a new one shows as a jump, a flag or a return to the start.
-        flagged = any(_flag(hand, part) for part in ("done", "terminated", "truncated"))
+        flagged = any(_flag(variables, part) for part in ("done", "terminated", "truncated"))
         if held not in (None, row) or flagged or (one_loop and row == cells[0][0]):
             return held, None
         return row, action
 
     episode, first, index = 0, True, 0
-    for update in history.updates:
+    for update in log.updates:
         if index < len(updates) and update is updates[index]:
-            step = step_of(update, cells[index], ledger, index + 1, episode, first)
+            step = step_of(update, cells[index], replay, index + 1, episode, first)
             next_row, step.next_action = ahead(index, update)
-            look_ahead(step, next_row, ledger)
+            observe_next(step, next_row, replay)
             first = step.next_action is None
             step.ending = "unknown" if first else None
             # A return to the start may be a move like any other, so it is no proof that an episode began.
@@ -94,7 +102,7 @@ def read_traced(history: History) -> Reading:
                 step.first &= update.write.lap <= 1
             episode, index = episode + first, index + 1
             reading.add(step)
-        ledger.apply(update)
+        replay.apply(update)
     _name_endings(reading.steps)
     reading.skipped = _skipped_endings(writes, names, reading.steps)
     reading.choices = _choices(reading.steps, set(cells))
@@ -107,9 +115,9 @@ def _name_endings(steps: list[Step]) -> None:
     endings = [step for step in steps[:-1] if step.ending]
     arrivals = Counter(step.next_row for step in endings if step.next_values and step.next_row not in left)
     for step in endings:
-        if _flag(step.hand, "truncated") and _flag(step.hand, "terminated") is False:
+        if _flag(step.variables, "truncated") and _flag(step.variables, "terminated") is False:
             step.ending = "truncated"
-        elif arrivals[step.next_row] >= 3 and (_flag(step.hand, "done") is not False):
+        elif arrivals[step.next_row] >= 3 and (_flag(step.variables, "done") is not False):
             step.ending = "terminated"
 
 
@@ -119,10 +127,10 @@ def _skipped_endings(writes: list[Write], names: list[str], steps: list[Step]) -
     skipped, lengths = [], set()
     for number, (write, following) in enumerate(pairwise(writes), 1):
         # An update that comes after the loop belongs to an outer one, which was entered earlier.
-        if (hand := write.at_exit) and following.loop > write.loop and following.site == write.site:
-            flagged = _flag(hand, "terminated") or _flag(hand, "done")
-            reward = next((x for name, x in hand.items() if role(name) == "reward"), 0)
-            if reward and (flagged or _held(hand, names) not in known):
+        if (variables := write.at_exit) and following.loop > write.loop and following.site == write.site:
+            flagged = _flag(variables, "terminated") or _flag(variables, "done")
+            reward = next((x for name, x in variables.items() if role(name) == "reward"), 0)
+            if reward and (flagged or _held(variables, names) not in known):
                 skipped.append(f"the step after update {number:,}: R = {reward}, and the loop is left")
                 lengths.add(write.lap)
     return skipped if len(lengths) > 1 else []  # episodes of one length met a time limit

@@ -8,8 +8,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from tdlab.auditor.inference.update_log import Cell, History, Ledger, Row, Update, Values
-from tdlab.auditor.recording.frame_variables import Hand
+from tdlab.auditor.inference.update_log import Cell, Replay, Row, Update, UpdateLog, Values
+from tdlab.auditor.recording.frame_variables import Variables
 from tdlab.auditor.recording.observations import Site
 
 Ending = Literal["terminated", "truncated", "unknown"]
@@ -25,7 +25,7 @@ class Step:
     old: float
     new: float
     others: dict[Cell, tuple[float, float]]  # the other entries that changed with it
-    hand: Hand
+    variables: Variables
     site: Site | None
     values: Values  # its own row, before
     episode: int
@@ -91,7 +91,7 @@ class Choice:
 class Reading:
     """All that was seen of one table."""
 
-    history: History
+    log: UpdateLog
     method: Literal["probe", "trace", "final-table"]
     zeroes_rows: bool
     steps: list[Step] = field(default_factory=list)
@@ -115,32 +115,32 @@ class Reading:
     def is_stuck(self) -> bool:
         """Whether each episode's updates all went to one row, though a probe moved at every step."""
         inner = [step for step in self.steps if not step.ending]
-        probed = bool(self.history.table.writes[-1].transitions) and len({step.row for step in inner}) > 2
+        probed = bool(self.log.table.writes[-1].transitions) and len({step.row for step in inner}) > 2
         return probed and len(inner) > 50 and all(step.next_row == step.row for step in inner)
 
     @property
     def precision(self) -> tuple[float, float]:
         """The relative and the absolute error that storing a value brings."""
-        relative = 2e-3 if getattr(self.history.table.initial, "dtype", None) == np.float16 else 4e-7
+        relative = 2e-3 if getattr(self.log.table.initial, "dtype", None) == np.float16 else 4e-7
         values = {step.new for step in self.steps}
         digits = next((d for d in range(7) if all(round(value, d) == value for value in values)), 0)
         return relative, 10.0**-digits if digits > 1 and len(values) > 20 else 0.0
 
 
-def step_of(update: Update, cell: Cell, ledger: Ledger, number: int, episode: int, first: bool) -> Step:
-    """Begin the step for an update that `ledger` has not applied yet."""
-    ledger.store(update.created)
-    changes = {ledger.cell(path): change for path, change in update.changes.items()}
-    values = ledger.row(cell[0])
+def step_of(update: Update, cell: Cell, replay: Replay, number: int, episode: int, first: bool) -> Step:
+    """Begin the step for an update that `replay` has not applied yet."""
+    replay.store(update.created)
+    changes = {replay.cell(path): change for path, change in update.changes.items()}
+    values = replay.row(cell[0])
     old, new = changes.pop(cell, (values.get(cell[1], 0.0),) * 2)
-    hand = update.write.hand or {}
-    step = Step(number, *cell, old, new, changes, hand, update.write.site, values, episode, first)
+    variables = update.write.variables or {}
+    step = Step(number, *cell, old, new, changes, variables, update.write.site, values, episode, first)
     step.sure, step.assumed = not update.assumed, update.assumed
     step.elapsed = update.write.transitions
     return step
 
 
-def look_ahead(step: Step, row: Row | None, ledger: Ledger) -> None:
+def observe_next(step: Step, row: Row | None, replay: Replay) -> None:
     """Give the step its next state."""
-    step.next_row, step.next_values = row, ledger.row(row)
-    step.sure &= row is None or ledger.is_complete(row)
+    step.next_row, step.next_values = row, replay.row(row)
+    step.sure &= row is None or replay.is_complete(row)

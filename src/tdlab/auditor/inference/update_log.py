@@ -32,7 +32,7 @@ def split(path: Path, action_first: bool) -> Cell:
     return (tuple(atoms(path[1:])), path[0]) if action_first else (tuple(atoms(path[:-1])), path[-1])
 
 
-class History:
+class UpdateLog:
     """A table's updates, in order."""
 
     def __init__(self, table: Table, default: float = 0.0) -> None:
@@ -54,7 +54,7 @@ class History:
     def _merged(self) -> Iterator[Update]:
         writes = self.table.writes
         updating = {w.site for w in writes if any(old is not None for old, _ in w.changes.values())}
-        paths = {tuple(atoms(p)): p for w in writes if w.hand is not None for p in w.changes}
+        paths = {tuple(atoms(p)): p for w in writes if w.variables is not None for p in w.changes}
         current: Update | None = None
         for write in writes:
             update = self._update(write, paths.get(write.keys or (), write.keys), write.site in updating)
@@ -62,7 +62,7 @@ class History:
                 for path, (old, new) in update.changes.items():
                     current.changes[path] = (current.changes.get(path, (old,))[0], new)
                 current.created |= update.created
-                current.write.hand = (current.write.hand or {}) | (write.hand or {})
+                current.write.variables = (current.write.variables or {}) | (write.variables or {})
                 continue
             if current:
                 yield current
@@ -104,23 +104,23 @@ def _leader(update: Update, previous: Update | None) -> Path:
     return max(sizes, key=lambda path: sizes[path] - factor * before.get(path, 0.0))
 
 
-class Ledger:
+class Replay:
     """The table as it stood at some moment, by row."""
 
-    def __init__(self, history: History, action_first: bool) -> None:
-        self.action_first, self._history = action_first, history
+    def __init__(self, log: UpdateLog, action_first: bool) -> None:
+        self.action_first, self._history = action_first, log
         self._array = None
         self._rows: dict[Row, Values] = defaultdict(dict)
         self._cells: dict[Path, Cell] = {}
         self._actions: dict[Hashable, float] = {}
-        initial = history.table.initial
+        initial = log.table.initial
         if isinstance(initial, np.ndarray):  # it may be huge, so its rows are fetched as needed
             self._array = np.moveaxis(initial, 0, -1) if action_first else initial
         else:
             self.store(entries(initial))
-        if history.grows:
-            paths = (path for update in history.updates for path in (*update.created, *update.changes))
-            self._actions = {self.cell(path)[1]: history.default for path in paths}
+        if log.grows:
+            paths = (path for update in log.updates for path in (*update.created, *update.changes))
+            self._actions = {self.cell(path)[1]: log.default for path in paths}
 
     def cell(self, path: Path) -> Cell:
         if path not in self._cells:

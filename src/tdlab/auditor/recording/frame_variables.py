@@ -1,4 +1,4 @@
-"""What running code has in hand: the values in its variables, and the tables that it can reach."""
+"""The values of running code's variables, and the tables that it can reach."""
 
 import sys
 from collections.abc import Iterable, Iterator, Mapping
@@ -12,7 +12,7 @@ from tdlab.auditor.recording.instrument import is_users
 from tdlab.auditor.recording.q_snapshots import is_table
 from tdlab.auditor.variable_names import role
 
-Hand = dict[str, Any]
+Variables = dict[str, Any]
 """Numbers, flags and short texts by name. A name that an inner scope hides gets a prime: `alpha'`."""
 
 _SHORT = 8
@@ -45,17 +45,17 @@ def scopes(frames: list[FrameType]) -> list[Mapping[str, Any]]:
     return [frame.f_locals for frame in frames if frame.f_code.co_name != "<module>"] + list(modules.values())
 
 
-def values_in_hand(namespaces: Iterable[Mapping[str, Any]]) -> Hand:
+def frame_variables(namespaces: Iterable[Mapping[str, Any]]) -> Variables:
     """The plain values of the variables, of their short sequences and of their objects' attributes."""
-    hand: Hand = {}
+    variables: Variables = {}
     seen: set[int] = set()
 
     def take(name: str, value: Any, depth: int) -> None:
         kind = _kind(type(value))  # type: ignore[arg-type]
         if kind == "value":
-            while name in hand:
+            while name in variables:
                 name += "'"
-            hand[name] = value.item() if isinstance(value, np.generic) else value
+            variables[name] = value.item() if isinstance(value, np.generic) else value
         elif kind == "sequence":
             if isinstance(value, np.ndarray):
                 value = value.tolist() if value.ndim == 1 and value.size <= _SHORT else ()
@@ -73,7 +73,7 @@ def values_in_hand(namespaces: Iterable[Mapping[str, Any]]) -> Hand:
         for name, value in list(namespace.items()):
             if _kind(type(value)) and not name.startswith(("__", "<<")):  # type: ignore[arg-type]
                 take(name, value, 0)
-    return hand
+    return variables
 
 
 @cache

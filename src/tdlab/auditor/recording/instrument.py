@@ -7,7 +7,7 @@ The points call the watcher, which is the builtin named by `WATCHER`:
 - on returning, since a helper's variables are gone by the time its result is stored.
 
 The parts of each calculation are also kept, as variables named after their own text, so that a step size
-written as `1 / n[s, a]` is as much in hand as one called `alpha`. Every added name starts with "<", so none
+written as `1 / n[s, a]` is found as easily as one called `alpha`. Every added name starts with "<", so none
 can clash with the code's own.
 """
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from tdlab.auditor.recording.frame_variables import Hand
+from tdlab.auditor.recording.frame_variables import Variables
 from tdlab.auditor.recording.q_snapshots import Changes, Path, freeze
 
 Site = tuple[str, int]
@@ -28,16 +28,16 @@ class Transition(NamedTuple):
 
 @dataclass
 class Write:
-    """What one statement did to a table. `hand` is None once the table has been studied enough."""
+    """What one statement did to a table. `variables` is None once the table has been studied enough."""
 
     changes: Changes
     keys: Path | None
     site: Site | None
-    hand: Hand | None
+    variables: Variables | None
     transitions: int  # how many the probes had made by then
     loop: int = 0  # which run of the innermost loop
     lap: int = 0
-    at_exit: Hand | None = None  # as the loop was left, if later laps wrote nothing more
+    at_exit: Variables | None = None  # as the loop was left, if later laps wrote nothing more
 
 
 @dataclass(eq=False)
@@ -52,7 +52,7 @@ class Table:
     latest: Any = None
     writes: list[Write] = field(default_factory=list)
     context: tuple[str, ...] = ()  # its name, then the options, classes and functions at its first change
-    last_hand: Hand | None = None  # refreshed now and then after it has been studied
+    last_variables: Variables | None = None  # refreshed now and then after it has been studied
     changed: int = 0
     quiet: int = 0
     last_store: int = 0  # how many transitions had been made by then
@@ -66,7 +66,7 @@ class Table:
         return bool(self.changed) and not (self.studied or self.replaced)
 
     @property
-    def worth(self) -> tuple[bool, int]:
+    def priority(self) -> tuple[bool, int]:
         """Of too many tables, the first to go are those left behind, such as each episode's traces."""
         return not self.replaced or self.changed > 30, self.changed
 

@@ -21,7 +21,7 @@ def _is_frame(thing: object) -> bool:
 
 
 def _depth(thing: Any, limit: int = 6) -> int:
-    """How many keys lead to a number, judging by the first entry. Negative if none do."""
+    """How many keys lead to a number, going by the first entry. Negative if none do."""
     if isinstance(thing, NUMBERS):
         return 0
     if isinstance(thing, np.ndarray) and thing.dtype.kind in "fi":

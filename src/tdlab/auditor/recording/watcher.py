@@ -12,7 +12,7 @@ from types import CodeType, FrameType
 from typing import Any, NamedTuple, Self, TypeVar
 
 from tdlab.auditor.harness.load_source import Stop
-from tdlab.auditor.recording.frame_variables import Hand, reachable_tables, scopes, values_in_hand
+from tdlab.auditor.recording.frame_variables import Variables, frame_variables, reachable_tables, scopes
 from tdlab.auditor.recording.instrument import WATCHER, is_users
 from tdlab.auditor.recording.observations import Site, Table, Transition, Write
 from tdlab.auditor.recording.q_snapshots import NUMBERS, Path, atoms, compare, is_table
@@ -59,7 +59,7 @@ class Loop:
     def leave(self) -> None:
         for table, write in self.last_writes.items():
             if write.lap < self.laps and not table.studied:
-                write.at_exit = self.watcher.hand()
+                write.at_exit = self.watcher.variables()
 
 
 class Watcher:
@@ -232,7 +232,7 @@ class Watcher:
 
     def _watch(self, name: str, holder: Any, is_property: bool) -> Table | None:
         if len(self._tables) >= _MOST_TABLES:
-            spare = min(self._tables, key=lambda key: self._tables[key].worth)
+            spare = min(self._tables, key=lambda key: self._tables[key].priority)
             if self._tables[spare].changed > 30:
                 return None
             del self._tables[spare]
@@ -264,7 +264,7 @@ class Watcher:
         if not table.studied:
             self._study(table, write, changed)
         elif len(table.writes) % 7 == 0 and self.transitions and not self.transitions[-1].ends:
-            table.last_hand = self.hand()
+            table.last_variables = self.variables()
         return changed
 
     def _study(self, table: Table, write: Write, changed: bool) -> None:
@@ -274,9 +274,9 @@ class Watcher:
             innermost = max(loops, key=lambda loop: loop.number)
             write.loop, write.lap = innermost.number, innermost.laps
             innermost.last_writes[table] = write
-        write.hand = {}
+        write.variables = {}
         if write.changes:
-            write.hand = self.hand(namespaces)
+            write.variables = self.variables(namespaces)
         now = time.process_time()
         if changed and not table.changed:
             table.context, table.started = _context(table, frames), now
@@ -295,9 +295,9 @@ class Watcher:
         # An inline environment may be slow to yield a reward, and until then its writes change nothing.
         table.studied = table.changed >= self._budget() or len(table.writes) > _MOST_WRITES or slow
 
-    def hand(self, namespaces: list[Mapping[str, Any]] | None = None) -> Hand:
+    def variables(self, namespaces: list[Mapping[str, Any]] | None = None) -> Variables:
         namespaces = namespaces or scopes(self._frames())
-        return values_in_hand([*namespaces, self.subjects, *self._returned.values()])
+        return frame_variables([*namespaces, self.subjects, *self._returned.values()])
 
     def _budget(self) -> int:
         if self.until:
