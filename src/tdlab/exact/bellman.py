@@ -17,21 +17,21 @@ from numpy.typing import ArrayLike
 from tdlab.agents.exploration import epsilon_greedy
 from tdlab.errors import InputError, check_number
 from tdlab.exact.evaluation.align_policy import PolicyLike, match_policy
-from tdlab.exact.mdp.matrices import process
+from tdlab.exact.mdp.matrices import mdp_matrices
 from tdlab.problems.model import Model
 from tdlab.support.arrays import Floats
 
 
 def lookahead(model: Model, v: ArrayLike) -> Floats:
     """(states, actions): the expected reward of one step, plus γ times `v` where it lands."""
-    table = process(model)
+    table = mdp_matrices(model)
     return table.legal_rewards + model.gamma * table.expect(_table("v", v, (model.n_states,)))
 
 
 def expectation_operator(model: Model, q: ArrayLike, policy: PolicyLike) -> Floats:
     """Tπ Q: the mean of SARSA's target when A′ follows `policy`. Its fixed point is that policy's Q."""
-    coupling, probabilities = match_policy(model.fully_observed(), policy)
-    if not coupling.plain:
+    product, probabilities = match_policy(model.fully_observed(), policy)
+    if not product.plain:
         raise InputError("the policy has memory; give one that goes by the state, or use evaluate.")
     return lookahead(model, _mean(_action_values(model, q), probabilities))
 

@@ -30,10 +30,10 @@ def event_chance(model: Model, policy: PolicyLike, event: Event, horizon: int | 
 
 def _counting(model: Model, policy: PolicyLike, pays: Bools, ends: Bools, horizon: int | None) -> Evaluation:
     """The policy on a copy of the model that pays 1 for the event."""
-    coupling, probabilities = match_policy(model, policy)
+    product, probabilities = match_policy(model, policy)
     outcomes = model.outcomes._replace(reward=pays.astype(np.float64), terminated=ends)
     return Evaluation(
-        replace(model, gamma=1.0, outcomes=outcomes), Policy(coupling.rows, probabilities), horizon
+        replace(model, gamma=1.0, outcomes=outcomes), Policy(product.rows, probabilities), horizon
     )
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from tdlab.agents.features.tabular import Rows
 from tdlab.exact.evaluation.align_policy import match_stack
-from tdlab.exact.evaluation.batched_elimination import fates, plan_for
+from tdlab.exact.evaluation.batched_elimination import absorption, plan_for
 from tdlab.exact.evaluation.batched_kernels import Plan
 from tdlab.exact.evaluation.induced_chain import InducedChain
 from tdlab.exact.evaluation.product_mdp import ProductMDP
@@ -18,7 +18,7 @@ from tdlab.support.resource_limits import usable_cores
 ENTRIES_PER_BATCH = 1_000_000
 PAIRS_PER_BATCH = 100_000
 """So many chances of policies stay in the cache while they are made."""
-FEWEST_ABREAST = 100
+FEWEST_BATCHED = 100
 """Fewer policies do not repay a plan."""
 
 Policies = Callable[[Ints], Floats]
@@ -29,41 +29,41 @@ def start_values(
     model: Model, rows: Rows, probabilities: Floats, horizon: int | None = None, gamma: float | None = None
 ) -> Floats:
     """The value of each of (policies, rows, actions). `gamma` replaces the model's."""
-    return _judge_stack(model, rows, probabilities, "value", horizon, gamma)
+    return _score_stack(model, rows, probabilities, "value", horizon, gamma)
 
 
 def start_returns(model: Model, rows: Rows, probabilities: Floats, horizon: int | None = None) -> Floats:
     """The expected plain sum of rewards of each policy."""
-    return _judge_stack(model, rows, probabilities, "return", horizon)
+    return _score_stack(model, rows, probabilities, "return", horizon)
 
 
 def rewards_per_step(model: Model, rows: Rows, probabilities: Floats, horizon: int | None = None) -> Floats:
     """The long-run reward per step of each policy, starting afresh after an ending or `horizon` steps."""
-    return _judge_stack(model, rows, probabilities, "reward_per_step", horizon)
+    return _score_stack(model, rows, probabilities, "reward_per_step", horizon)
 
 
 def ending_chances(model: Model, rows: Rows, probabilities: Floats, horizon: int | None = None) -> Floats:
     """The chance that each policy's episode ends. Without a horizon it is exactly 1 where that is sure."""
-    return _judge_stack(model, rows, probabilities, "ending_chance", horizon)
+    return _score_stack(model, rows, probabilities, "ending_chance", horizon)
 
 
 def expected_steps(model: Model, rows: Rows, probabilities: Floats, horizon: int | None = None) -> Floats:
     """The mean length of each policy's episodes: inf if they may never end."""
-    return _judge_stack(model, rows, probabilities, "expected_steps", horizon)
+    return _score_stack(model, rows, probabilities, "expected_steps", horizon)
 
 
-def _judge_stack(
+def _score_stack(
     model: Model, rows: Rows, stack: Floats, measure: str, horizon: int | None, gamma: float | None = None
 ) -> Floats:
-    coupling, translate = match_stack(model, rows)
+    product, translate = match_stack(model, rows)
     stack, gamma = np.asarray(stack), model.gamma if gamma is None else gamma
-    return judge_many(
-        coupling, lambda chosen: translate(stack[chosen]), len(stack), measure, gamma, horizon, usable_cores()
+    return score_policies(
+        product, lambda chosen: translate(stack[chosen]), len(stack), measure, gamma, horizon, usable_cores()
     )
 
 
-def judge_many(
-    coupling: ProductMDP,
+def score_policies(
+    product: ProductMDP,
     policies: Policies,
     count: int,
     measure: str,
@@ -76,33 +76,33 @@ def judge_many(
     found = np.full(count, np.nan)
 
     def fill(score: Callable[[Floats], Floats], size: int) -> None:
-        def judge(chosen: Ints) -> None:
+        def work(chosen: Ints) -> None:
             found[chosen] = score(policies(chosen))
 
         left = np.flatnonzero(np.isnan(found))
-        _for_each(judge, [left[first : first + size] for first in range(0, len(left), size)], threads)
+        _for_each(work, [left[first : first + size] for first in range(0, len(left), size)], threads)
 
-    suits = measure in ("value", "return", "ending_chance") and horizon is None and count >= FEWEST_ABREAST
-    if suits and (plan := plan_for(coupling, gamma)):
-        size = max(PAIRS_PER_BATCH // coupling.rows.legal.size, FEWEST_ABREAST)
-        fill(lambda stack: _abreast(coupling, plan, stack, measure), size)
-    order = coupling.quick_order if count > 1 else None
-    size = 1 if order is None else max(1, ENTRIES_PER_BATCH // coupling.size)
-    fill(lambda stack: _score(InducedChain(coupling, stack, horizon, order), measure, gamma), size)
+    suits = measure in ("value", "return", "ending_chance") and horizon is None and count >= FEWEST_BATCHED
+    if suits and (plan := plan_for(product, gamma)):
+        size = max(PAIRS_PER_BATCH // product.rows.legal.size, FEWEST_BATCHED)
+        fill(lambda stack: _batched(product, plan, stack, measure), size)
+    order = product.quick_order if count > 1 else None
+    size = 1 if order is None else max(1, ENTRIES_PER_BATCH // product.size)
+    fill(lambda stack: _score(InducedChain(product, stack, horizon, order), measure, gamma), size)
     return found
 
 
-def _abreast(coupling: ProductMDP, plan: Plan, stack: Floats, measure: str) -> Floats:
+def _batched(product: ProductMDP, plan: Plan, stack: Floats, measure: str) -> Floats:
     """NaN where only the gains of the closed classes can tell."""
-    ends, trapped, reward = fates(plan, stack)
+    ends, trapped, reward = absorption(plan, stack)
     if measure == "ending_chance":
         return np.where(trapped > 0, np.minimum(ends, 1), 1.0)
-    endless = -np.inf if coupling.process.going_on_costs else np.nan
+    endless = -np.inf if product.mdp.going_on_costs else np.nan
     return np.where(trapped > 0, endless, np.where(np.isfinite(reward), reward, np.nan))
 
 
-def _score(judge: InducedChain, measure: str, gamma: float) -> Floats:
-    scores: Floats = judge.value(gamma) if measure in ("value", "return") else getattr(judge, measure)()
+def _score(chain: InducedChain, measure: str, gamma: float) -> Floats:
+    scores: Floats = chain.value(gamma) if measure in ("value", "return") else getattr(chain, measure)()
     return scores
 
 

@@ -13,10 +13,10 @@ from tdlab.agents.policies.tabular_policy import Policy
 from tdlab.errors import InputError, check_number
 from tdlab.exact.evaluation.evaluate import Evaluation
 from tdlab.exact.evaluation.markov_reward_process import Values
-from tdlab.exact.evaluation.product_mdp import coupling
+from tdlab.exact.evaluation.product_mdp import product_mdp
 from tdlab.exact.linalg.csr import ROUNDING, largest
 from tdlab.exact.mdp.end_components import safe_actions
-from tdlab.exact.mdp.matrices import process
+from tdlab.exact.mdp.matrices import mdp_matrices
 from tdlab.exact.mdp.policy_iteration import Candidate, best_actions, iterate_policies
 from tdlab.exact.mdp.value_iteration import FEW_ENTRIES, Backup
 from tdlab.problems.model import Model
@@ -53,8 +53,8 @@ class Solution:
     @cached_property
     def q(self) -> Floats:
         """(states, actions): NaN for an illegal pair."""
-        table = process(self.model)
-        q = self._values.averaged(table.moves, table.rewards.ravel(), self.model.gamma).total
+        table = mdp_matrices(self.model)
+        q = self._values.averaged(table.transitions, table.rewards.ravel(), self.model.gamma).total
         return np.where(table.legal, q.reshape(table.legal.shape), np.nan)
 
     @cached_property
@@ -102,13 +102,13 @@ class Solution:
 
     def _policy(self, best: Bools, epsilon: float) -> Policy:
         preferences = np.where(self.model.legal, best, np.nan)
-        return Policy(coupling(self.model).rows, epsilon_greedy(preferences, epsilon), self.q)
+        return Policy(product_mdp(self.model).rows, epsilon_greedy(preferences, epsilon), self.q)
 
     @cached_property
     def _best(self) -> Bools:
         gamma = self.model.gamma
         tolerance = 1e-12 if gamma == 1 else min(max(POLICY_PRECISION * (1 - gamma), 16 * ROUNDING), 1e-12)
-        tied = best_actions(process(self.model), self._values, gamma, tolerance)
+        tied = best_actions(mdp_matrices(self.model), self._values, gamma, tolerance)
         if gamma < 1:
             return tied
         # Undiscounted, actions can each be tied and yet lose together, by going round for ever.
@@ -133,22 +133,22 @@ def solve(model: Model, epsilon: float = 0, tolerance: float = 0) -> Solution:
     epsilon, tolerance = check_number("epsilon", epsilon, 0, 1), check_number("tolerance", tolerance, 0)
     if model.hidden:
         raise InputError(f"{model.name} has hidden state; solve its fully_observed() form, or search it.")
-    table, gamma = process(model), model.gamma
+    table, gamma = mdp_matrices(model), model.gamma
     backup = Backup(table, table.legal_rewards, table.legal, gamma, epsilon)
     if gamma == 1:
-        best = iterate_policies(coupling(model), backup, safe_actions(table, epsilon > 0))
+        best = iterate_policies(product_mdp(model), backup, safe_actions(table, epsilon > 0))
         values = Values(best.values.gain, lambda: best.values.bias, lambda: _undiscounted_error(backup, best))
         return Solution(model, epsilon, values, best.actions)
 
     actions, enough = table.legal.argmax(axis=1), 0.9 * tolerance * (1 - gamma)
-    may_mix = table.moves.nnz > FEW_ENTRIES and not table.ends.any()
+    may_mix = table.transitions.nnz > FEW_ENTRIES and not table.ends.any()
     if may_mix and (found := backup.extrapolate(actions, enough)):
         v, residual = found
     else:
         v = _sweep_from_below(backup, actions, enough)
         residual = backup.residual(v, actions)
         if residual > max(enough, 8 * ROUNDING * largest(v)):
-            best = iterate_policies(coupling(model), backup, actions)
+            best = iterate_policies(product_mdp(model), backup, actions)
             v, actions = best.values.bias, best.actions
             residual = backup.residual(v, actions)
     # The backup contracts by γ, so v is within its residual / (1 − γ) of the fixed point.
@@ -161,18 +161,18 @@ def _sweep_from_below(backup: Backup, actions: Ints, enough: float) -> Floats:
     """From a value that is too low everywhere, news is always good, and the best action passes it on."""
     at_once = backup.apply(np.zeros(len(actions)), actions)
     v = np.full(len(actions), min(at_once.min(), 0) / (1 - backup.gamma))
-    if backup.process.moves.nnz > FEW_ENTRIES or not backup.settle(v, actions, enough):
+    if backup.mdp.transitions.nnz > FEW_ENTRIES or not backup.settle(v, actions, enough):
         backup.sweep(v, actions, enough)
     return v
 
 
 def _undiscounted_error(backup: Backup, best: Candidate) -> float:
     """The error of the policy's evaluation, and what its near ties could add over its expected steps."""
-    process, values = backup.process, best.values
+    mdp, values = backup.mdp, best.values
     finite, states = values.gain == 0, np.arange(len(best.actions))
-    q = values.averaged(process.moves, backup.rewards.ravel()).total.reshape(process.legal.shape)[finite]
+    q = values.averaged(mdp.transitions, backup.rewards.ravel()).total.reshape(mdp.legal.shape)[finite]
     missed = np.zeros(len(states))
     missed[finite] = (
-        np.where(process.legal[finite], q, -np.inf).max(axis=1) - q[states[: len(q)], best.actions[finite]]
+        np.where(mdp.legal[finite], q, -np.inf).max(axis=1) - q[states[: len(q)], best.actions[finite]]
     )
     return values.error() + largest(best.chain.values(missed * ~best.chain.recurrent).bias)

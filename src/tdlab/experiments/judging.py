@@ -4,8 +4,8 @@ import numpy as np
 
 from tdlab.agents.exploration import epsilon_greedy
 from tdlab.agents.features.tabular import Rows
-from tdlab.exact.evaluation.product_mdp import coupling
-from tdlab.exact.mdp.matrices import process
+from tdlab.exact.evaluation.product_mdp import product_mdp
+from tdlab.exact.mdp.matrices import mdp_matrices
 from tdlab.kernels import state
 from tdlab.learning.engine.batch import Batch
 from tdlab.learning.engine.run_batch import Checkpoints
@@ -38,7 +38,7 @@ def judge(batch: Batch, checkpoints: Checkpoints, threads: int, first_run: int) 
         columns["greedy_reward_per_step"] = greedy.scores("reward_per_step")
     else:
         # Where every step costs, the value already says whether an episode may go on for ever.
-        all_cost = model.gamma == 1 and process(model).going_on_costs
+        all_cost = model.gamma == 1 and mdp_matrices(model).going_on_costs
         endless = np.isneginf(columns["greedy"]) if all_cost else greedy.scores("ending_chance") < 1
         columns["never_ends"] = (endless & (batch.records["diverged"] == 0)).astype(np.float64)
     columns |= _exploring(batch, columns["greedy"], threads, first_run)
@@ -53,8 +53,14 @@ class _GreedyPolicies:
     def __init__(self, batch: Batch, model: Model, values: Floats, threads: int) -> None:
         rows = batch.layout.rows
         assert isinstance(rows, Rows)
-        own = coupling(model, rows.memory, rows.remember_actions)
-        arrays = (own.sight_firsts, own.sight_row, own.sight_situation, own.moves.indptr, own.moves.indices)
+        own = product_mdp(model, rows.memory, rows.remember_actions)
+        arrays = (
+            own.observation_indptr,
+            own.observation_row,
+            own.observation_target,
+            own.transitions.indptr,
+            own.transitions.indices,
+        )
         graph = Graph(np.flatnonzero(own.start), *(array.astype(np.int64) for array in arrays))
         chosen = np.zeros(values.shape, np.bool_)
         mark_greedy_choices(graph, values, chosen)

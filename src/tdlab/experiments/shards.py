@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tdlab.agents.agent import Agent
-from tdlab.exact.evaluation.product_mdp import coupling
+from tdlab.exact.evaluation.product_mdp import product_mdp
 from tdlab.kernels.loop import LANES
 from tdlab.kernels.state import KernelSpec
 from tdlab.learning.budget import Budget, with_defaults
@@ -85,7 +85,7 @@ def cut_into_pieces(conditions: Conditions, agents: Sequence[Agent], runs: range
         if shape not in layouts:
             layouts[shape] = layout_for(problem, agent)
             if isinstance(problem, Model):  # a memory too long to judge is refused now, not after training
-                coupling(problem, agent.memory, agent.remember_actions)
+                product_mdp(problem, agent.memory, agent.remember_actions)
         limit = limit_of(agent) if conditions.checkpoints else None
         groups[shape, variant_of(agent, layouts[shape].rows, False), limit].append(index)
 

@@ -106,7 +106,7 @@ class Model:
         """The states in which an agent may have to act. A state entered only at an episode's end is not."""
         from scipy.sparse.csgraph import dijkstra
 
-        steps = dijkstra(self._moves, indices=np.flatnonzero(self.start), unweighted=True, min_only=True)
+        steps = dijkstra(self._successors, indices=np.flatnonzero(self.start), unweighted=True, min_only=True)
         return np.isfinite(steps)
 
     @cached_property
@@ -123,7 +123,7 @@ class Model:
         if self.time_limit is not None:
             return self.time_limit
         if self.continuing:
-            _, component = connected_components(self._moves, connection="strong")
+            _, component = connected_components(self._successors, connection="strong")
             if np.ptp(component[self.reachable]) == 0:
                 return None
         return DEFAULT_MAX_STEPS
@@ -146,7 +146,7 @@ class Model:
         return f"state {quoted(self.states[state])}, action {quoted(self.actions[action])}"
 
     @cached_property
-    def _moves(self) -> "csr_array[np.float64]":
+    def _successors(self) -> "csr_array[np.float64]":
         """Which state can follow which, within an episode."""
         from scipy.sparse import csr_array
 
@@ -160,6 +160,6 @@ def _merge_alike(outcomes: Outcomes) -> Outcomes:
     keys = (outcomes.noise, outcomes.reward, outcomes.terminated, outcomes.next_state, outcomes.pair)
     order = np.lexsort(keys)
     differs = np.any([key[order[1:]] != key[order[:-1]] for key in keys], axis=0)
-    firsts = np.flatnonzero(np.concatenate([[True], differs]))
-    merged = Outcomes._make(column[order[firsts]] for column in outcomes)
-    return merged._replace(probability=np.add.reduceat(outcomes.probability[order], firsts))
+    indptr = np.flatnonzero(np.concatenate([[True], differs]))
+    merged = Outcomes._make(column[order[indptr]] for column in outcomes)
+    return merged._replace(probability=np.add.reduceat(outcomes.probability[order], indptr))

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from tdlab.agents.features.tabular import Rows
 from tdlab.agents.policies.tabular_policy import Policy
 from tdlab.errors import InputError
-from tdlab.exact.evaluation.product_mdp import ProductMDP, coupling
+from tdlab.exact.evaluation.product_mdp import ProductMDP, product_mdp
 from tdlab.problems.build_model import SUM_TOLERANCE
 from tdlab.problems.model import Model
 from tdlab.support.arrays import Bools, Floats, Ints
@@ -30,8 +30,8 @@ class _Target(NamedTuple):
 
 def match_policy(model: Model, policy: PolicyLike) -> tuple[ProductMDP, Floats]:
     """The coupling for the policy's memory, and its (rows, actions) probabilities there."""
-    coupled, target = _target(model, policy.rows if isinstance(policy, Policy) else None)
-    return coupled, _match(target, policy)
+    product, target = _target(model, policy.rows if isinstance(policy, Policy) else None)
+    return product, _match(target, policy)
 
 
 def match_rows(name: str, rows: Rows, policy: PolicyLike) -> Floats:
@@ -41,19 +41,19 @@ def match_rows(name: str, rows: Rows, policy: PolicyLike) -> Floats:
 
 def match_stack(model: Model, rows: Rows) -> tuple[ProductMDP, Callable[[Floats], Floats]]:
     """The coupling for such rows, and the function that takes (policies, rows, actions) to its own rows."""
-    coupled, target = _target(model, rows)
-    return coupled, _translator(target, rows)
+    product, target = _target(model, rows)
+    return product, _translator(target, rows)
 
 
 def _target(model: Model, like: Rows | None) -> tuple[ProductMDP, _Target]:
-    coupled = coupling(model) if like is None else coupling(model, like.memory, like.remember_actions)
+    product = product_mdp(model) if like is None else product_mdp(model, like.memory, like.remember_actions)
 
     def occurring() -> Bools:
-        if coupled.plain:
+        if product.plain:
             return model.reachable
-        return np.bincount(coupled.sight_row, minlength=len(coupled.rows)) > 0
+        return np.bincount(product.observation_row, minlength=len(product.rows)) > 0
 
-    return coupled, _Target(model.name, coupled.rows, occurring)
+    return product, _Target(model.name, product.rows, occurring)
 
 
 def _match(target: _Target, policy: PolicyLike) -> Floats:
@@ -208,19 +208,19 @@ def _refuse(rows: Rows, probabilities: Floats, wrong: Bools) -> None:
     if not wrong.any():
         return
     policy, row = np.argwhere(wrong)[0]
-    chances, place = probabilities[policy, row], _describe(rows, row)
-    for action, chance, legal in zip(rows.actions, chances, rows.legal[row], strict=True):
-        if not 0 <= chance <= 1 + SUM_TOLERANCE:
+    given, place = probabilities[policy, row], _describe(rows, row)
+    for action, probability, legal in zip(rows.actions, given, rows.legal[row], strict=True):
+        if not 0 <= probability <= 1 + SUM_TOLERANCE:
             raise InputError(
-                f"the policy's chance of action {quoted(action)} for {place} is {chance:g}; "
+                f"the policy's probability of action {quoted(action)} for {place} is {probability:g}; "
                 "give a number from 0 to 1."
             )
-        if chance > 0 and not legal:
+        if probability > 0 and not legal:
             raise InputError(
                 f"the policy takes action {quoted(action)} for {place}, where it is not legal; "
                 "give it probability 0."
             )
-    raise InputError(f"the policy's probabilities for {place} add up to {chances.sum():.8g}, not 1.")
+    raise InputError(f"the policy's probabilities for {place} add up to {given.sum():.8g}, not 1.")
 
 
 def _describe(rows: Rows, row: int) -> str:

@@ -12,7 +12,7 @@ from tdlab.exact.linalg.gth_elimination import SMALLEST_PIVOT, Indices
 from tdlab.jit.compiler import Kernel
 from tdlab.support.arrays import Floats, Ints
 
-ABREAST = 32
+BATCH = 32
 ENDS, TRAPPED, REWARD = range(3)
 
 
@@ -22,34 +22,34 @@ class Plan(NamedTuple):
     Rows are the nodes in order, and then the start. Columns are the nodes, and then ENDS, TRAPPED and REWARD.
     """
 
-    row_firsts: Ints
+    indptr: Ints
     columns: Ints
     entry_at: Ints
     """(rows, columns): the number of each entry, or -1."""
-    term_firsts: Indices
+    term_indptr: Indices
     term_pairs: Indices
     term_weights: Floats
     """At first an entry is the sum of its terms: a weight times the policy's chance of a pair."""
 
 
 @Kernel
-def eliminate_abreast(plan: Plan, policies: Floats, out: Floats) -> None:
+def eliminate_batch(plan: Plan, policies: Floats, out: Floats) -> None:
     """From (pairs, policies) to (3, policies): where the start leads, and the reward on the way."""
-    row_firsts, columns, entry_at, term_firsts, term_pairs, term_weights = plan
+    indptr, columns, entry_at, term_indptr, term_pairs, term_weights = plan
     n = len(entry_at) - 1
-    entries, pivot = np.empty((len(columns), ABREAST)), np.empty(ABREAST)
-    for first in range(0, policies.shape[1], ABREAST):
-        width = min(ABREAST, policies.shape[1] - first)
+    entries, pivot = np.empty((len(columns), BATCH)), np.empty(BATCH)
+    for first in range(0, policies.shape[1], BATCH):
+        width = min(BATCH, policies.shape[1] - first)
         for entry in range(len(columns)):
             total = entries[entry]
             total[:] = 0
-            for term in range(term_firsts[entry], term_firsts[entry + 1]):
-                weight, chances = term_weights[term], policies[term_pairs[term], first:]
+            for term in range(term_indptr[entry], term_indptr[entry + 1]):
+                weight, probabilities = term_weights[term], policies[term_pairs[term], first:]
                 for policy in range(width):
-                    total[policy] += weight * chances[policy]
+                    total[policy] += weight * probabilities[policy]
 
         for node in range(n):
-            onward, reward = row_firsts[node], row_firsts[node + 1] - 1
+            onward, reward = indptr[node], indptr[node + 1] - 1
             while columns[onward] < node:
                 onward += 1
             pivot[:] = 0

@@ -26,11 +26,11 @@ class Evaluation:
 
     def __init__(self, model: Model, policy: PolicyLike, horizon: int | None = None) -> None:
         self.model = model
-        self._coupling, self.probabilities = match_policy(model, policy)
-        self._judge = InducedChain(self._coupling, self.probabilities[None], horizon)
-        self.horizon = self._judge.horizon
-        self._values = self._judge.totals(self._judge.rewards, model.gamma, self.horizon)
-        self.value = float(self._judge.at_start(self._values).total[0])
+        self._product, self.probabilities = match_policy(model, policy)
+        self._chain = InducedChain(self._product, self.probabilities[None], horizon)
+        self.horizon = self._chain.horizon
+        self._values = self._chain.totals(self._chain.rewards, model.gamma, self.horizon)
+        self.value = float(self._chain.at_start(self._values).total[0])
         """The expected discounted return from the start, within the horizon if there is one."""
 
     def __repr__(self) -> str:
@@ -40,33 +40,33 @@ class Evaluation:
     @property
     def rows(self) -> Rows:
         """What the rows of `v`, `q` and `probabilities` stand for."""
-        return self._coupling.rows
+        return self._product.rows
 
     @cached_property
     def v(self) -> Floats:
         """(rows,)"""
-        if self._coupling.plain:
+        if self._product.plain:
             return self._values.total
-        return self._mean_over(self._coupling.sight_row, len(self.rows))
+        return self._mean_over(self._product.observation_row, len(self.rows))
 
     @cached_property
     def state_values(self) -> Floats:
         """(states,): the same as `v` where rows are states, otherwise averaged by state instead of by row."""
-        if self._coupling.plain:
+        if self._product.plain:
             return self.v
-        return self._mean_over(self._coupling.state[self._coupling.sight_situation], self.model.n_states)
+        return self._mean_over(self._product.state[self._product.observation_target], self.model.n_states)
 
     @cached_property
     def q(self) -> Floats:
         """(rows, actions): the value of taking an action and then following the policy. NaN if illegal."""
-        coupling, shape = self._coupling, self.rows.legal.shape
-        if coupling.plain:
+        product, shape = self._product, self.rows.legal.shape
+        if product.plain:
             return np.where(self.rows.legal, self._choice_values.total.reshape(shape), np.nan)
-        weights = self._weights(coupling.sight_row, len(self.rows))
-        situation, q = coupling.sight_situation[weights.indices], np.empty(shape)
+        weights = self._weights(product.observation_row, len(self.rows))
+        target, q = product.observation_target[weights.indices], np.empty(shape)
         for action in range(shape[1]):
             choices = from_parts(
-                weights.indptr, situation * shape[1] + action, weights.data, coupling.moves.shape[0]
+                weights.indptr, target * shape[1] + action, weights.data, product.transitions.shape[0]
             )
             q[:, action] = self._choice_values.averaged(choices).total
         return np.where(self.rows.legal & (np.diff(weights.indptr) > 0)[:, None], q, np.nan)
@@ -74,64 +74,66 @@ class Evaluation:
     @cached_property
     def error_bound(self) -> float:
         """No finite `value` is further than this from the truth, nor any of `v` where rows are states."""
-        transitions, total = self._judge.transitions, self._values.total
+        transitions, total = self._chain.transitions, self._values.total
         finite = total[np.isfinite(total)]
-        averaging = transitions.rounding * np.log2(2 * np.count_nonzero(self._coupling.start))
+        averaging = transitions.rounding * np.log2(2 * np.count_nonzero(self._product.start))
         return self._values.error() + float(averaging) * largest(finite)
 
     @cached_property
     def expected_return(self) -> float:
         """The expected plain sum of rewards, as a learning curve shows it."""
-        return self.value if self.model.gamma == 1 else float(self._judge.value(1)[0])
+        return self.value if self.model.gamma == 1 else float(self._chain.value(1)[0])
 
     @cached_property
     def reward_per_step(self) -> float:
         """The long-run mean reward, starting afresh after each ending and at the horizon."""
-        return float(self._judge.reward_per_step()[0])
+        return float(self._chain.reward_per_step()[0])
 
     @cached_property
     def ending_chance(self) -> float:
         """The chance that an episode ends, within the horizon if there is one."""
-        return float(self._judge.ending_chance()[0])
+        return float(self._chain.ending_chance()[0])
 
     @cached_property
     def expected_steps(self) -> float:
         """The mean length of an episode, cut at the horizon: inf if it may never end."""
-        return float(self._judge.expected_steps()[0])
+        return float(self._chain.expected_steps()[0])
 
     @cached_property
     def _choice_values(self) -> Values:
-        coupling, gamma, later = self._coupling, self.model.gamma, self._values
-        rewards = coupling.process.rewards[coupling.state].ravel()
+        product, gamma, later = self._product, self.model.gamma, self._values
+        rewards = product.mdp.rewards[product.state].ravel()
         if self.horizon == 0:
-            return later.averaged(coupling.moves, 0.0, 0.0)
+            return later.averaged(product.transitions, 0.0, 0.0)
         if self.horizon is not None:
-            later = self._judge.totals(self._judge.rewards, gamma, self.horizon - 1)
-        return later.averaged(coupling.moves, rewards, gamma)
+            later = self._chain.totals(self._chain.rewards, gamma, self.horizon - 1)
+        return later.averaged(product.transitions, rewards, gamma)
 
     @cached_property
-    def _sight_visits(self) -> Floats:
-        coupling = self._coupling
-        system = System(self._judge.transitions, min(self.model.gamma, LARGEST_WEIGHING_DISCOUNT))
-        visits = np.abs(system.solve(coupling.start, transposed=True))
-        sights: Floats = np.repeat(visits, np.diff(coupling.sight_firsts)) * coupling.sight_chance
-        return sights
+    def _observation_visits(self) -> Floats:
+        product = self._product
+        system = System(self._chain.transitions, min(self.model.gamma, LARGEST_WEIGHING_DISCOUNT))
+        visits = np.abs(system.solve(product.start, transposed=True))
+        edges: Floats = (
+            np.repeat(visits, np.diff(product.observation_indptr)) * product.observation_probability
+        )
+        return edges
 
     def _weights(self, group: Ints, n_groups: int) -> Matrix:
         """(groups, sights): each sight's share of the visits to its group."""
-        sights = np.flatnonzero(self._sight_visits)
-        sights = sights[np.argsort(group[sights], kind="stable")]
-        visits, owner = self._sight_visits[sights], group[sights]
-        firsts = np.searchsorted(owner, np.arange(n_groups + 1))
-        return from_parts(firsts, sights, visits / sums_by(owner, visits)[owner], len(group))
+        edges = np.flatnonzero(self._observation_visits)
+        edges = edges[np.argsort(group[edges], kind="stable")]
+        visits, owner = self._observation_visits[edges], group[edges]
+        indptr = np.searchsorted(owner, np.arange(n_groups + 1))
+        return from_parts(indptr, edges, visits / sums_by(owner, visits)[owner], len(group))
 
     def _mean_over(self, group: Ints, n_groups: int) -> Floats:
-        choices, weights = self._judge.choices, self._weights(group, n_groups)
-        coupling, n_actions = self._coupling, self.model.n_actions
+        choices, weights = self._chain.choices, self._weights(group, n_groups)
+        product, n_actions = self._product, self.model.n_actions
         acting = from_parts(
             np.arange(len(group) + 1) * n_actions,
-            coupling.choice_of_sight,
-            self.probabilities[coupling.sight_row].ravel(),
+            product.observation_choices,
+            self.probabilities[product.observation_row].ravel(),
             choices.shape[1],
         )
         return np.where(

@@ -17,7 +17,7 @@ DENSE_SPEEDUP = 25
 """About how much faster a dense product runs than a sparse one, for each multiplication."""
 MAX_DENSE_ENTRIES = 30_000_000
 STEPS_BETWEEN_CHECKS = 16
-NEGLIGIBLE_CHANCE = 1e-100
+NEGLIGIBLE = 1e-100
 """Smaller ones are dropped, since their products would be subnormal numbers, which are slow."""
 
 
@@ -100,9 +100,9 @@ def _by_doubling(power: Any, rewards: Floats, steps: int, row_length: int) -> tu
             break
         block, size, span = block + power @ block, size + power @ size, 2 * span
         power = power @ power
-        chances = power if isinstance(power, np.ndarray) else power.data
-        chances[chances < NEGLIGIBLE_CHANCE] = 0
-        if not chances.any():
+        probabilities = power if isinstance(power, np.ndarray) else power.data
+        probabilities[probabilities < NEGLIGIBLE] = 0
+        if not probabilities.any():
             total = block
             break
     # A reward t steps ahead has been through about t roundings.

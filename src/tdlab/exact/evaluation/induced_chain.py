@@ -15,11 +15,11 @@ class InducedChain:
     """The chains of a stack of policies, and the scores that each earns from the start."""
 
     def __init__(
-        self, coupling: ProductMDP, probabilities: Floats, horizon: int | None, order: Ints | None = None
+        self, product: ProductMDP, probabilities: Floats, horizon: int | None, order: Ints | None = None
     ) -> None:
-        self.coupling = coupling
-        self.choices = coupling.choices(probabilities)
-        self.transitions = coupling.transitions(self.choices, order)
+        self.product = product
+        self.choices = product.choices(probabilities)
+        self.transitions = product.policy_transitions(self.choices, order)
         self.horizon = None if horizon is None else check_count("horizon", horizon, 0, MAX_HORIZON)
         self._copies = len(probabilities)
         self._chains: dict[float, Chain] = {}
@@ -31,15 +31,15 @@ class InducedChain:
         return self._chains.setdefault(gamma, Chain(self.transitions, gamma)).values(rewards)
 
     def at_start(self, values: Values) -> Values:
-        nodes, n = np.flatnonzero(self.coupling.start), self.coupling.n_nodes
+        nodes, n = np.flatnonzero(self.product.start), self.product.n_nodes
         copies = np.arange(self._copies)
-        firsts, columns = np.arange(self._copies + 1) * len(nodes), (copies[:, None] * n + nodes).ravel()
-        chances = np.tile(self.coupling.start[nodes], self._copies)
-        return values.averaged(from_parts(firsts, columns, chances, self._copies * n))
+        indptr, columns = np.arange(self._copies + 1) * len(nodes), (copies[:, None] * n + nodes).ravel()
+        probabilities = np.tile(self.product.start[nodes], self._copies)
+        return values.averaged(from_parts(indptr, columns, probabilities, self._copies * n))
 
     @lazy
     def rewards(self) -> Floats:
-        return self.coupling.expected(self.choices, self.coupling.process.rewards)
+        return self.product.expected(self.choices, self.product.mdp.rewards)
 
     def value(self, gamma: float) -> Floats:
         return self.at_start(self.totals(self.rewards, gamma, self.horizon)).total
@@ -47,8 +47,8 @@ class InducedChain:
     def ending_chance(self) -> Floats:
         if self.horizon is None and (self._steps.gain == 0).all():
             return np.ones(self._copies)
-        chance = np.clip(self.at_start(self.totals(self.transitions.ends, 1, self.horizon)).total, 0, 1)
-        return np.where(self._steps.gain == 0, 1.0, chance) if self.horizon is None else chance
+        probability = np.clip(self.at_start(self.totals(self.transitions.ends, 1, self.horizon)).total, 0, 1)
+        return np.where(self._steps.gain == 0, 1.0, probability) if self.horizon is None else probability
 
     def expected_steps(self) -> Floats:
         return self._steps.total

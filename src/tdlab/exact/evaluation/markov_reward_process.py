@@ -63,12 +63,12 @@ class Values:
             gain = zero_if_cancelled(times(weights, self.gain), sizes, GAIN_PRECISION)
         return Values(gain, lambda: rewards + gamma * times(weights, self.bias), self.error)
 
-    def mean(self, nodes: Numbers, chances: Floats) -> float:
+    def mean(self, nodes: Numbers, probabilities: Floats) -> float:
         """The value of starting at each of `nodes` with its chance."""
-        gains = chances * self.gain[nodes]
+        gains = probabilities * self.gain[nodes]
         if abs(gains.sum()) > GAIN_PRECISION * np.abs(gains).sum():
             return float(np.copysign(np.inf, gains.sum()))
-        return float((chances * self.bias[nodes]).sum())
+        return float((probabilities * self.bias[nodes]).sum())
 
 
 class Chain:
@@ -108,7 +108,7 @@ class Chain:
         """The long-run reward per step from each node, counting nothing after an episode's end."""
         of_class = self._class_means(rewards)
         gain = self._absorbed(of_class)
-        if self._has_one_fate:
+        if self._is_unichain:
             return gain
         rises, falls = (reached(self._backwards, sign * of_class > 0) for sign in (1, -1))
         if (rises & falls).any():
@@ -162,12 +162,12 @@ class Chain:
         return System(transitions, self._gamma)
 
     @lazy
-    def _has_one_fate(self) -> bool:
+    def _is_unichain(self) -> bool:
         return np.count_nonzero(self._anchors) == 1 and not self._transitions.ends.any()
 
     def _absorbed(self, at_anchors: Floats) -> Floats:
         """From each node, the expectation of the number at the first anchor reached."""
-        if self._has_one_fate:
+        if self._is_unichain:
             return np.full_like(at_anchors, at_anchors.sum())
         return self._system.solve(at_anchors)
 

@@ -14,7 +14,7 @@ import numpy as np
 from tdlab.agents.features.tabular import Rows
 from tdlab.exact.linalg.csr import Matrix, Numbers, from_parts, times, zero_if_cancelled
 from tdlab.exact.linalg.solve_chain import FEW_NODES, Transitions
-from tdlab.exact.mdp.matrices import MDPMatrices, process
+from tdlab.exact.mdp.matrices import MDPMatrices, mdp_matrices
 from tdlab.exact.pomdp.histories import histories
 from tdlab.problems.model import Model
 from tdlab.support.arrays import Floats, Ints
@@ -27,16 +27,16 @@ class ProductMDP:
     rows: Rows
     plain: bool
     """Whether nodes, rows and situations are all just the states."""
-    process: MDPMatrices
+    mdp: MDPMatrices
     start: Floats
     """The chance of starting at each node."""
-    sight_firsts: Ints
-    sight_chance: Floats
-    sight_row: Ints
-    sight_situation: Ints
+    observation_indptr: Ints
+    observation_probability: Floats
+    observation_row: Ints
+    observation_target: Ints
     state: Ints
     """The state of each situation."""
-    moves: Matrix
+    transitions: Matrix
     """(situations · actions, nodes)"""
 
     @property
@@ -46,31 +46,31 @@ class ProductMDP:
     @property
     def size(self) -> int:
         """About how many entries the chain of one policy has."""
-        return self.moves.nnz + len(self.sight_row) * len(self.rows.actions)
+        return self.transitions.nnz + len(self.observation_row) * len(self.rows.actions)
 
     def choices(self, probabilities: Floats) -> Matrix:
         """(policies · nodes, choices): the chance of each choice, for a stack of policies."""
         copies, _, n_actions = probabilities.shape
-        chances = probabilities.copy() if self.plain else probabilities.take(self.sight_row, axis=1)
+        weights = probabilities.copy() if self.plain else probabilities.take(self.observation_row, axis=1)
         if not self.plain:
-            chances *= self.sight_chance[:, None]
-        counts = np.tile(np.diff(self.sight_firsts) * n_actions, copies)
-        firsts, columns = np.append(0, np.cumsum(counts)), np.tile(self.choice_of_sight, copies)
-        matrix = from_parts(firsts, columns, chances.ravel(), self.moves.shape[0])
+            weights *= self.observation_probability[:, None]
+        counts = np.tile(np.diff(self.observation_indptr) * n_actions, copies)
+        indptr, columns = np.append(0, np.cumsum(counts)), np.tile(self.observation_choices, copies)
+        matrix = from_parts(indptr, columns, weights.ravel(), self.transitions.shape[0])
         matrix.eliminate_zeros()
         return matrix
 
-    def transitions(self, choices: Matrix, order: Ints | None = None) -> Transitions:
+    def policy_transitions(self, choices: Matrix, order: Ints | None = None) -> Transitions:
         """The chains of a stack of policies, side by side as one chain. `order` is that of one copy."""
         n, copies = self.n_nodes, choices.shape[0] // self.n_nodes
-        ends = self.expected(choices, self.process.ends)
+        ends = self.expected(choices, self.mdp.ends)
         if copies == 1 and not self.plain and n > FEW_NODES:
-            return Transitions((choices, self.moves), ends, order)
-        product, shifts = choices @ self.moves, np.arange(copies, dtype=np.int32) * n
+            return Transitions((choices, self.transitions), ends, order)
+        matrix, shifts = choices @ self.transitions, np.arange(copies, dtype=np.int32) * n
         if copies > 1:
-            columns = product.indices + np.repeat(shifts, np.diff(product.indptr[::n]))
-            product = from_parts(product.indptr, columns, product.data, n * copies)
-        return Transitions((product,), ends, None if order is None else (shifts[:, None] + order).ravel())
+            columns = matrix.indices + np.repeat(shifts, np.diff(matrix.indptr[::n]))
+            matrix = from_parts(matrix.indptr, columns, matrix.data, n * copies)
+        return Transitions((matrix,), ends, None if order is None else (shifts[:, None] + order).ravel())
 
     def expected(self, choices: Matrix, table: Floats) -> Floats:
         """The expectation at each node of a number given for each pair."""
@@ -87,19 +87,19 @@ class ProductMDP:
         """An order in which the chain of every policy is quick to eliminate, if one is found."""
         if self.n_nodes > MAX_BATCHED_NODES:
             return None
-        densest = self.transitions(self.choices(self.rows.legal[None] / len(self.rows.actions)))
+        densest = self.policy_transitions(self.choices(self.rows.legal[None] / len(self.rows.actions)))
         return densest.banded_order if densest.quick_factors(0.5) else None
 
     @cached_property
-    def choice_of_sight(self) -> Numbers:
+    def observation_choices(self) -> Numbers:
         n_actions = len(self.rows.actions)
-        return (self.sight_situation[:, None] * n_actions + np.arange(n_actions)).astype(np.int32).ravel()
+        return (self.observation_target[:, None] * n_actions + np.arange(n_actions)).astype(np.int32).ravel()
 
 
 _remembered: WeakKeyDictionary[Model, dict[tuple[int, bool], ProductMDP]] = WeakKeyDictionary()
 
 
-def coupling(model: Model, memory: int = 1, remember_actions: bool = False) -> ProductMDP:
+def product_mdp(model: Model, memory: int = 1, remember_actions: bool = False) -> ProductMDP:
     known, key = _remembered.setdefault(model, {}), (memory, remember_actions)
     if key not in known:
         known[key] = _plain(model) if key == (1, False) and not model.hidden else _with_rows(model, *key)
@@ -111,14 +111,14 @@ def _plain(model: Model) -> ProductMDP:
     return ProductMDP(
         rows=histories(model).rows,
         plain=True,
-        process=process(model),
+        mdp=mdp_matrices(model),
         start=model.start,
-        sight_firsts=np.arange(model.n_states + 1),
-        sight_chance=np.ones(model.n_states),
-        sight_row=states,
-        sight_situation=states,
+        observation_indptr=np.arange(model.n_states + 1),
+        observation_probability=np.ones(model.n_states),
+        observation_row=states,
+        observation_target=states,
         state=states,
-        moves=process(model).moves,
+        transitions=mdp_matrices(model).transitions,
     )
 
 
@@ -131,14 +131,14 @@ def _with_rows(model: Model, memory: int, remember_actions: bool) -> ProductMDP:
     return ProductMDP(
         rows=table.rows,
         plain=False,
-        process=process(model),
+        mdp=mdp_matrices(model),
         start=(np.arange(n_nodes) == 0).astype(np.float64),
-        sight_firsts=found.observation_indptr.astype(np.int64),
-        sight_chance=found.observation_probability,
-        sight_row=found.observation_row.astype(np.int64),
-        sight_situation=found.observation_target.astype(np.int64),
+        observation_indptr=found.observation_indptr.astype(np.int64),
+        observation_probability=found.observation_probability,
+        observation_row=found.observation_row.astype(np.int64),
+        observation_target=found.observation_target.astype(np.int64),
         state=found.state,
-        moves=from_parts(
+        transitions=from_parts(
             found.transition_indptr, found.transition_node, found.transition_probability, n_nodes
         ),
     )

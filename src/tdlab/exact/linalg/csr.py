@@ -22,10 +22,10 @@ TIED = 1e-9
 """Values this close, relative to their size, count as equal."""
 
 
-def from_parts(firsts: Numbers, columns: Numbers, entries: Floats, n_columns: int) -> Matrix:
+def from_parts(indptr: Numbers, indices: Numbers, data: Floats, n_columns: int) -> Matrix:
     """Row i holds the entries from `firsts[i]` up to `firsts[i + 1]`."""
-    compact = entries, _as_int32(columns), _as_int32(firsts)
-    return csr_array(compact, shape=(len(firsts) - 1, n_columns))
+    compact = data, _as_int32(indices), _as_int32(indptr)
+    return csr_array(compact, shape=(len(indptr) - 1, n_columns))
 
 
 def _as_int32(numbers: Numbers) -> Numbers:
@@ -34,8 +34,8 @@ def _as_int32(numbers: Numbers) -> Numbers:
 
 def parts(matrix: Matrix) -> tuple[Indices, Indices, Floats]:
     """(firsts, columns, entries), in the types that the compiled loops take."""
-    firsts, columns = (part.astype(np.int32, copy=False) for part in (matrix.indptr, matrix.indices))
-    return firsts.view(np.uint32), columns.view(np.uint32), matrix.data
+    indptr, indices = (part.astype(np.int32, copy=False) for part in (matrix.indptr, matrix.indices))
+    return indptr.view(np.uint32), indices.view(np.uint32), matrix.data
 
 
 def times(matrix: Matrix, x: Floats, transposed: bool = False) -> Floats:
@@ -53,8 +53,8 @@ def row_of_entry(matrix: Matrix) -> Ints:
 def without_rows(matrix: Matrix, dropped: Bools) -> Matrix:
     counts = np.diff(matrix.indptr)
     kept = np.repeat(~dropped, counts)
-    firsts = np.append(0, np.cumsum(counts * ~dropped))
-    return from_parts(firsts, matrix.indices[kept], matrix.data[kept], matrix.shape[1])
+    indptr = np.append(0, np.cumsum(counts * ~dropped))
+    return from_parts(indptr, matrix.indices[kept], matrix.data[kept], matrix.shape[1])
 
 
 def nearest_first(graph: Matrix, sources: Bools) -> tuple[Ints, Ints]:
@@ -63,8 +63,8 @@ def nearest_first(graph: Matrix, sources: Bools) -> tuple[Ints, Ints]:
     The node before a source is n.
     """
     n = len(sources)
-    columns = np.append(graph.indices, np.flatnonzero(sources).astype(np.int32))
-    rooted = from_parts(np.append(graph.indptr, len(columns)), columns, np.ones(len(columns)), n + 1)
+    indices = np.append(graph.indices, np.flatnonzero(sources).astype(np.int32))
+    rooted = from_parts(np.append(graph.indptr, len(indices)), indices, np.ones(len(indices)), n + 1)
     order, previous = breadth_first_order(rooted, n)
     return order[1:].astype(np.int64), previous.astype(np.int64)
 

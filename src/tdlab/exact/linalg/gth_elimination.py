@@ -24,24 +24,24 @@ class Triangles(NamedTuple):
     Row i leads to earlier nodes from `firsts[i]` up to `middles[i]`, and to later ones from there on.
     """
 
-    firsts: Indices
+    indptr: Indices
     middles: Indices
     nodes: Indices
-    chances: Floats
+    probabilities: Floats
     pivots: Floats
-    leaks: Floats
+    exits: Floats
     """The chance of leaving the block before reaching a later node."""
 
 
 @Kernel
 def eliminate(
-    firsts: Indices,
+    indptr: Indices,
     nodes: Indices,
-    chances: Floats,
-    leaks: Floats,
+    probabilities: Floats,
+    exits: Floats,
     order: Indices,
     position: Indices,
-    block_firsts: Indices,
+    block_starts: Indices,
     fill: bool,
     out: Triangles,
     row: int,
@@ -52,93 +52,93 @@ def eliminate(
     Without `fill`, paths that would make new entries count as leaks, which gives a preconditioner.
     """
     n = len(order)
-    out_firsts, out_middles, out_nodes, out_chances, out_pivots, out_leaks = out
-    chance_to, seen_by = np.zeros(n), np.zeros(n, np.uint32)
+    out_indptr, out_middles, out_nodes, out_probabilities, out_pivots, out_exits = out
+    probability_to, seen_by = np.zeros(n), np.zeros(n, np.uint32)
     later = np.empty(n, np.uint32)
     work = np.int64(0)
-    while row < n and work < budget and out_firsts[row] + n <= len(out_nodes):
+    while row < n and work < budget and out_indptr[row] + n <= len(out_nodes):
         source, stamp = order[row], np.uint32(row + 1)
-        free, n_later, earliest, leak = np.int64(out_firsts[row]), 0, np.int64(row), leaks[source]
+        free, n_later, earliest, exit_probability = np.int64(out_indptr[row]), 0, np.int64(row), exits[source]
         seen_by[row] = stamp
-        for entry in range(firsts[source], firsts[source + 1]):
-            node, chance = position[nodes[entry]], chances[entry]
+        for entry in range(indptr[source], indptr[source + 1]):
+            node, probability = position[nodes[entry]], probabilities[entry]
             if node > row:
-                chance_to[node], seen_by[node], later[n_later] = chance, stamp, node
+                probability_to[node], seen_by[node], later[n_later] = probability, stamp, node
                 n_later += 1
-            elif node < row and fill and node >= block_firsts[row]:
-                chance_to[node] = chance
+            elif node < row and fill and node >= block_starts[row]:
+                probability_to[node] = probability
                 earliest = np.int64(node) if node < earliest else earliest
             elif node < row:
-                out_nodes[free], out_chances[free] = node, chance
+                out_nodes[free], out_probabilities[free] = node, probability
                 free += 1
                 away = 1.0
-                if node >= block_firsts[row]:
-                    away = out_leaks[node]
-                    for onward in range(out_middles[node], out_firsts[node + 1]):
+                if node >= block_starts[row]:
+                    away = out_exits[node]
+                    for onward in range(out_middles[node], out_indptr[node + 1]):
                         if out_nodes[onward] != row:
-                            away += out_chances[onward]
-                    work += out_firsts[node + 1] - np.int64(out_middles[node])
-                leak += chance * away
+                            away += out_probabilities[onward]
+                    work += out_indptr[node + 1] - np.int64(out_middles[node])
+                exit_probability += probability * away
 
         for earlier in range(earliest, row):
-            chance = chance_to[earlier]
-            if chance != 0:
-                chance_to[earlier] = 0
-                out_nodes[free], out_chances[free] = earlier, chance
+            probability = probability_to[earlier]
+            if probability != 0:
+                probability_to[earlier] = 0
+                out_nodes[free], out_probabilities[free] = earlier, probability
                 free += 1
-                leak += chance * out_leaks[earlier]
-                for onward in range(out_middles[earlier], out_firsts[earlier + 1]):
+                exit_probability += probability * out_exits[earlier]
+                for onward in range(out_middles[earlier], out_indptr[earlier + 1]):
                     node = out_nodes[onward]
-                    chance_to[node] += chance * out_chances[onward]
+                    probability_to[node] += probability * out_probabilities[onward]
                     if seen_by[node] != stamp:
                         seen_by[node] = stamp
                         if node > row:
                             later[n_later] = node
                             n_later += 1
-                work += out_firsts[earlier + 1] - np.int64(out_middles[earlier])
+                work += out_indptr[earlier + 1] - np.int64(out_middles[earlier])
 
-        chance_to[row], pivot = 0, leak
+        probability_to[row], pivot = 0, exit_probability
         for index in range(n_later):
-            pivot += chance_to[later[index]]
+            pivot += probability_to[later[index]]
         pivot = max(pivot, SMALLEST_PIVOT)
-        out_middles[row], out_pivots[row], out_leaks[row] = free, pivot, leak / pivot
+        out_middles[row], out_pivots[row], out_exits[row] = free, pivot, exit_probability / pivot
         for index in range(n_later):
             node = later[index]
-            out_nodes[free], out_chances[free] = node, chance_to[node] / pivot
-            chance_to[node] = 0
+            out_nodes[free], out_probabilities[free] = node, probability_to[node] / pivot
+            probability_to[node] = 0
             free += 1
-        out_firsts[row + 1] = free
-        work += 1 + row - earliest + free - np.int64(out_firsts[row])
+        out_indptr[row + 1] = free
+        work += 1 + row - earliest + free - np.int64(out_indptr[row])
         row += 1
     return row, int(work)
 
 
 @Kernel
-def substitute(factors: Triangles, block_firsts: Indices, x: Floats) -> None:
+def substitute(factors: Triangles, block_starts: Indices, x: Floats) -> None:
     """Turn b into the x with x = b + Px."""
-    firsts, middles, nodes, chances, pivots, _ = factors
+    indptr, middles, nodes, probabilities, pivots, _ = factors
     for row in range(len(x)):
         total = x[row]
-        for entry in range(firsts[row], middles[row]):
-            total += chances[entry] * x[nodes[entry]]
+        for entry in range(indptr[row], middles[row]):
+            total += probabilities[entry] * x[nodes[entry]]
         x[row] = total / pivots[row]
-        if row + 1 == len(x) or block_firsts[row + 1] == row + 1:
-            for back in range(row - 1, np.int64(block_firsts[row]) - 1, -1):
+        if row + 1 == len(x) or block_starts[row + 1] == row + 1:
+            for back in range(row - 1, np.int64(block_starts[row]) - 1, -1):
                 total = x[back]
-                for entry in range(middles[back], firsts[back + 1]):
-                    total += chances[entry] * x[nodes[entry]]
+                for entry in range(middles[back], indptr[back + 1]):
+                    total += probabilities[entry] * x[nodes[entry]]
                 x[back] = total
 
 
 @Kernel
-def substitute_transposed(factors: Triangles, block_firsts: Indices, x: Floats) -> None:
+def substitute_transposed(factors: Triangles, block_starts: Indices, x: Floats) -> None:
     """Turn b into the x with x = b + Pᵀx."""
-    firsts, middles, nodes, chances, pivots, _ = factors
+    indptr, middles, nodes, probabilities, pivots, _ = factors
     for row in range(len(x) - 1, -1, -1):
-        if row + 1 == len(x) or block_firsts[row + 1] == row + 1:
-            for ahead in range(np.int64(block_firsts[row]), row):
-                for entry in range(middles[ahead], firsts[ahead + 1]):
-                    x[nodes[entry]] += chances[entry] * x[ahead]
+        if row + 1 == len(x) or block_starts[row + 1] == row + 1:
+            for ahead in range(np.int64(block_starts[row]), row):
+                for entry in range(middles[ahead], indptr[ahead + 1]):
+                    x[nodes[entry]] += probabilities[entry] * x[ahead]
         x[row] /= pivots[row]
-        for entry in range(firsts[row], middles[row]):
-            x[nodes[entry]] += chances[entry] * x[row]
+        for entry in range(indptr[row], middles[row]):
+            x[nodes[entry]] += probabilities[entry] * x[row]

@@ -26,44 +26,46 @@ MAX_ENTRIES = 300_000_000
 class Factors:
     triangles: Triangles
     order: Indices
-    block_firsts: Indices
+    block_starts: Indices
     work: int
 
     def solve(self, b: Floats, transposed: bool = False) -> Floats:
         ordered = b[self.order]
-        (substitute_transposed if transposed else substitute)(self.triangles, self.block_firsts, ordered)
+        (substitute_transposed if transposed else substitute)(self.triangles, self.block_starts, ordered)
         x = np.empty_like(ordered)
         x[self.order] = ordered
         return x
 
 
 def factorise(
-    matrix: Matrix, leaks: Floats, order: Ints, budget: float = math.inf, fill: bool = True
+    matrix: Matrix, exits: Floats, order: Ints, budget: float = math.inf, fill: bool = True
 ) -> Factors | None:
     """Eliminate each strongly connected block in the given order, or give up when the budget is spent."""
     n = len(order)
     block = _blocks(matrix)
     order = order[np.argsort(block[order], kind="stable")]
     sizes = np.bincount(block)
-    block_firsts = np.repeat(np.cumsum(sizes) - sizes, sizes).astype(np.uint32)
+    block_starts = np.repeat(np.cumsum(sizes) - sizes, sizes).astype(np.uint32)
     position = np.empty(n, np.uint32)
     position[order] = np.arange(n)
-    ordering = order.astype(np.uint32), position, block_firsts
+    ordering = order.astype(np.uint32), position, block_starts
 
     room = 3 * matrix.nnz + 2 * n
-    firsts, middles = np.zeros((2, n + 1), np.uint32)
-    out = Triangles(firsts, middles, np.empty(room, np.uint32), np.empty(room), np.empty(n), np.empty(n))
+    indptr, middles = np.zeros((2, n + 1), np.uint32)
+    out = Triangles(indptr, middles, np.empty(room, np.uint32), np.empty(room), np.empty(n), np.empty(n))
     row = work = 0
     while row < n:
-        if work >= budget or firsts[row] > max(MAX_ENTRIES, matrix.nnz):
+        if work >= budget or indptr[row] > max(MAX_ENTRIES, matrix.nnz):
             return None
-        if firsts[row] + n > room:
+        if indptr[row] + n > room:
             room *= 2
-            out = out._replace(nodes=np.resize(out.nodes, room), chances=np.resize(out.chances, room))
+            out = out._replace(
+                nodes=np.resize(out.nodes, room), probabilities=np.resize(out.probabilities, room)
+            )
         allowed = math.ceil(min(WORK_BETWEEN_PAUSES, budget - work))
-        row, done = eliminate(*parts(matrix), leaks, *ordering, fill, out, row, allowed)
+        row, done = eliminate(*parts(matrix), exits, *ordering, fill, out, row, allowed)
         work += done
-    return Factors(out, ordering[0], block_firsts, work)
+    return Factors(out, ordering[0], block_starts, work)
 
 
 def banded_order(matrix: Matrix) -> Ints:

@@ -10,7 +10,7 @@ SMALLEST_PART = 8
 
 
 @Kernel
-def dissect(firsts: Indices, nodes: Indices, part: Ints, order: Ints, limit: float) -> tuple[float, float]:
+def dissect(indptr: Indices, nodes: Indices, part: Ints, order: Ints, limit: float) -> tuple[float, float]:
     """Cut each connected part at the middle level of a breadth-first search, and put the cut after the rest.
 
     The graph is symmetric. `part` is 0 for the nodes to be placed, which fill `order`, and -1 for others.
@@ -30,7 +30,7 @@ def dissect(firsts: Indices, nodes: Indices, part: Ints, order: Ints, limit: flo
         size = 0
         for _ in range(2):  # the second search starts from the far end of the first
             label += 1
-            size = _search(firsts, nodes, root, label, part, level, queue)
+            size = _search(indptr, nodes, root, label, part, level, queue)
             root = queue[size - 1]
         middle, cut = level[queue[size // 2]], 0
         for index in range(size - 1, -1, -1):
@@ -43,7 +43,7 @@ def dissect(firsts: Indices, nodes: Indices, part: Ints, order: Ints, limit: flo
         cubes += float(cut) ** 3
         # A neighbour of the cut stands for each piece that is left, so pieces are placed one by one.
         for index in range(free, free + cut):
-            for entry in range(firsts[order[index]], firsts[order[index] + 1]):
+            for entry in range(indptr[order[index]], indptr[order[index] + 1]):
                 if part[nodes[entry]] >= 0:
                     waiting[n_waiting] = nodes[entry]
                     n_waiting += 1
@@ -52,7 +52,7 @@ def dissect(firsts: Indices, nodes: Indices, part: Ints, order: Ints, limit: flo
 
 @inline
 def _search(
-    firsts: Indices, nodes: Indices, root: np.int64, label: int, part: Ints, level: Ints, queue: Ints
+    indptr: Indices, nodes: Indices, root: np.int64, label: int, part: Ints, level: Ints, queue: Ints
 ) -> int:
     """Fill `queue` with the unplaced nodes connected to `root`, nearest first, and count them."""
     queue[0], level[root], part[root] = root, 0, label
@@ -60,7 +60,7 @@ def _search(
     while done < size:
         source = queue[done]
         done += 1
-        for entry in range(firsts[source], firsts[source + 1]):
+        for entry in range(indptr[source], indptr[source + 1]):
             node = nodes[entry]
             if part[node] >= 0 and part[node] != label:
                 queue[size], level[node], part[node] = node, level[source] + 1, label

@@ -98,8 +98,8 @@ class System:
         self._gamma = gamma
         self._untried = _methods(transitions, gamma)
         self._method = next(self._untried)
-        least_leak = 1 - gamma + gamma * float(transitions.ends.min())
-        self._steps = 1 / least_leak if least_leak >= 1e-4 or not transitions.ends.any() else math.inf
+        least_exit = 1 - gamma + gamma * float(transitions.ends.min())
+        self._steps = 1 / least_exit if least_exit >= 1e-4 or not transitions.ends.any() else math.inf
         """A bound on the expected discounted steps from any node, by which a residual is magnified."""
 
     def solve(self, b: Floats, guess: Floats | None = None, transposed: bool = False) -> Floats:

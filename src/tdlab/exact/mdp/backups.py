@@ -11,9 +11,9 @@ Parts = tuple[Indices, Indices, Floats]
 
 @Kernel
 def back_up(
-    firsts: Indices,
+    indptr: Indices,
     next_states: Indices,
-    chances: Floats,
+    probabilities: Floats,
     rewards: Floats,
     allowed: Bools,
     gamma: float,
@@ -34,11 +34,11 @@ def back_up(
     for state in range(np.uint64(len(v))):
         held = np.uint64(actions[state])
         best, best_action, total, n_legal = -np.inf, 0, 0.0, 0
-        entry = np.uint64(firsts[state * n_actions])
+        entry = np.uint64(indptr[state * n_actions])
         for action in range(n_actions):
-            stop, expected = firsts[state * n_actions + action + one], 0.0
+            stop, expected = indptr[state * n_actions + action + one], 0.0
             while entry != stop:  # a range would be unrolled, which costs more than it gains on so few
-                expected += chances[entry] * v[next_states[entry]]
+                expected += probabilities[entry] * v[next_states[entry]]
                 entry = np.uint64(np.uint32(entry + one))
             q[action] = rewards[state, action] + gamma * expected
             if epsilon > 0 and not np.isnan(q[action]):
@@ -52,8 +52,8 @@ def back_up(
         margin = 0.0
         if tolerance > 0 and best > kept:
             margin = abs(rewards[state, held]) + abs(best)
-            for term in range(firsts[held_pair], firsts[held_pair + one]):
-                margin += chances[term] * abs(v[next_states[term]])
+            for term in range(indptr[held_pair], indptr[held_pair + one]):
+                margin += probabilities[term] * abs(v[next_states[term]])
         actions[state] += (best > kept + tolerance * margin) * (best_action - actions[state])
         value = q[np.uint64(actions[state])]
         if epsilon > 0:
@@ -65,9 +65,9 @@ def back_up(
 
 @Kernel
 def follow(
-    firsts: Indices,
+    indptr: Indices,
     next_states: Indices,
-    chances: Floats,
+    probabilities: Floats,
     rewards: Floats,
     gamma: float,
     v: Floats,
@@ -77,20 +77,20 @@ def follow(
     for _ in range(sweeps):
         for state in range(np.uint64(len(v))):
             expected = 0.0
-            for entry in range(firsts[state], firsts[state + np.uint64(1)]):
-                expected += chances[entry] * v[next_states[entry]]
+            for entry in range(indptr[state], indptr[state + np.uint64(1)]):
+                expected += probabilities[entry] * v[next_states[entry]]
             v[state] = rewards[state] + gamma * expected
 
 
 @Kernel
 def copy_rows(matrix: Parts, rows: Ints, out: Parts) -> None:
     """Fill `out` with these rows of a sparse matrix."""
-    firsts, columns, entries = matrix
-    out_firsts, out_columns, out_entries = out
-    free = out_firsts[0] = np.uint32(0)
+    indptr, indices, data = matrix
+    out_indptr, out_indices, out_data = out
+    free = out_indptr[0] = np.uint32(0)
     for index in range(len(rows)):
         row = np.uint32(rows[index])
-        for entry in range(firsts[row], firsts[row + np.uint32(1)]):
-            out_columns[free], out_entries[free] = columns[entry], entries[entry]
+        for entry in range(indptr[row], indptr[row + np.uint32(1)]):
+            out_indices[free], out_data[free] = indices[entry], data[entry]
             free = np.uint32(free + 1)
-        out_firsts[index + 1] = free
+        out_indptr[index + 1] = free

@@ -15,7 +15,7 @@ from tdlab.support.arrays import Bools, Floats, Ints
 
 @dataclass(frozen=True, eq=False)
 class MDPMatrices:
-    moves: Matrix
+    transitions: Matrix
     """(pairs, states): the chance of going on to each state. An ending leads nowhere."""
     rewards: Floats
     """(states, actions): the expected reward, 0 for an illegal pair."""
@@ -25,7 +25,7 @@ class MDPMatrices:
 
     def expect(self, v: Floats) -> Floats:
         """(states, actions): the expectation of v at the next state, counting 0 after an ending."""
-        return times(self.moves, v).reshape(self.legal.shape)
+        return times(self.transitions, v).reshape(self.legal.shape)
 
     def exploring(self, actions: Ints, epsilon: float) -> Floats:
         """(states, actions): the ε-greedy policy with one greedy action in each state."""
@@ -35,7 +35,7 @@ class MDPMatrices:
     @cached_property
     def rounding(self) -> float:
         """The relative error of one backup."""
-        return ROUNDING * (2 + len(self.legal.T) + int(np.diff(self.moves.indptr).max()))
+        return ROUNDING * (2 + len(self.legal.T) + int(np.diff(self.transitions.indptr).max()))
 
     @cached_property
     def going_on_costs(self) -> bool:
@@ -50,7 +50,7 @@ class MDPMatrices:
     @cached_property
     def arrivals(self) -> Matrix:
         """(states, pairs): the pairs that can lead to each state."""
-        return self.moves.T.tocsr()
+        return self.transitions.T.tocsr()
 
     @cached_property
     def predecessors(self) -> Matrix:
@@ -62,7 +62,7 @@ class MDPMatrices:
 _remembered: WeakKeyDictionary[Model, MDPMatrices] = WeakKeyDictionary()
 
 
-def process(model: Model) -> MDPMatrices:
+def mdp_matrices(model: Model) -> MDPMatrices:
     if model not in _remembered:
         _remembered[model] = _tabulated(model)
     return _remembered[model]
@@ -70,10 +70,10 @@ def process(model: Model) -> MDPMatrices:
 
 def _tabulated(model: Model) -> MDPMatrices:
     n_pairs, n_outcomes = model.n_states * model.n_actions, len(model.outcomes.pair)
-    firsts, sums = np.zeros(n_pairs + 1, np.uint32), np.empty((3, n_pairs))
-    next_states, chances = np.empty(n_outcomes, np.uint32), np.empty(n_outcomes)
-    tabulate(model.outcomes, firsts, next_states, chances, sums)
-    moves = from_parts(firsts, next_states[: firsts[-1]], chances[: firsts[-1]], model.n_states)
+    indptr, sums = np.zeros(n_pairs + 1, np.uint32), np.empty((3, n_pairs))
+    next_states, probabilities = np.empty(n_outcomes, np.uint32), np.empty(n_outcomes)
+    tabulate(model.outcomes, indptr, next_states, probabilities, sums)
+    transitions = from_parts(indptr, next_states[: indptr[-1]], probabilities[: indptr[-1]], model.n_states)
     rewards, sizes, ends = sums.reshape(3, model.n_states, model.n_actions)
-    legal = (np.diff(firsts) > 0).reshape(ends.shape) | (ends > 0)
-    return MDPMatrices(moves, zero_if_cancelled(rewards, sizes), ends, legal)
+    legal = (np.diff(indptr) > 0).reshape(ends.shape) | (ends > 0)
+    return MDPMatrices(transitions, zero_if_cancelled(rewards, sizes), ends, legal)

@@ -33,57 +33,53 @@ class Candidate:
     values: Values
 
 
-def iterate_policies(coupling: ProductMDP, backup: Backup, actions: Ints) -> Candidate:
+def iterate_policies(product: ProductMDP, backup: Backup, actions: Ints) -> Candidate:
     """Improve `actions` until no action is better by more than rounding."""
     backup = replace(backup, tolerance=16 * ROUNDING if backup.gamma < 1 else 1e-13)
-    current, idle, rounds = _evaluate(coupling, backup, actions), 0, 0
+    current, idle, rounds = _evaluate(product, backup, actions), 0, 0
     while idle < IDLE_ROUNDS and backup.tolerance < LOOSEST_TOLERANCE:
-        candidate, rounds = _raise_gain(coupling, backup, current), rounds + 1
+        candidate, rounds = _raise_gain(product, backup, current), rounds + 1
         if candidate is None:
             improved = _raise_bias(backup, current)
             if improved is None:
                 break
-            candidate = _evaluate(coupling, backup, improved, current.values.bias)
+            candidate = _evaluate(product, backup, improved, current.values.bias)
         progress = _compare(candidate.values, current.values)
         if progress < 0:  # rounding made a tie look like a gain, and the tie closed a loop
             backup = replace(backup, tolerance=16 * backup.tolerance)
             continue
         current, idle = candidate, 0 if progress else idle + 1
         if rounds >= SLOW_ROUNDS and rounds.bit_count() == 1:
-            current = _leap(coupling, backup, current, current.actions != actions)
+            current = _leap(product, backup, current, current.actions != actions)
     return current
 
 
-def _leap(coupling: ProductMDP, backup: Backup, current: Candidate, changed: Bools) -> Candidate:
+def _leap(product: ProductMDP, backup: Backup, current: Candidate, changed: Bools) -> Candidate:
     """Let every state try making for those that have found something better, and keep what pays.
 
     A long way that is worth taking only as a whole is otherwise found a few states at a time.
     """
-    bold = _evaluate(coupling, backup, heading_for(coupling.process, changed, current.actions))
+    bold = _evaluate(product, backup, heading_for(product.mdp, changed, current.actions))
     pays = bold.values.total > current.values.total
-    blend = _evaluate(coupling, backup, np.where(pays, bold.actions, current.actions))
+    blend = _evaluate(product, backup, np.where(pays, bold.actions, current.actions))
     return blend if _compare(blend.values, current.values) > 0 else current
 
 
-def best_actions(process: MDPMatrices, values: Values, gamma: float, tolerance: float) -> Bools:
+def best_actions(mdp: MDPMatrices, values: Values, gamma: float, tolerance: float) -> Bools:
     """(states, actions): those of the best gain whose value is within a relative `tolerance` of the best."""
-    q = np.where(
-        _of_best_gain(process, values.gain), process.rewards + gamma * process.expect(values.bias), np.nan
-    )
-    size = np.abs(process.rewards) + process.expect(np.abs(values.bias))
+    q = np.where(_of_best_gain(mdp, values.gain), mdp.rewards + gamma * mdp.expect(values.bias), np.nan)
+    size = np.abs(mdp.rewards) + mdp.expect(np.abs(values.bias))
     size_of_best = np.where(greedy_actions(q), size, 0).max(axis=1, keepdims=True)
     return greedy_actions(q, tolerance * size_of_best)
 
 
-def _evaluate(coupling: ProductMDP, backup: Backup, actions: Ints, guess: Floats | None = None) -> Candidate:
-    choices = coupling.choices(coupling.process.exploring(actions, backup.epsilon)[None])
-    chain = Chain(coupling.transitions(choices), backup.gamma)
-    return Candidate(
-        actions, chain, chain.values(coupling.expected(choices, coupling.process.rewards), guess)
-    )
+def _evaluate(product: ProductMDP, backup: Backup, actions: Ints, guess: Floats | None = None) -> Candidate:
+    choices = product.choices(product.mdp.exploring(actions, backup.epsilon)[None])
+    chain = Chain(product.policy_transitions(choices), backup.gamma)
+    return Candidate(actions, chain, chain.values(product.expected(choices, product.mdp.rewards), guess))
 
 
-def _raise_gain(coupling: ProductMDP, backup: Backup, current: Candidate) -> Candidate | None:
+def _raise_gain(product: ProductMDP, backup: Backup, current: Candidate) -> Candidate | None:
     if not current.values.gain.any():
         return None
     on_gain = replace(backup, rewards=0 * backup.rewards, tolerance=max(backup.tolerance, GAIN_TOLERANCE))
@@ -91,23 +87,23 @@ def _raise_gain(coupling: ProductMDP, backup: Backup, current: Candidate) -> Can
     if actions is None:
         return None
     # Faint gains are known by little more than their sign, so what looks better may not be.
-    candidate = _evaluate(coupling, backup, actions)
+    candidate = _evaluate(product, backup, actions)
     return candidate if _compare_gains(candidate.values.gain, current.values.gain) > 0 else None
 
 
 def _raise_bias(backup: Backup, current: Candidate) -> Ints | None:
-    process, gain = backup.process, current.values.gain
+    mdp, gain = backup.mdp, current.values.gain
     bias = np.clip(current.values.bias, -LARGEST_BIAS, LARGEST_BIAS)
     if gain.any():
-        backup = replace(backup, rewards=backup.rewards - gain[:, None], allowed=_of_best_gain(process, gain))
+        backup = replace(backup, rewards=backup.rewards - gain[:, None], allowed=_of_best_gain(mdp, gain))
     if (actions := _swept(backup, bias, current.actions)) is not None or backup.gamma < 1:
         return actions
 
     # A loop of tied actions is worth their value less its own mean value, so a negative mean is a gain.
     # Loops that pay nothing at all were taken from the outset.
-    tied = best_actions(process, current.values, 1, 100 * backup.tolerance)
-    loops = lasting(process, tied & (gain == 0)[:, None])
-    if not process.rewards[loops].any() or bias[loops.any(axis=1)].min() >= 0:
+    tied = best_actions(mdp, current.values, 1, 100 * backup.tolerance)
+    loops = lasting(mdp, tied & (gain == 0)[:, None])
+    if not mdp.rewards[loops].any() or bias[loops.any(axis=1)].min() >= 0:
         return None
     on_loops = replace(
         backup, rewards=0 * backup.rewards - bias[:, None], allowed=loops, tolerance=100 * backup.tolerance
@@ -126,12 +122,12 @@ def _swept(backup: Backup, v: Floats, actions: Ints) -> Ints | None:
     return once if np.array_equal(swept, actions) else swept
 
 
-def _of_best_gain(process: MDPMatrices, gain: Floats) -> Bools:
+def _of_best_gain(mdp: MDPMatrices, gain: Floats) -> Bools:
     if not gain.any():
-        return process.legal
-    ahead = np.where(process.legal, process.expect(gain), np.nan)
-    size = np.where(greedy_actions(ahead), process.expect(np.abs(gain)), 0).max(axis=1, keepdims=True)
-    return greedy_actions(ahead, GAIN_TOLERANCE * np.maximum(size, process.expect(np.abs(gain))))
+        return mdp.legal
+    ahead = np.where(mdp.legal, mdp.expect(gain), np.nan)
+    size = np.where(greedy_actions(ahead), mdp.expect(np.abs(gain)), 0).max(axis=1, keepdims=True)
+    return greedy_actions(ahead, GAIN_TOLERANCE * np.maximum(size, mdp.expect(np.abs(gain))))
 
 
 def _compare(new: Values, old: Values) -> int:

@@ -8,7 +8,7 @@ from tdlab.support.arrays import Bools
 
 
 @Kernel
-def prune(firsts: Indices, arriving_pairs: Indices, allowed: Bools) -> None:
+def prune(indptr: Indices, arriving_pairs: Indices, allowed: Bools) -> None:
     """Forbid every pair that can lead to a state with no allowed action, until there is none."""
     n_states, n_actions = allowed.shape
     left, dead_ends, n_dead_ends = np.zeros(n_states, np.int64), np.empty(n_states, np.int64), 0
@@ -21,7 +21,7 @@ def prune(firsts: Indices, arriving_pairs: Indices, allowed: Bools) -> None:
     while n_dead_ends:
         n_dead_ends -= 1
         dead_end = dead_ends[n_dead_ends]
-        for entry in range(firsts[dead_end], firsts[dead_end + 1]):
+        for entry in range(indptr[dead_end], indptr[dead_end + 1]):
             state, action = arriving_pairs[entry] // n_actions, arriving_pairs[entry] % n_actions
             if allowed[state, action]:
                 allowed[state, action] = False

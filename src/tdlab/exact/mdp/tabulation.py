@@ -10,24 +10,24 @@ from tdlab.support.arrays import Floats
 
 @Kernel
 def tabulate(
-    outcomes: Outcomes, firsts: Indices, next_states: Indices, chances: Floats, sums: Floats
+    outcomes: Outcomes, indptr: Indices, next_states: Indices, probabilities: Floats, sums: Floats
 ) -> None:
     """Fill the sparse matrix of the outcomes that go on, and `sums`, whose three rows are for each pair.
 
     They are the expected reward, its expected size, and the chance of ending.
     """
-    pairs, probabilities, targets, _, rewards, _, terminated = outcomes
+    pairs, given, targets, _, rewards, _, terminated = outcomes
     entry, free = np.uint64(0), np.uint64(0)
-    for pair in range(len(firsts) - 1):
+    for pair in range(len(indptr) - 1):
         reward, size, ending = 0.0, 0.0, 0.0
         while entry < len(pairs) and pairs[entry] == pair:
-            chance = probabilities[entry]
-            reward += chance * rewards[entry]
-            size += chance * abs(rewards[entry])
+            probability = given[entry]
+            reward += probability * rewards[entry]
+            size += probability * abs(rewards[entry])
             if terminated[entry]:
-                ending += chance
+                ending += probability
             else:
-                next_states[free], chances[free] = targets[entry], chance
+                next_states[free], probabilities[free] = targets[entry], probability
                 free += np.uint64(1)
             entry += np.uint64(1)
-        firsts[pair + 1], sums[0, pair], sums[1, pair], sums[2, pair] = free, reward, size, ending
+        indptr[pair + 1], sums[0, pair], sums[1, pair], sums[2, pair] = free, reward, size, ending

@@ -23,7 +23,7 @@ FEW_ENTRIES = 20_000
 class Backup:
     """v ← (1 − ε) max Q + ε mean Q, with Q = rewards + γPv and the maximum over the allowed actions."""
 
-    process: MDPMatrices
+    mdp: MDPMatrices
     rewards: Floats
     """(states, actions), with NaN for an illegal pair."""
     allowed: Bools
@@ -45,7 +45,7 @@ class Backup:
     @lazy
     def _back_up(self) -> Callable[[Floats, Floats, Ints], float]:
         tables = (
-            *parts(self.process.moves),
+            *parts(self.mdp.transitions),
             self.rewards,
             self.allowed,
             self.gamma,
@@ -68,16 +68,18 @@ class Backup:
         # Renumbered in that order, neighbours in the sweep are neighbours in memory.
         position = np.empty(n_states, np.int32)
         position[order] = np.arange(n_states)
-        moves = _rows(self.process.moves, (order[:, None] * n_actions + np.arange(n_actions)).ravel())
-        moves = from_parts(moves.indptr, position.take(moves.indices), moves.data, n_states)
+        transitions = _rows(self.mdp.transitions, (order[:, None] * n_actions + np.arange(n_actions)).ravel())
+        transitions = from_parts(
+            transitions.indptr, position.take(transitions.indices), transitions.data, n_states
+        )
         rewards, values, held = self.rewards[order], v[order], actions[order]
         settings = self.gamma, self.epsilon, self.tolerance
-        arguments = *parts(moves), rewards, self.allowed[order], *settings, values, values, held
+        arguments = *parts(transitions), rewards, self.allowed[order], *settings, values, values, held
         sweep_once = back_up.bind(*arguments)
         # Between sweeps of all actions come several of the held ones alone, which cost a fraction.
-        n_held = HELD_SWEEPS if self.epsilon == 0 and moves.nnz > FEW_ENTRIES else 0
+        n_held = HELD_SWEEPS if self.epsilon == 0 and transitions.nnz > FEW_ENTRIES else 0
         stood, before = 0, held.copy()
-        for _ in range(max(n_sweeps // (1 + n_held // 2), 200_000 // (moves.nnz + 1_000))):
+        for _ in range(max(n_sweeps // (1 + n_held // 2), 200_000 // (transitions.nnz + 1_000))):
             if sweep_once(*arguments) <= max(enough or 0, 4 * ROUNDING * largest(values)):
                 break
             if enough is None:
@@ -86,16 +88,18 @@ class Backup:
                     break
             if n_held:
                 pairs = np.arange(0, n_states * n_actions, n_actions) + held
-                follow(*parts(_rows(moves, pairs)), rewards.take(pairs), self.gamma, values, n_held)
+                follow(*parts(_rows(transitions, pairs)), rewards.take(pairs), self.gamma, values, n_held)
         v[order], actions[order] = values, held
 
-    def _order(self, news: Floats) -> tuple[Ints, int]:
+    def _order(self, residuals: Floats) -> tuple[Ints, int]:
         """The states by distance from the best news, which one sweep then carries all the way.
 
         Also how many sweeps cost as much as an exact evaluation: few if the graph is shallow or narrow.
         """
-        n = len(news)
-        order, previous = nearest_first(self.process.predecessors, news >= news.max() - abs(news.max()) / 2)
+        n = len(residuals)
+        order, previous = nearest_first(
+            self.mdp.predecessors, residuals >= residuals.max() - abs(residuals.max()) / 2
+        )
         node, depth = order[-1], 0
         while node < n and depth * depth < 2_500 * n:
             node, depth = previous[node], depth + 1
@@ -109,7 +113,7 @@ class Backup:
         There the changes soon become the same in every state, and all later ones can be added at once.
         """
         n_states, n_actions = self.rewards.shape
-        v, gamma, moves = np.zeros(n_states), self.gamma, self.process.moves
+        v, gamma, transitions = np.zeros(n_states), self.gamma, self.mdp.transitions
         for _ in range(MAX_ROUNDS):
             before = actions.copy()
             new_v = self.apply(v, actions)
@@ -118,11 +122,11 @@ class Backup:
             if (residual := largest(change)) <= target:
                 return v, residual
             if self.epsilon:
-                chances = self.process.exploring(actions, self.epsilon).ravel()
-                firsts, pairs = np.arange(n_states + 1) * n_actions, np.arange(len(chances))
-                step = from_parts(firsts, pairs, gamma * chances, len(chances)) @ moves
+                probabilities = self.mdp.exploring(actions, self.epsilon).ravel()
+                indptr, pairs = np.arange(n_states + 1) * n_actions, np.arange(len(probabilities))
+                step = from_parts(indptr, pairs, gamma * probabilities, len(probabilities)) @ transitions
             else:
-                step = _rows(moves, np.arange(n_states) * n_actions + actions)
+                step = _rows(transitions, np.arange(n_states) * n_actions + actions)
                 step.data *= gamma
             # The fewer actions changed, the more it pays to follow this policy to the end.
             v, spread = new_v, float(np.ptp(change))

@@ -11,7 +11,7 @@ from scipy.sparse import csr_array, eye_array, kron
 from tdlab.exact.evaluation.align_policy import PolicyLike, match_policy
 from tdlab.exact.evaluation.evaluate import LARGEST_WEIGHING_DISCOUNT
 from tdlab.exact.evaluation.markov_reward_process import Chain
-from tdlab.exact.evaluation.product_mdp import ProductMDP, coupling
+from tdlab.exact.evaluation.product_mdp import ProductMDP, product_mdp
 from tdlab.exact.linalg.csr import TIED, Matrix, from_parts, largest
 from tdlab.exact.linalg.solve_chain import System, Transitions
 from tdlab.exact.pomdp.histories import histories
@@ -113,9 +113,9 @@ def _forced(model: Model, observation: int, action: int) -> Model:
 def _sightings(model: Model, full_state: Solution) -> tuple[Ints, Ints, Floats]:
     """Columns sorted by observation: observation, state, and the optimal agent's discounted visits."""
     table, starts = model.outcomes, model.starts
-    coupled, gamma = coupling(full_state.model), model.gamma
+    product, gamma = product_mdp(full_state.model), model.gamma
     by_state = full_state.policy.probabilities
-    visits = _visits(coupled, coupled.transitions(coupled.choices(by_state[None])), gamma)
+    visits = _visits(product, product.policy_transitions(product.choices(by_state[None])), gamma)
     taken = (visits[:, None] * by_state).ravel()
     flow = np.append(gamma * taken[table.pair] * table.probability * ~table.terminated, starts.probability)
     seen, state = np.append(table.observation, starts.observation), np.append(table.next_state, starts.state)
@@ -123,11 +123,11 @@ def _sightings(model: Model, full_state: Solution) -> tuple[Ints, Ints, Floats]:
     return *np.divmod(sightings, model.n_states), np.bincount(which, flow[flow > 0]).astype(np.float64)
 
 
-def _visits(coupled: ProductMDP, transitions: Transitions, gamma: float) -> Floats:
+def _visits(product: ProductMDP, transitions: Transitions, gamma: float) -> Floats:
     """The discounted visits to each node. A slight discount keeps them finite where play never ends."""
     if Chain(transitions, gamma).recurrent.any():
         gamma = LARGEST_WEIGHING_DISCOUNT
-    return np.abs(System(transitions, gamma).solve(coupled.start, transposed=True))
+    return np.abs(System(transitions, gamma).solve(product.start, transposed=True))
 
 
 def lambda_discrepancy(model: Model, policy: PolicyLike | None = None) -> Discrepancy | None:
@@ -137,20 +137,22 @@ def lambda_discrepancy(model: Model, policy: PolicyLike | None = None) -> Discre
     in the MDP whose states are the rows, with rewards and transitions averaged likewise. The default policy
     is uniform.
     """
-    coupled, probabilities = match_policy(model, histories(model).rows.uniform if policy is None else policy)
+    product, probabilities = match_policy(model, histories(model).rows.uniform if policy is None else policy)
     gamma, (n_rows, n_actions) = model.gamma, probabilities.shape
-    choices = coupled.choices(probabilities[None])
-    transitions = coupled.transitions(choices)
-    behind = _choices_behind(coupled, _visits(coupled, transitions, gamma))
+    choices = product.choices(probabilities[None])
+    transitions = product.policy_transitions(choices)
+    behind = _choices_behind(product, _visits(product, transitions, gamma))
     visited = np.diff(behind.indptr) > 0
-    moves = behind @ coupled.moves
-    rewards = np.asarray(behind @ coupled.process.rewards[coupled.state].ravel())
-    of_nodes = Chain(transitions, gamma).values(coupled.expected(choices, coupled.process.rewards))
+    moves = behind @ product.transitions
+    rewards = np.asarray(behind @ product.mdp.rewards[product.state].ravel())
+    of_nodes = Chain(transitions, gamma).values(product.expected(choices, product.mdp.rewards))
 
-    sights = from_parts(coupled.sight_firsts, coupled.sight_row, coupled.sight_chance, n_rows)
+    sights = from_parts(
+        product.observation_indptr, product.observation_row, product.observation_probability, n_rows
+    )
     pairs = np.arange(n_rows * n_actions)
     acting = from_parts(np.arange(n_rows + 1) * n_actions, pairs, probabilities.ravel(), len(pairs))
-    ends = behind @ coupled.process.ends[coupled.state].ravel() + ~visited
+    ends = behind @ product.mdp.ends[product.state].ravel() + ~visited
     between_rows = Transitions((acting @ moves @ sights,), acting @ ends)
     of_rows = Chain(between_rows, gamma).values(acting @ rewards)
 
@@ -163,15 +165,15 @@ def lambda_discrepancy(model: Model, policy: PolicyLike | None = None) -> Discre
     gaps = np.abs(true - bootstrapped)
     gaps[gaps <= TIED * largest(true)] = 0
     row, action = divmod(int(taken[gaps.argmax()]), n_actions)
-    return Discrepancy(float(gaps.max()), coupled.rows.labels[row], model.actions[action])
+    return Discrepancy(float(gaps.max()), product.rows.labels[row], model.actions[action])
 
 
-def _choices_behind(coupled: ProductMDP, visits: Floats) -> Matrix:
+def _choices_behind(product: ProductMDP, visits: Floats) -> Matrix:
     """(rows · actions, situations · actions): each situation's share of the visits to a row."""
-    n_rows, n_actions = coupled.rows.legal.shape
-    sight_visits = np.repeat(visits, np.diff(coupled.sight_firsts)) * coupled.sight_chance
+    n_rows, n_actions = product.rows.legal.shape
+    sight_visits = np.repeat(visits, np.diff(product.observation_indptr)) * product.observation_probability
     met = np.flatnonzero(sight_visits)
-    row, situation = coupled.sight_row[met], coupled.sight_situation[met]
+    row, situation = product.observation_row[met], product.observation_target[met]
     shares = sight_visits[met] / np.bincount(row, sight_visits[met])[row]
-    by_row = csr_array((shares, (row, situation)), shape=(n_rows, len(coupled.state)))
+    by_row = csr_array((shares, (row, situation)), shape=(n_rows, len(product.state)))
     return csr_array(kron(by_row, eye_array(n_actions), format="csr"))

@@ -12,7 +12,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from tdlab.errors import InputError
-from tdlab.exact.mdp.matrices import process
+from tdlab.exact.mdp.matrices import mdp_matrices
 from tdlab.exact.pomdp.histories import Histories
 from tdlab.exact.pomdp.search_kernels import StateMemoryGraph
 from tdlab.problems.model import Model
@@ -69,8 +69,8 @@ def _explore(model: Model, table: Histories) -> StateMemoryGraph:
     state = np.concatenate(states)
     return StateMemoryGraph(
         state=state,
-        reward=process(model).rewards[state],
-        ending=process(model).ends[state],
+        reward=mdp_matrices(model).rewards[state],
+        ending=mdp_matrices(model).ends[state],
         transition_indptr=np.append(0, np.cumsum(move_counts)).astype(np.uint32),
         transition_probability=transition_probability,
         transition_node=arrival.astype(np.uint32),

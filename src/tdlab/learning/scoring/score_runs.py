@@ -41,15 +41,15 @@ def exact_scores(
     horizon: int | None = None,
 ) -> Floats:
     """InducedChain `count` policies on the batch's model and rows."""
-    from tdlab.exact.evaluation.product_mdp import coupling
-    from tdlab.exact.judging import judge_many
+    from tdlab.exact.evaluation.product_mdp import product_mdp
+    from tdlab.exact.judging import score_policies
 
     _check_measure(measure)
     model, agent = batch.problem, batch.agents[0]
     if not isinstance(model, Model):
         raise InputError(f"{model.name} has no model, so nothing is exact; use rollouts.")
-    coupled = coupling(model, agent.memory, agent.remember_actions)
-    return judge_many(coupled, policies, count, measure, model.gamma, horizon, threads)
+    product = product_mdp(model, agent.memory, agent.remember_actions)
+    return score_policies(product, policies, count, measure, model.gamma, horizon, threads)
 
 
 def rollouts(batch: Batch, threads: int, episodes: int, exploring: bool, horizon: int | None = None) -> Batch:

@@ -7,7 +7,7 @@ import numpy as np
 
 from tdlab.agents.agent import Agent
 from tdlab.errors import InputError
-from tdlab.exact.evaluation.product_mdp import coupling
+from tdlab.exact.evaluation.product_mdp import product_mdp
 from tdlab.exact.solving import Solution, solve
 from tdlab.kernels import state
 from tdlab.learning.learned_policies import last_epsilons
@@ -40,7 +40,7 @@ def check_judgeable(problem: Problem, agent: Agent) -> None:
     """Refuse what cannot be scored exactly."""
     if not isinstance(problem, Model):
         raise InputError(f"{problem.name} has no model, so nothing is exact; leave out exact (--exact).")
-    coupling(problem, agent.memory, agent.remember_actions)
+    product_mdp(problem, agent.memory, agent.remember_actions)
 
 
 class Judgement:

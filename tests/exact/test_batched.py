@@ -1,12 +1,12 @@
-"""Many policies eliminated abreast, against closed forms and against each policy's own chain."""
+"""Many policies eliminated batched, against closed forms and against each policy's own chain."""
 
 import numpy as np
 import pytest
 
 from tdlab.agents.exploration import epsilon_greedy
 from tdlab.exact import judging
-from tdlab.exact.evaluation.batched_elimination import fates, plan_for
-from tdlab.exact.evaluation.product_mdp import coupling
+from tdlab.exact.evaluation.batched_elimination import absorption, plan_for
+from tdlab.exact.evaluation.product_mdp import product_mdp
 from tdlab.formats.loading import load
 from tests.exact.random_pomdps import random_pomdp
 from tests.exact.small_models import corridor, from_rows, random_mdp, tangle
@@ -26,31 +26,31 @@ def some_policies(rows, count):
 @pytest.mark.parametrize(("model", "memory"), [case[1:] for case in MODELS], ids=[case[0] for case in MODELS])
 @pytest.mark.parametrize("score", [judging.start_values, judging.start_returns, judging.ending_chances])
 def test_the_scores_are_those_of_separate_chains(model, memory, score, monkeypatch):
-    coupled = coupling(model, memory)
-    assert plan_for(coupled, model.gamma)
-    stack = some_policies(coupled.rows, 2 * judging.FEWEST_ABREAST + 1)
-    abreast = score(model, coupled.rows, stack)
-    monkeypatch.setattr(judging, "FEWEST_ABREAST", 10**9)
-    separate = score(model, coupled.rows, stack)
-    np.testing.assert_allclose(abreast, separate, rtol=1e-11, atol=1e-12)
+    product = product_mdp(model, memory)
+    assert plan_for(product, model.gamma)
+    stack = some_policies(product.rows, 2 * judging.FEWEST_BATCHED + 1)
+    batched = score(model, product.rows, stack)
+    monkeypatch.setattr(judging, "FEWEST_BATCHED", 10**9)
+    separate = score(model, product.rows, stack)
+    np.testing.assert_allclose(batched, separate, rtol=1e-11, atol=1e-12)
     if score is judging.ending_chances:
-        np.testing.assert_array_equal(abreast == 1, separate == 1)
+        np.testing.assert_array_equal(batched == 1, separate == 1)
 
 
 def test_a_trap_is_found_however_unlikely_it_is():
     rows = [(state, 0, 1e-30, state + 1, -1) for state in range(20)]
     rows += [(state, 0, 1, None, -1) for state in range(20)]
     model = from_rows([*rows, (20, 0, 1, 20, -1)])
-    stack = np.ones((judging.FEWEST_ABREAST, 21, 1))
-    assert np.isneginf(judging.start_values(model, coupling(model).rows, stack)).all()
+    stack = np.ones((judging.FEWEST_BATCHED, 21, 1))
+    assert np.isneginf(judging.start_values(model, product_mdp(model).rows, stack)).all()
 
 
 def test_a_rare_ending_keeps_its_digits():
     model = from_rows([(0, 0, 1, 1, -1), (1, 0, 1, 0, -1), (1, 0, 1e-40, None, -1)])
-    ends, trapped, reward = fates(plan_for(coupling(model), 1), np.ones((1, 2, 1)))
+    ends, trapped, reward = absorption(plan_for(product_mdp(model), 1), np.ones((1, 2, 1)))
     assert (ends, trapped, reward) == pytest.approx((1, 0, -2e40), rel=1e-14)
 
 
 def test_large_or_tangled_models_have_no_plan():
-    assert plan_for(coupling(corridor(2_000)), 1) is None
-    assert plan_for(coupling(tangle(190, 0.9)), 0.9) is None
+    assert plan_for(product_mdp(corridor(2_000)), 1) is None
+    assert plan_for(product_mdp(tangle(190, 0.9)), 0.9) is None
