@@ -70,7 +70,7 @@ def test_what_cannot_occur_is_not_checked():
         ([0, 2, 0], "action for observation 1 is 2; give a whole number from 0 to 1"),
         ([0, 1, 0], "takes action 1 for observation 1, where it is not legal"),
         ([[0.5, 0.4], [1, 0], [1, 0]], "for observation 0 add up to 0.9, not 1"),
-        ([[-1, 2], [1, 0], [1, 0]], "chance of action 0 for observation 0 is -1"),
+        ([[-1, 2], [1, 0], [1, 0]], "probability of action 0 for observation 0 is -1"),
         ([[np.nan, 1], [1, 0], [1, 0]], "is nan"),
         (lambda state: "jump", "no action for observation 0: there is no action 'jump'"),
         ({0: 0}, r"no action for observation 1: it raised KeyError\(1\)"),

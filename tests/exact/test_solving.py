@@ -1,7 +1,9 @@
+import itertools
 from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.stats import binom
 
 from tdlab.agents.exploration import epsilon_greedy
 from tdlab.errors import InputError
@@ -114,6 +116,36 @@ def test_infinite_optima():
     assert solution.notes == ()
     assert "-inf" in solve(from_rows(rows), epsilon=0.1).notes[0]
     assert "infinite" in solve(from_rows(rows, start=2)).notes[0]
+
+
+def test_the_gain_of_access_control():
+    rows = []
+    for free, priority, accept, ahead in itertools.product(range(11), range(4), range(2), range(4)):
+        left = free - (accept and free > 0)
+        for freed in range(11 - left):
+            probability = binom.pmf(freed, 10 - left, 0.06) / 4
+            pay = (free - left) * 2**priority
+            rows.append((4 * free + priority, accept, probability, 4 * (left + freed) + ahead, pay))
+    model = from_rows(rows)
+    for epsilon, gain in (0, 2.74764195), (0.1, 2.64689437):
+        best = solve(model, epsilon)
+        assert best.relative
+        assert best.reward_per_step == pytest.approx(gain, abs=5e-9)
+        assert evaluate(model, best.policy).reward_per_step == pytest.approx(gain, abs=5e-9)
+        assert best.q - optimality_operator(model, best.q, epsilon) == pytest.approx(-gain, abs=5e-9)
+        assert best.policy.v == pytest.approx(best.bias)
+    assert solve(replace(model, gamma=0.5)).reward_per_step == pytest.approx(2.74764195, abs=5e-9)
+
+
+def test_a_lower_gain_is_never_made_up_for():
+    best = solve(from_rows([(0, 0, 1, 1, 1e6), (0, 1, 1, 2, 0), (1, 0, 1, 1, 1), (2, 0, 1, 2, 2)]))
+    assert (best.reward_per_step, best.actions[0], best.q[0].tolist()) == (2, 1, [-np.inf, -2])
+    assert "optimum 2 a step" in repr(best)
+
+
+def test_the_best_rate_over_episodes_need_not_be_the_best_episode():
+    best = solve(from_rows([(0, 0, 1, None, 2), (0, 1, 1, 1, 0), (1, 0, 1, None, 3)]))
+    assert (best.value, best.reward_per_step, best.relative) == (3, 2, False)
 
 
 def test_the_smallest_models():

@@ -3,6 +3,7 @@
 Q = r + γP[(1 − ε) max Q + ε mean Q].
 """
 
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -17,9 +18,10 @@ from tdlab.exact.evaluation.product_mdp import product_mdp
 from tdlab.exact.linalg.csr import ROUNDING, largest
 from tdlab.exact.mdp.end_components import safe_actions
 from tdlab.exact.mdp.matrices import mdp_matrices
-from tdlab.exact.mdp.policy_iteration import Candidate, best_actions, iterate_policies
+from tdlab.exact.mdp.policy_iteration import Candidate, best_actions, iterate_policies, of_best_gain
 from tdlab.exact.mdp.value_iteration import FEW_ENTRIES, Backup
-from tdlab.problems.model import Model
+from tdlab.problems.build_model import check_model_fits
+from tdlab.problems.model import Model, Outcomes
 from tdlab.support.arrays import Bools, Floats, Ints
 from tdlab.support.files import PathLike
 
@@ -45,17 +47,43 @@ class Solution:
         """The expected discounted return from the start."""
         self.v = values.total
         """(states,)"""
+        self.relative = bool(np.isinf(self.value)) and model.continuing
+        """Whether the value is infinite as the problem never ends, so that `q` holds relative values."""
 
     def __repr__(self) -> str:
         what = f"best at ε = {self.epsilon:g}" if self.epsilon else "optimum"
-        return f"<Solution of {self.model.name}: {what} {self.value:.10g}, γ = {self.model.gamma:g}>"
+        score = f"{self.reward_per_step:.10g} a step" if self.relative else f"{self.value:.10g}"
+        return f"<Solution of {self.model.name}: {what} {score}, γ = {self.model.gamma:g}>"
+
+    @cached_property
+    def reward_per_step(self) -> float:
+        """The optimal gain: the most long-run reward per step, starting afresh after each ending.
+
+        `policy` earns it where γ = 1 and the problem never ends. Elsewhere another policy may be needed.
+        """
+        model = self.model
+        if model.gamma < 1 or not model.continuing:
+            return solve(_restarting(model), self.epsilon).reward_per_step
+        return float(model.start @ self._values.gain) if self.relative else 0.0
+
+    @property
+    def bias(self) -> Floats:
+        """(states,): the total reward beyond each state's own gain. It equals `v` wherever that is finite."""
+        return self._values.bias
 
     @cached_property
     def q(self) -> Floats:
-        """(states, actions): NaN for an illegal pair."""
-        table = mdp_matrices(self.model)
-        q = self._values.averaged(table.transitions, table.rewards.ravel(), self.model.gamma).total
-        return np.where(table.legal, q.reshape(table.legal.shape), np.nan)
+        """(states, actions): NaN for an illegal pair.
+
+        If `relative`, it is r − gain + P bias, and -inf for an action that leads to a lower gain.
+        """
+        mdp, values = mdp_matrices(self.model), self._values
+        if self.relative:
+            q = mdp.rewards + mdp.expect(values.bias - values.gain)
+            q[~of_best_gain(mdp, values.gain)] = -np.inf
+        else:
+            q = values.averaged(mdp.transitions, mdp.rewards.ravel(), self.model.gamma).total
+        return np.where(mdp.legal, q.reshape(mdp.legal.shape), np.nan)
 
     @cached_property
     def error_bound(self) -> float:
@@ -79,9 +107,14 @@ class Solution:
         notes = []
         if self.model.time_limit is not None:
             notes.append(f"The exact best ignores the time limit of {self.model.time_limit:,} steps.")
-        if self.value == np.inf:
+        if self.relative:
+            notes.append(
+                "The problem never ends, so at γ = 1 its values are infinite. Policies are ranked by "
+                "reward per step, and Q holds relative values."
+            )
+        elif self.value == np.inf:
             notes.append("Reward can be collected for ever, so at γ = 1 the best value is infinite.")
-        if self.value == -np.inf:
+        elif self.value == -np.inf:
             notes.append("Every policy may go on losing reward for ever, so at γ = 1 the best value is -inf.")
         return tuple(notes)
 
@@ -155,6 +188,20 @@ def solve(model: Model, epsilon: float = 0, tolerance: float = 0) -> Solution:
     rounding = 2 * table.rounding * (largest(v) + epsilon * largest(table.rewards))
     error = (residual + rounding) / (1 - gamma)
     return Solution(model, epsilon, Values.finite(v, lambda: error), actions)
+
+
+def _restarting(model: Model) -> Model:
+    """The undiscounted problem in which every ending leads to a new start."""
+    table, starts = model.outcomes, model.starts
+    if model.continuing:
+        return replace(model, gamma=1.0)
+    copies = np.where(table.terminated, len(starts.state), 1)
+    check_model_fits(f"{model.name}, restarted,", int(copies.sum()), "give it fewer start states")
+    table = Outcomes._make(column.repeat(copies) for column in table)
+    ends, n_ends = table.terminated, np.count_nonzero(model.outcomes.terminated)
+    table.probability[ends] *= np.tile(starts.probability, n_ends)
+    table.next_state[ends] = table.observation[ends] = np.tile(starts.state, n_ends)
+    return replace(model, gamma=1.0, outcomes=table._replace(terminated=np.zeros_like(ends)))
 
 
 def _sweep_from_below(backup: Backup, actions: Ints, enough: float) -> Floats:

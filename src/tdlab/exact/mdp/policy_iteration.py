@@ -67,7 +67,7 @@ def _leap(product: ProductMDP, backup: Backup, current: Candidate, changed: Bool
 
 def best_actions(mdp: MDPMatrices, values: Values, gamma: float, tolerance: float) -> Bools:
     """(states, actions): those of the best gain whose value is within a relative `tolerance` of the best."""
-    q = np.where(_of_best_gain(mdp, values.gain), mdp.rewards + gamma * mdp.expect(values.bias), np.nan)
+    q = np.where(of_best_gain(mdp, values.gain), mdp.rewards + gamma * mdp.expect(values.bias), np.nan)
     size = np.abs(mdp.rewards) + mdp.expect(np.abs(values.bias))
     size_of_best = np.where(greedy_actions(q), size, 0).max(axis=1, keepdims=True)
     return greedy_actions(q, tolerance * size_of_best)
@@ -95,7 +95,7 @@ def _raise_bias(backup: Backup, current: Candidate) -> Ints | None:
     mdp, gain = backup.mdp, current.values.gain
     bias = np.clip(current.values.bias, -LARGEST_BIAS, LARGEST_BIAS)
     if gain.any():
-        backup = replace(backup, rewards=backup.rewards - gain[:, None], allowed=_of_best_gain(mdp, gain))
+        backup = replace(backup, rewards=backup.rewards - gain[:, None], allowed=of_best_gain(mdp, gain))
     if (actions := _swept(backup, bias, current.actions)) is not None or backup.gamma < 1:
         return actions
 
@@ -122,7 +122,7 @@ def _swept(backup: Backup, v: Floats, actions: Ints) -> Ints | None:
     return once if np.array_equal(swept, actions) else swept
 
 
-def _of_best_gain(mdp: MDPMatrices, gain: Floats) -> Bools:
+def of_best_gain(mdp: MDPMatrices, gain: Floats) -> Bools:
     if not gain.any():
         return mdp.legal
     ahead = np.where(mdp.legal, mdp.expect(gain), np.nan)
