@@ -164,7 +164,7 @@ def test_training_from_threads_and_after_a_fork():
         np.testing.assert_array_equal(list(pool.map(_table, range(4))), expected)
     context = multiprocessing.get_context("fork")
     receiver, sender = context.Pipe()
-    child = context.MDPMatrices(target=lambda: sender.send(_table(0)))
+    child = context.Process(target=lambda: sender.send(_table(0)))
     child.start()
     assert receiver.poll(120)
     np.testing.assert_array_equal(receiver.recv(), expected[0])
