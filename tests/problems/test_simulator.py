@@ -16,6 +16,7 @@ from tdlab.problems.builtin import mountain_car
 
 AGENT = tdlab.Sarsa(alpha=0.1, epsilon=0.2)
 MOVES = [-1, 1]
+PRICES = np.ones(4)
 GENERATOR = np.random.default_rng(0)
 Cart = namedtuple("Cart", "cell fuel")
 
@@ -117,7 +118,7 @@ def test_tuples_names_and_a_sensor():
 def test_an_array_of_whole_numbers_widens_to_what_step_makes_of_it():
     problem = simulator(
         lambda: np.array([0, 1]),
-        lambda state, push: (state + np.array(push), 0, False),
+        lambda state, push: (state + np.array(push), state.sum(), False),
         observations=[(0, 99), (-math.inf, math.inf)],
         actions=[(0.25, 0), (0, -2)],
     )
@@ -194,7 +195,9 @@ def sometimes_nothing(cell, action):
         ({"step": lambda s, a: ((s, s), 0, False)}, "a next state of the form of 0"),
         ({"step": lambda s, a: (s, "good", False)}, "a number as the reward"),
         ({"step": lambda s: s}, r"write step\(state, action\)"),
-        ({"step": lambda s, a: (s, 2**-a, False)}, r"gives \(0, 0.5, False\) in Python, but \(0, 0.0"),
+        ({"step": lambda s, a: (s, 2**-a, False)}, r"Python would go on, .* negative power"),
+        ({"observe": lambda s: int(2 ** -(s + 1))}, "negative power"),
+        ({"step": lambda s, a: (s, (PRICES[0] > 0) + (PRICES[1] > 0), False)}, r"True, False\) in Python"),
         ({"step": lambda s, a: (s, missing, False)}, r"line \d+ .* uses missing"),  # noqa: F821
         ({"step": counting}, r"`CALLS = cell`\) changes a global"),
         ({"step": 3}, "give a plain function"),
@@ -211,9 +214,6 @@ def sometimes_nothing(cell, action):
 def test_what_cannot_work_is_refused_at_once(options, message):
     with pytest.raises(InputError, match=message):
         simulator(**options)
-
-
-PRICES = np.ones(4)
 
 
 def faulty(state, fault, rng):

@@ -43,6 +43,11 @@ _METHODS = Rng.random, Rng.uniform, Rng.normal, Rng.integers
 _jitted = functools.cache(numba.njit)
 
 
+def starting_at(state: int) -> Rng:
+    """For compiled code."""
+    return Rng(Pointer(np.array([state], GENERATOR)))
+
+
 def replaying(state: int) -> SimpleNamespace:
     """Gives an uncompiled function the numbers that its compiled form drew from this state."""
     rng = Rng(np.array([state], GENERATOR))

@@ -13,16 +13,8 @@ import numpy as np
 
 from tdlab.errors import InputError
 from tdlab.jit.compiler import helper
-from tdlab.jit.user_functions import (
-    LIVE_ROUTE,
-    Copier,
-    call_in_python,
-    compile_call,
-    jitted,
-    place,
-    shown,
-    takes_rng,
-)
+from tdlab.jit.user_errors import Wording, place
+from tdlab.jit.user_functions import Copier, call_in_python, jitted, shown, takes_rng
 from tdlab.jit.user_rng import RNG_TYPE
 from tdlab.problems.simulators import c_entry
 from tdlab.problems.simulators.c_entry import Places, Ranges
@@ -30,6 +22,11 @@ from tdlab.problems.simulators.state_packing import flatten, widened
 from tdlab.support.labels import Labels
 
 MOST_NUMBERS = 10_000
+LIVE_ROUTE = (
+    "A simulator is plain numeric Python: numbers, tuples, NumPy arrays and math. Any other code runs live "
+    "as a Gymnasium environment: give that to tdlab.load or tdlab.train instead."
+)
+_WORDING = Wording(LIVE_ROUTE)
 _FORMS = "a number, a tuple of numbers or a NumPy array"
 _PARAMETERS = {"reset": (), "step": ("state", "action"), "observe": ("state",)}
 _Entry = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64)
@@ -48,13 +45,13 @@ class Program:
         for role, function in zip(_PARAMETERS, functions, strict=True):
             _check_parameters(role, function)
         self.actions, self.ranges = actions, ranges
-        self._choices = tuple(actions) if isinstance(actions[0], str | tuple) else np.array(actions)
+        self.choices = tuple(actions) if isinstance(actions[0], str | tuple) else np.array(actions)
         self.built_in = all(f"{function.__module__}".startswith("tdlab.") for function in functions)
-        self.functions = functions if self.built_in else tuple(map(Copier(), functions))
+        self.functions = functions if self.built_in else tuple(map(Copier(wording=_WORDING), functions))
         self._compiled = self.functions
         if not self.built_in:
-            copier = Copier(jitted)
-            self._compiled, self._files = tuple(map(copier, self.functions)), copier.files
+            self._copier = Copier(jitted, _WORDING)
+            self._compiled = tuple(map(self._copier, self.functions))
             self._result_type(0)  # so that code which cannot be compiled is never run
         self.example = self._first_state()
         if not self.built_in:
@@ -68,7 +65,7 @@ class Program:
 
     @functools.cached_property
     def _entry(self) -> Any:
-        return c_entry.compile_entry(self._compiled, self.example, self._choices, self.ranges, self.built_in)
+        return c_entry.compile_entry(self._compiled, self.example, self.choices, self.ranges, self.built_in)
 
     @property
     def address(self) -> int:
@@ -78,6 +75,10 @@ class Program:
     def for_python(self) -> Any:
         """The machine code as a function of (address of slots, address of generator, action)."""
         return _Entry(self.address)
+
+    def callable_from_python(self) -> tuple[Any, ...]:
+        """The compiled functions, in a form that lets their exceptions through."""
+        return tuple(jitted(function.py_func, no_cpython_wrapper=False) for function in self._compiled)
 
     def _first_state(self) -> Any:
         reset = self.functions[0]
@@ -93,7 +94,7 @@ class Program:
         """Widen the state's types until a step stays within them: reset may give 0 where step gives 0.5."""
         state = None
         while state != (state := numba.typeof(self.example)):
-            action = numba.typeof(self._choices).dtype
+            action = numba.typeof(self.choices).dtype
             result = self._result_type(1, state, action)
             if not isinstance(result, numba.types.BaseTuple) or len(result) != 3:
                 raise self._wrong_result(
@@ -113,7 +114,8 @@ class Program:
             raise self._wrong_result(2, _type_text(seen), _FORMS)
 
     def _result_type(self, which: int, *arguments: Any) -> Any:
-        return compile_call(self._compiled[which], arguments, RNG_TYPE, self._files)
+        keywords = {"rng": RNG_TYPE} if takes_rng(self.functions[which]) else {}
+        return self._copier.result_type(self._compiled[which], *arguments, **keywords)
 
     def _wrong_result(self, which: int, found: str, wanted: str) -> InputError:
         name, where = self.functions[which].__name__, place(self.functions[which].__code__)

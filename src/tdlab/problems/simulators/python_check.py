@@ -5,15 +5,14 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from tdlab.errors import InputError
-from tdlab.jit.user_functions import call_in_python, place, shown
-from tdlab.jit.user_rng import replaying
-from tdlab.kernels.state import SIMULATED_END, SIMULATED_FAILURE, SIMULATED_REWARD
+from tdlab.jit.user_errors import CompiledCodeError, CompileError, place
+from tdlab.jit.user_functions import call_in_python, shown, takes_rng
+from tdlab.jit.user_rng import replaying, starting_at
+from tdlab.kernels.state import SIMULATED_END, SIMULATED_FAILURE, SIMULATED_OBSERVATION, SIMULATED_REWARD
 from tdlab.problems.simulators import c_entry
 from tdlab.problems.simulators.program import Program, the_state
 from tdlab.problems.simulators.state_packing import flatten, shaped_like
 from tdlab.support.arrays import Floats
-
-_DIFFERENCES = "look for whole numbers that pass 64 bits or are raised to a negative power, and use floats"
 
 
 class _Call(NamedTuple):
@@ -26,8 +25,9 @@ class _Call(NamedTuple):
 def raise_failure(program: Program, slots: Floats) -> NoReturn:
     """Say why the last call on `slots` failed. Compiled code keeps no traceback, but Python does."""
     note, failure = slots[program.places.note :], slots[SIMULATED_FAILURE]
-    rng = replaying(int(note[c_entry.NOTED_RNG_HIGH]) << 32 | int(note[c_entry.NOTED_RNG_LOW]))
-    described, state, reward, _ = _repeat(program, slots, int(note[c_entry.NOTED_ACTION]), rng)
+    rng_before = int(note[c_entry.NOTED_RNG_HIGH]) << 32 | int(note[c_entry.NOTED_RNG_LOW])
+    rng, action = replaying(rng_before), int(note[c_entry.NOTED_ACTION])
+    described, state, reward, _ = _repeat(program, slots, action, rng)
     if failure == c_entry.BAD_REWARD:
         raise InputError(f"{described} gave the reward {reward}; give a finite number.")
     if failure == c_entry.BAD_STATE:
@@ -35,17 +35,14 @@ def raise_failure(program: Program, slots: Floats) -> NoReturn:
             f"{described} gave the state {shown(state)}; keep to {len(flatten(program.example))} finite "
             "numbers, and whole ones under 2**53."
         )
-    observe = program.functions[2]
-    what = f"{observe.__name__}({shown(state)})"
-    seen = call_in_python(what, observe, rng, shaped_like(program.example, flatten(state)))
+    observed, seen = _observe(program, state, rng)
     if failure == c_entry.RAISED:
-        raise InputError(f"{described} failed when compiled, but not in Python; {_DIFFERENCES}.")
-    if observe.__code__ is not the_state.__code__:
-        described = _described(what, observe)
+        reason = _compiled_error(program, slots, action, state, starting_at(rng_before))
+        raise CompileError(f"compiled code stops where Python would go on, with {reason}.")
     low, high, discrete = program.ranges
     spans = [f"{first:.15g} to {last:.15g}" for first, last in zip(low, high, strict=True)]
     raise InputError(
-        f"{described} gave the observation {shown(seen)}, but observations are "
+        f"{observed or described} gave the observation {shown(seen)}, but observations are "
         f"{'whole' if discrete else 'finite'} numbers in {shown(spans)}; keep it within that, or change "
         "`observations`."
     )
@@ -53,15 +50,24 @@ def raise_failure(program: Program, slots: Floats) -> NoReturn:
 
 def check_agreement(program: Program, slots: Floats, action: int, rng_before: int) -> None:
     """Refuse a function whose last call on `slots` gives something else in Python."""
-    described, state, reward, terminated = _repeat(program, slots, action, replaying(rng_before))
+    rng = replaying(rng_before)
+    described, state, reward, terminated = _repeat(program, slots, action, rng)
     numbers = slots[program.places.state : program.places.note].tolist()
-    compiled = [*numbers, slots[SIMULATED_REWARD], slots[SIMULATED_END]]
-    if not np.allclose([*flatten(state), reward, bool(terminated)], compiled, rtol=1e-4, atol=1e-6):
-        theirs = shaped_like(program.example, numbers), compiled[-2], bool(compiled[-1])
-        raise InputError(
-            f"{described} gives {shown((state, reward, terminated))} in Python, but {shown(theirs)} when "
-            f"compiled; {_DIFFERENCES}."
-        )
+    compiled = shaped_like(program.example, numbers), slots.item(SIMULATED_REWARD), bool(slots[SIMULATED_END])
+    _compare(described, (state, reward, bool(terminated)), compiled)
+    observed, seen = _observe(program, state, rng)
+    if observed and not terminated:
+        low, high, discrete = program.ranges
+        point = slots[SIMULATED_OBSERVATION : SIMULATED_OBSERVATION + len(low)]
+        if discrete:
+            point = low + np.unravel_index(int(point[0]), tuple((high - low + 1).astype(int)))
+        _compare(observed, seen, tuple(point.tolist()))
+
+
+def _compare(described: str, in_python: Any, compiled: Any) -> None:
+    # Python may work in single precision, where an array does.
+    if not np.allclose(flatten(in_python), flatten(compiled), rtol=1e-4, atol=1e-6):
+        raise CompileError(f"{described} gives {shown(in_python)} in Python, but {shown(compiled)} compiled.")
 
 
 def _repeat(program: Program, slots: Floats, number: int, rng: Any) -> _Call:
@@ -69,9 +75,32 @@ def _repeat(program: Program, slots: Floats, number: int, rng: Any) -> _Call:
     if number < 0:
         what = f"{reset.__name__}()"
         return _Call(_described(what, reset), call_in_python(what, reset, rng), 0.0, False)
-    state = shaped_like(program.example, slots[program.places.note + c_entry.NOTED_STATE :].tolist())
+    state = _state_before(program, slots)
     what = f"{step.__name__}({shown(state)}, {program.actions[number]!r})"
     return _Call(_described(what, step), *call_in_python(what, step, rng, state, program.actions[number]))
+
+
+def _observe(program: Program, state: Any, rng: Any) -> tuple[str, Any]:
+    """The call as text, which is empty if the state itself is seen, and its result."""
+    observe = program.functions[2]
+    what = f"{observe.__name__}({shown(state)})"
+    seen = call_in_python(what, observe, rng, shaped_like(program.example, flatten(state)))
+    return "" if observe.__code__ is the_state.__code__ else _described(what, observe), seen
+
+
+def _compiled_error(program: Program, slots: Floats, number: int, next_state: Any, rng: Any) -> str:
+    reset, step, observe = program.callable_from_python()
+    first = (reset,) if number < 0 else (step, _state_before(program, slots), program.choices[number])
+    try:
+        for function, *arguments in first, (observe, shaped_like(program.example, flatten(next_state))):
+            function(*arguments, **{"rng": rng} if takes_rng(function) else {})
+    except CompiledCodeError as error:
+        return str(error)
+    return "an error"
+
+
+def _state_before(program: Program, slots: Floats) -> Any:
+    return shaped_like(program.example, slots[program.places.note + c_entry.NOTED_STATE :].tolist())
 
 
 def _described(what: str, function: Any) -> str:
