@@ -1,7 +1,7 @@
 """Branch and bound over deterministic policies.
 
 Fixing the action of some rows, and letting the agent see the state in all the others, gives an MDP whose
-optimum bounds every policy that agrees with those rows (Littman, 1994).
+optimum bounds every policy that agrees with those rows (Littman, 1994). Every bound is rounded up.
 """
 
 from collections.abc import Callable
@@ -9,25 +9,70 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tdlab.exact.pomdp.search_kernels import StateMemoryGraph, mark_endless_losses, most_contested, tighten
+from tdlab.exact.linalg.csr import ROUNDING
+from tdlab.exact.pomdp.search_kernels import (
+    StateMemoryGraph,
+    bound_gain,
+    bound_value,
+    cap_cut_off,
+    most_contested,
+)
+from tdlab.exact.solving import Solution
+from tdlab.problems.model import Model
 from tdlab.support.arrays import Bools, Floats
 
-_MOST_SWEEPS = 100
-_LINKS_PER_CALL = 50_000_000
+_LINKS_PER_CALL = 20_000_000
 """Compiled code cannot be interrupted, so each call is kept short."""
 _SAVED_VALUES = 20_000_000
-"""Deeper forks start from an ancestor's values, which also bound them, to keep memory small."""
+"""Deeper forks start from an ancestor's values, which serve them too, to keep memory small."""
 CALL_COST = 10_000
 """Work is counted in links swept. This is about what a call from Python costs."""
 
 
 def size(graph: StateMemoryGraph) -> int:
     """The work of one sweep."""
-    return len(graph.transition_probability) + len(graph.observation_probability) * int(graph.reward.shape[1])
+    return len(graph.transition_node) + len(graph.observation_row) * int(graph.reward.shape[1])
 
 
-def sweeps_per_call(graph: StateMemoryGraph, most: int) -> int:
-    return max(1, min(most, _LINKS_PER_CALL // size(graph)))
+def sweeps_per_call(graph: StateMemoryGraph) -> int:
+    return max(1, min(100, _LINKS_PER_CALL // size(graph)))
+
+
+class Relaxation:
+    """Bounds the value of the policies that keep to `allowed[row, action]`, or `by_gain` their gain."""
+
+    def __init__(self, model: Model, graph: StateMemoryGraph, full_state: Solution, by_gain: bool) -> None:
+        outcomes, self.gamma, self._by_gain = model.outcomes, float(model.gamma), by_gain
+        terms = np.diff(model.offsets).max() + np.diff(graph.observation_indptr).max()
+        self._rounding = ROUNDING * float(16 + terms)
+        sizes = np.bincount(outcomes.pair, outcomes.probability * np.abs(outcomes.reward), model.legal.size)
+        reward = graph.reward + self._rounding * sizes.reshape(model.legal.shape)[graph.state]
+        self.graph = graph._replace(reward=np.where(by_gain & (graph.ending > 0), -np.inf, reward))
+        self.q, self._sweeps = np.empty_like(reward), sweeps_per_call(graph)
+
+        v = full_state.v + np.where(np.isfinite(full_state.v), full_state.error_bound, 0)
+        v = v[graph.state[graph.observation_target]]
+        unbounded = np.isposinf(v).any()
+        if unbounded:  # beside +inf, -inf would make the sums undefined
+            v = np.where(np.isfinite(v), v, np.inf)
+        v = np.maximum(v * (1 + self._rounding), v * (1 - self._rounding))
+        ceiling = np.add.reduceat(graph.observation_probability * v, graph.observation_indptr[:-1])
+        self.first_values: Floats = np.zeros_like(ceiling) if by_gain else ceiling
+        self.first_bound = float(self.graph.reward.max() if by_gain else ceiling[0])
+        self._escapes = None if unbounded or self.gamma < 1 else (graph.ending > 0) | (reward >= 0)
+        stopping = 1 - self.gamma + self.gamma * float(graph.ending.max())
+        self._echo = max(1 - stopping - 1e-12, 0) / stopping if self.gamma < 1 else 0.0
+
+    def bound(self, allowed: Bools, values: Floats, floor: float) -> tuple[float, int]:
+        """Sweep `values` and `q` until the bound is down to `floor` or stalls. Gives it, and the sweeps."""
+        graph, rounding, sweeps = self.graph, self._rounding, self._sweeps
+        if self._by_gain:
+            return bound_gain(graph, rounding, allowed, values, self.q, floor, sweeps)
+        if floor == -np.inf and self._escapes is not None:
+            cap_cut_off(graph, allowed, self._escapes, values, -np.inf)
+        elif floor == 0:
+            cap_cut_off(graph, allowed, graph.reward > 0, values, 0.0)
+        return bound_value(graph, self.gamma, rounding, self._echo, allowed, values, self.q, floor, sweeps)
 
 
 @dataclass
@@ -42,70 +87,53 @@ class _Fork:
 
 
 class Tree:
-    """A depth-first search of the policies within `allowed`, one node at a time.
+    """A depth-first search of the policies within `allowed`, one branch at a time.
 
-    `ceiling` bounds the arrivals' values. `offer` is called with each policy that the bounds cannot rule
-    out; the rows that it leaves open are never met. A row gains in `weights` when even its best action is
-    ruled out, so that a later tree forks on it sooner.
+    `score` is called with each policy that the bounds cannot rule out, and gives a bound on it; the rows
+    that it leaves open are never met. A row gains in `weights` when even its best action is ruled out, so
+    that a later tree forks on it sooner.
     """
 
     def __init__(
-        self,
-        graph: StateMemoryGraph,
-        gamma: float,
-        allowed: Bools,
-        ceiling: Floats,
-        weights: Floats,
-        offer: Callable[[Bools], None],
+        self, relaxation: Relaxation, allowed: Bools, weights: Floats, score: Callable[[Bools], float]
     ) -> None:
-        self._graph, self._gamma, self._offer = graph, gamma, offer
-        self._allowed, self._values = allowed.copy(), ceiling.copy()
-        self._q, self._regret = np.empty_like(graph.reward), np.empty(allowed.shape)
-        self._weights = weights
+        self._relaxation, self._weights, self._score = relaxation, weights, score
+        self._allowed, self._values = allowed.copy(), relaxation.first_values.copy()
+        self._regret, self._size = np.empty(allowed.shape), size(relaxation.graph)
         self._forks: list[_Fork] = []
-        self._size, self._sweeps = size(graph), sweeps_per_call(graph, _MOST_SWEEPS)
-        going_on = gamma * (1 - graph.ending.max())
-        self._echo = float(going_on / (1 - going_on)) if gamma < 1 else 0.0
-        self._tighten = tighten.bind(graph, gamma, 0.0, self._allowed, self._values, self._q, 0.0, 1)
-        self._most_contested = most_contested.bind(
-            graph, gamma, self._allowed, self._q, self._weights, self._regret
-        )
-        # Where a bound is +inf, -inf must stay out of the sums.
-        self._may_lose_for_ever = gamma == 1 and not np.isposinf(ceiling).any()
+        self._examined, self._current = -np.inf, relaxation.first_bound
+        graph, gamma, q = relaxation.graph, relaxation.gamma, relaxation.q
+        self._arguments = graph, gamma, self._allowed, q, weights, self._regret
+        self._most_contested = most_contested.bind(*self._arguments)
         self.finished = False
 
     @property
     def bound(self) -> float:
-        """No policy that is still to be examined is worth more."""
-        if self.finished:
-            return -np.inf
-        return max([float(self._values[0]), *(fork.bound for fork in self._forks if fork.untried)])
+        """No policy of the tree, examined or not, scores more."""
+        return max(self._examined, self._current, *(fork.bound for fork in self._forks if fork.untried))
 
     def advance(self, floor: float) -> int:
-        """Examine the next node, looking for policies worth more than `floor`. Gives the work done."""
-        graph, allowed, values = self._graph, self._allowed, self._values
-        if floor == -np.inf and self._may_lose_for_ever:
-            mark_endless_losses(graph, allowed, values)
-        sweeps = self._tighten(graph, self._gamma, self._echo, allowed, values, self._q, floor, self._sweeps)
-        work = sweeps * self._size + CALL_COST
-        if values[0] > floor:
+        """Examine the next branch, looking for policies that score above `floor`. Gives the work done."""
+        bound, sweeps = self._relaxation.bound(self._allowed, self._values, floor)
+        bound, work, forks = min(bound, self._current), sweeps * self._size + CALL_COST, self._forks
+        if bound <= floor:
+            self._examined = max(self._examined, bound)
+            if forks and len(forks[-1].untried) + 1 == forks[-1].allowed.sum():
+                self._weights[forks[-1].row] += 1
+        elif (row := self._most_contested(*self._arguments)) >= 0:
+            self._fork(row, bound)
             work += 4 * self._size
-            row = self._most_contested(graph, self._gamma, allowed, self._q, self._weights, self._regret)
-            if row < 0:
-                self._offer(allowed)
-                work += 100 * (self._size + CALL_COST)
-            else:
-                self._fork(row)
-        elif self._forks and len(self._forks[-1].untried) + 1 == self._forks[-1].allowed.sum():
-            self._weights[self._forks[-1].row] += 1
+        else:
+            self._examined = max(self._examined, min(bound, self._score(self._allowed)))
+            work += 100 * (self._size + CALL_COST)
         self._move_on(floor)
         return work
 
-    def _fork(self, row: int) -> None:
+    def _fork(self, row: int, bound: float) -> None:
         forks, values = self._forks, self._values
         actions = sorted(self._allowed[row].nonzero()[0].tolist(), key=self._regret[row].tolist().__getitem__)
         saved = forks[-1].values if len(forks) * len(values) > _SAVED_VALUES else values.copy()
-        forks.append(_Fork(row, actions[::-1], self._allowed[row].copy(), saved, float(values[0])))
+        forks.append(_Fork(row, actions[::-1], self._allowed[row].copy(), saved, bound))
 
     def _move_on(self, floor: float) -> None:
         while self._forks:
@@ -113,8 +141,9 @@ class Tree:
             if fork.untried and fork.bound > floor:
                 self._allowed[fork.row] = False
                 self._allowed[fork.row, fork.untried.pop()] = True
-                self._values[:] = fork.values
-                self._values[0] = fork.bound
+                self._values[:], self._current = fork.values, fork.bound
                 return
+            if fork.untried:
+                self._examined = max(self._examined, fork.bound)
             self._allowed[fork.row] = self._forks.pop().allowed
-        self.finished = True
+        self.finished, self._current = True, -np.inf

@@ -1,17 +1,17 @@
 """Is aliasing hurting, and would memory help?"""
 
 import math
-import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from tdlab.errors import InputError, check_count, check_number
+from tdlab.errors import InputError, check_count
 from tdlab.exact.evaluation.align_policy import PolicyLike
 from tdlab.exact.linalg.csr import TIED
 from tdlab.exact.pomdp.aliasing import Conflict, Discrepancy, conflicts, lambda_discrepancy
-from tdlab.exact.pomdp.histories import MAX_MEMORY
+from tdlab.exact.pomdp.histories import MAX_MEMORY, histories
 from tdlab.exact.pomdp.policy_search import DEFAULT_SECONDS, BestDeterministic, best_deterministic
 from tdlab.exact.solving import solve
+from tdlab.jit.clock import Clock
 from tdlab.problems.model import Model
 
 if TYPE_CHECKING:
@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
     from tdlab.views.render.document import Report
 
+_FEW_PAIRS = 3_000
+"""A search over so few pairs of a history and a state is set up in no time."""
 _NEARLY_ALL = 0.9
 """The shortest memory that brings this share of the best gain is the one advised."""
 _WORTHWHILE = 0.1
@@ -150,41 +152,45 @@ def diagnose(
     remember_actions: bool = False,
     seconds: float = DEFAULT_SECONDS,
 ) -> Diagnosis:
-    """Measure what aliasing costs, with every memory from 1 to `memory`.
+    """Measure what aliasing costs, with every memory from 1 to `memory`, in about `seconds`.
 
-    The searches share `seconds`, and costing the conflicts may take half as long again.
-    The λ-discrepancy is that of `policy`, by default the uniform one.
+    The λ-discrepancy is that of `policy`, by default the uniform one. What would not fit the time is left
+    out, with a note, except for solving the model and scoring one memoryless policy.
     """
-    memory, seconds = check_count("memory", memory, 1, MAX_MEMORY), check_number("seconds", seconds, 0)
-    discrepancy = lambda_discrepancy(model, policy)
+    memory, clock = check_count("memory", memory, 1, MAX_MEMORY), Clock(seconds)
     full_state = solve(model.fully_observed())
-    if not math.isfinite(full_state.value):
-        seconds = 0  # there is no gap to measure
-    found = conflicts(model, full_state, max(seconds / 2, 1)) if model.hidden else []
-    best, notes = _best_by_memory(model, memory, remember_actions, seconds) if model.hidden else ((), ())
-    return Diagnosis(model, tuple(found), best, full_state.value, discrepancy, policy is None, notes)
+    if not model.hidden:
+        return Diagnosis(model, (), (), full_state.value, lambda_discrepancy(model, policy), policy is None)
+    solving = clock.spent
+    best, notes = [best_deterministic(model, 1, remember_actions, 0, None, full_state)], []
+    per_pair = (clock.spent - solving) / _n_pairs(model, 1, remember_actions)
 
+    def fits(pairs: int) -> bool:
+        return pairs < _FEW_PAIRS or 2 * per_pair * pairs < clock.left
 
-def _best_by_memory(
-    model: Model, longest: int, remember_actions: bool, seconds: float
-) -> tuple[tuple[BestDeterministic, ...], tuple[str, ...]]:
-    results: list[BestDeterministic] = []
-    notes = []
-    for memory in range(1, longest + 1):
-        began, shorter = time.perf_counter(), results[-1] if results else None
-        share = seconds / (longest + 1 - memory)
+    discrepancy = None
+    if policy is not None or fits(2 * _n_pairs(model, 1, False)):
+        discrepancy = lambda_discrepancy(model, policy)
+    else:
+        notes.append("There was no time for the λ-discrepancy.")
+    found = conflicts(model, full_state, max(clock.left / 3, 0.25) - 4 * solving)
+    for length in range(1, memory + 1):
         try:
-            results.append(best_deterministic(model, memory, remember_actions, share, shorter))
+            if length > 1 and not (
+                fits(_n_pairs(model, length - 1, remember_actions))
+                and fits(_n_pairs(model, length, remember_actions))
+            ):
+                notes.append(f"There was no time to search memory {length}; give more seconds.")
+                break
+            share = clock.left / (memory + 1 - length)
+            best.append(best_deterministic(model, length, remember_actions, share, best[-1], full_state))
         except InputError:
-            if not results:
-                raise
-            notes.append(f"Memory {memory} has too many histories to search.")
+            notes.append(f"Memory {length} has too many histories to search.")
             break
-        seconds -= min(time.perf_counter() - began, share)
+    return Diagnosis(
+        model, tuple(found), tuple(best[1:]), full_state.value, discrepancy, policy is None, tuple(notes)
+    )
 
-    # What bounds a longer memory bounds a shorter one too.
-    for place in reversed(range(len(results) - 1)):
-        best, bound = results[place], results[place + 1].upper_bound
-        if bound < best.upper_bound:
-            results[place] = replace(best, upper_bound=max(bound, best.value), proved=bound <= best.value)
-    return tuple(results), tuple(notes)
+
+def _n_pairs(model: Model, memory: int, remember_actions: bool) -> int:
+    return max(histories(model, memory, remember_actions).n_pairs, default=model.n_states)

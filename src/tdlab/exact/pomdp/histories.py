@@ -108,15 +108,15 @@ def _with_memory(model: Model, memory: int, remember_actions: bool) -> Histories
     return Histories(rows, offsets[suffix].astype(np.uint32), successors, tuple(n_pairs))
 
 
-def _offsets(firsts: Ints, symbol: Ints, width: int) -> Ints:
+def _offsets(indptr: Ints, symbol: Ints, width: int) -> Ints:
     """Where each prefix's slice begins: side by side if that wastes little, otherwise overlapping."""
-    n_prefixes = len(firsts) - 1
+    n_prefixes = len(indptr) - 1
     if n_prefixes * width <= max(4 * len(symbol), 2**16):
         return np.arange(n_prefixes) * width
     from tdlab.exact.pomdp.row_displacement import displace
 
     offsets = np.zeros(n_prefixes, np.int64)
-    displace(firsts, symbol, width, offsets)
+    displace(indptr, symbol, width, offsets)
     return offsets
 
 
@@ -129,19 +129,19 @@ def _grow(model: Model, alphabet: Rows, memory: int, width: int) -> tuple[list[_
             fits = f"give memory={len(levels)} or less" if levels else "leave out remember_actions"
             raise InputError(f"memory is {memory}, which on {model.name} needs more than {what}; {fits}.")
 
-    steps, arrivals = _steps(model, alphabet)
+    steps, outcomes = _steps(model, alphabet)
     supports = csr_array(np.append(model.reachable, True)[None, :])
     level = _Level(*np.zeros((4, 1), np.int64))
     levels: list[_Level] = []
     n_pairs = []
     for length in range(1, memory + 1):
-        entries = np.minimum(supports @ np.diff(steps.indptr).astype(np.int64), len(arrivals)).sum()
+        entries = np.minimum(supports @ np.diff(steps.indptr).astype(np.int64), len(outcomes)).sum()
         refuse_if(entries > MAX_ENTRIES, f"{MAX_ENTRIES:,} pairs of a history and a state")
-        firsts, symbol, support, supports = _follow(supports, steps, arrivals)
-        count = np.diff(firsts)[level.support].sum()
+        indptr, symbol, support, supports = _follow(supports, steps, outcomes)
+        count = np.diff(indptr)[level.support].sum()
         refuse_if(count > MAX_HISTORIES, f"{MAX_HISTORIES:,} histories")
         refuse_if(count * length > MAX_ENTRIES, f"{MAX_ENTRIES:,} remembered observations in all")
-        prefix, branch = spread(firsts, level.support)
+        prefix, branch = spread(indptr, level.support)
         suffix = np.zeros_like(prefix)
         if levels:
             wanted = level.suffix[prefix] * width + symbol[branch]
@@ -153,7 +153,7 @@ def _grow(model: Model, alphabet: Rows, memory: int, width: int) -> tuple[list[_
 
 
 def _steps(model: Model, alphabet: Rows) -> tuple["csr_array[np.bool_]", Ints]:
-    """Which arrivals can follow each state, and the arrivals: symbol · (states + 1) + next state.
+    """Which outcomes can follow each state, and the outcomes: symbol · (states + 1) + next state.
 
     One more state stands for the time before the start. It leads to the starts, and to itself unseen.
     """
@@ -167,13 +167,13 @@ def _steps(model: Model, alphabet: Rows) -> tuple["csr_array[np.bool_]", Ints]:
         [alphabet.symbol(table.observation[goes_on], action), starts.observation, [alphabet.empty]]
     )
     next_state = np.concatenate([table.next_state[goes_on], starts.state, [before]])
-    arrivals, arrival = np.unique(symbol * (before + 1) + next_state, return_inverse=True)
+    outcomes, outcome = np.unique(symbol * (before + 1) + next_state, return_inverse=True)
     possible = np.ones(len(state), np.bool_)
-    return csr_array((possible, (state, arrival)), shape=(before + 1, len(arrivals))), arrivals
+    return csr_array((possible, (state, outcome)), shape=(before + 1, len(outcomes))), outcomes
 
 
 def _follow(
-    supports: "csr_array[np.bool_]", steps: "csr_array[np.bool_]", arrivals: Ints
+    supports: "csr_array[np.bool_]", steps: "csr_array[np.bool_]", outcomes: Ints
 ) -> tuple[Ints, Ints, Ints, "csr_array[np.bool_]"]:
     """A branch for each support and each symbol that can follow it.
 
@@ -184,10 +184,10 @@ def _follow(
     n_supports, n_states = supports.shape
     reached = supports @ steps
     reached.sort_indices()
-    symbol, state = np.divmod(arrivals[reached.indices], n_states)
+    symbol, state = np.divmod(outcomes[reached.indices], n_states)
     origin = np.repeat(np.arange(n_supports), np.diff(reached.indptr))
     begins = np.flatnonzero(np.diff(origin, prepend=-1) | np.diff(symbol, prepend=-1))
     branches = csr_array((reached.data, state, np.append(begins, len(state))), shape=(len(begins), n_states))
     distinct, support = distinct_rows(begins, state)
-    firsts = np.searchsorted(origin[begins], np.arange(n_supports + 1))
-    return firsts, symbol[begins], support, branches[distinct]
+    indptr = np.searchsorted(origin[begins], np.arange(n_supports + 1))
+    return indptr, symbol[begins], support, branches[distinct]

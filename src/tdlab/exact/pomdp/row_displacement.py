@@ -7,16 +7,16 @@ from tdlab.support.arrays import Ints
 
 
 @Kernel
-def displace(firsts: Ints, columns: Ints, width: int, offsets: Ints) -> None:
+def displace(indptr: Ints, indices: Ints, width: int, offsets: Ints) -> None:
     """Fill in an offset for each row, such that no two entries have the same offset + column.
 
-    Row i has the ascending columns `columns[firsts[i]:firsts[i + 1]]`, all below `width`. Each row
+    Row i has the ascending columns `indices[indptr[i]:indptr[i + 1]]`, all below `width`. Each row
     takes the first place that fits after the row before it, so the time follows the table's size.
     """
     taken = np.zeros(4 * width, np.bool_)
     place = width
     for row in range(len(offsets)):
-        first, end = firsts[row], firsts[row + 1]
+        first, end = indptr[row], indptr[row + 1]
         entry = first
         while entry < end:
             if place + width >= len(taken):
@@ -24,10 +24,10 @@ def displace(firsts: Ints, columns: Ints, width: int, offsets: Ints) -> None:
                 for slot in range(len(taken)):
                     longer[slot] = taken[slot]
                 taken = longer
-            offsets[row] = place - columns[first]
-            if taken[offsets[row] + columns[entry]]:
+            offsets[row] = place - indices[first]
+            if taken[offsets[row] + indices[entry]]:
                 place, entry = place + 1, first
             else:
                 entry += 1
         for entry in range(first, end):
-            taken[offsets[row] + columns[entry]] = True
+            taken[offsets[row] + indices[entry]] = True

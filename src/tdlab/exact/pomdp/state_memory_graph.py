@@ -1,12 +1,12 @@
-"""A model joined to an agent's memory, in the compact form that evaluation and search sweep.
+"""The product of a model and an agent's memory, in the compact form that evaluation and search sweep.
 
-A step has two halves. An action *moves* the agent from a situation to an arrival; there it has a *sight*,
-which gives its row and its next situation. A situation is a state with all of the row that will still be
-remembered after the next step. An arrival is a state with that memory and the chances of what it will see.
-Keeping the halves apart makes a step cost next states + observations, not their product.
+A *product state* is a state with the part of the history that will still be remembered after the next step.
+An action makes a transition from it to a *node*: a next state and memory, before anything is observed.
+An observation edge then gives the agent's row and the next product state. Keeping the two stages apart
+makes a step cost next states + observations, not their product.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -20,76 +20,69 @@ from tdlab.support.arrays import Floats, Ints
 from tdlab.support.ragged import distinct_rows, spread
 
 MAX_LINKS = 30_000_000
-"""The most moves and sights together."""
+"""The most transitions and observation edges together."""
+MERGED_ULPS = 4
+"""Observation probabilities this close, as after a product and a division, count as equal."""
 
 _remembered: WeakKeyDictionary[Histories, StateMemoryGraph] = WeakKeyDictionary()
 
 
 def state_memory_graph(model: Model, table: Histories) -> StateMemoryGraph:
-    """All that can be reached from the start, which is arrival 0, in the order of distance from it."""
+    """All that can be reached from the start, which is node 0, in the order of distance from it."""
     if table not in _remembered:
         _remembered[table] = _explore(model, table)
     return _remembered[table]
 
 
 def _explore(model: Model, table: Histories) -> StateMemoryGraph:
-    halves = _halves(model, table)
+    stages = _stages(model, table)
     if max(table.n_pairs, default=0) > MAX_LINKS:
-        raise _too_large(model, table, halves)
+        raise _too_large(model, table, stages)
     n_actions, offsets = model.n_actions, table.offsets.astype(np.int64)
     n_offsets = int(offsets.max()) + 1
-    arrivals, places = _Numbers(), _Numbers()
-    _, new_arrivals = arrivals.add(np.array([halves.start_kind * n_offsets + offsets[-1]]))
-    sights, moves, states, n_links = [], [], [], 0
+    nodes, targets = _Numbers(), _Numbers()
+    _, new_nodes = nodes.add(np.array([stages.transition_kind[-1] * n_offsets + offsets[-1]]))
+    edges, transitions, states, n_links = [], [], [], 0
 
-    def links(firsts: Ints, chosen: Ints) -> tuple[Ints, Ints, Ints]:
+    def links(indptr: Ints, chosen: Ints) -> tuple[Ints, Ints, Ints]:
         nonlocal n_links
-        counts = firsts[chosen + 1] - firsts[chosen]
+        counts = indptr[chosen + 1] - indptr[chosen]
         n_links += int(counts.sum())
         if n_links > MAX_LINKS:
-            raise _too_large(model, table, halves)
-        return counts, *spread(firsts, chosen)
+            raise _too_large(model, table, stages)
+        return counts, *spread(indptr, chosen)
 
-    while len(new_arrivals):
-        kind, offset = np.divmod(new_arrivals, n_offsets)
-        counts, owner, sight = links(halves.observation_indptr, kind)
-        row = table.successors[offset[owner] + halves.sight_symbol[sight]]
-        situation, new_places = places.add(halves.sight_state[sight] * n_offsets + offsets[row])
-        sights.append((counts, halves.observation_probability[sight], row, situation))
+    while len(new_nodes):
+        kind, offset = np.divmod(new_nodes, n_offsets)
+        counts, owner, edge = links(stages.observation_indptr, kind)
+        row = table.successors[offset[owner] + stages.symbol[edge]]
+        target, new_targets = targets.add(stages.state[edge] * n_offsets + offsets[row])
+        edges.append((counts, stages.observation_probability[edge], row, target.astype(np.uint32)))
 
-        state, offset = np.divmod(new_places, n_offsets)
+        state, offset = np.divmod(new_targets, n_offsets)
         pairs = (state[:, None] * n_actions + np.arange(n_actions)).ravel()
-        counts, owner, move = links(halves.transition_indptr, pairs)
-        arrival, new_arrivals = arrivals.add(halves.move_kind[move] * n_offsets + offset[owner // n_actions])
-        moves.append((counts, halves.transition_probability[move], arrival))
+        counts, owner, entry = links(stages.transition_indptr, pairs)
+        node, new_nodes = nodes.add(stages.transition_kind[entry] * n_offsets + offset[owner // n_actions])
+        transitions.append((counts, stages.transition_probability[entry], node.astype(np.uint32)))
         states.append(state)
 
-    sight_counts, observation_probability, row, situation = map(np.concatenate, zip(*sights, strict=True))
-    move_counts, transition_probability, arrival = map(np.concatenate, zip(*moves, strict=True))
-    state = np.concatenate(states)
+    def joined(levels: list[Any]) -> list[np.ndarray]:
+        counts, *columns = map(np.concatenate, zip(*levels, strict=True))
+        return [np.append(0, np.cumsum(counts)).astype(np.uint32), *columns]
+
+    state, matrices = np.concatenate(states), mdp_matrices(model)
     return StateMemoryGraph(
-        state=state,
-        reward=mdp_matrices(model).rewards[state],
-        ending=mdp_matrices(model).ends[state],
-        transition_indptr=np.append(0, np.cumsum(move_counts)).astype(np.uint32),
-        transition_probability=transition_probability,
-        transition_node=arrival.astype(np.uint32),
-        observation_indptr=np.append(0, np.cumsum(sight_counts)).astype(np.uint32),
-        observation_probability=observation_probability,
-        observation_row=row,
-        observation_target=situation.astype(np.uint32),
+        state, matrices.rewards[state], matrices.ends[state], *joined(transitions), *joined(edges)
     )
 
 
-def _too_large(model: Model, table: Histories, halves: "_Halves") -> InputError:
+def _too_large(model: Model, table: Histories, stages: "_Stages") -> InputError:
     """It names a memory that is sure to fit, from a bound on the links, since counting them takes long."""
-    # Each sight leads to a pair of a history and a state, and each situation is such a pair, one shorter.
-    most_sights = np.unique(halves.sight_symbol * model.n_states + halves.sight_state, return_counts=True)[
-        1
-    ].max()
-    most_moves = np.diff(halves.transition_indptr[:: model.n_actions]).max()
+    # Each edge leads to a pair of a history and a state, and each product state is such a pair, one shorter.
+    _, edges = np.unique(stages.symbol * model.n_states + stages.state, return_counts=True)
+    transitions = np.diff(stages.transition_indptr[:: model.n_actions])
     pairs = np.array([model.n_states, *table.n_pairs])
-    fits = np.count_nonzero(most_sights * pairs[1:] + most_moves * pairs[:-1] <= MAX_LINKS)
+    fits = np.count_nonzero(edges.max() * pairs[1:] + transitions.max() * pairs[:-1] <= MAX_LINKS)
     remedy = "give a shorter memory" if table.rows.memory > 1 else "use fewer states or observations"
     remedy = f"memory={fits} is sure to fit" if fits else remedy
     return InputError(
@@ -112,48 +105,47 @@ class _Numbers:
         return numbers[which], distinct[numbers >= before]
 
 
-class _Halves(NamedTuple):
-    """The model alone in two halves: from a pair to a kind of arrival, and from that to a symbol."""
+class _Stages(NamedTuple):
+    """The model without memory: from a pair to a kind of node, and from that to a symbol and a state.
+
+    The start is the last transition, from a pair of its own.
+    """
 
     transition_indptr: Ints
     transition_probability: Floats
-    move_kind: Ints
+    transition_kind: Ints
     observation_indptr: Ints
     observation_probability: Floats
-    sight_symbol: Ints
-    sight_state: Ints
-    start_kind: int
+    symbol: Ints
+    state: Ints
 
 
-def _halves(model: Model, table: Histories) -> _Halves:
+def _stages(model: Model, table: Histories) -> _Stages:
     outcomes, starts, n_pairs = model.outcomes, model.starts, model.legal.size
     kept = np.flatnonzero(~outcomes.terminated)
     kept = kept[np.lexsort((outcomes.next_state[kept], outcomes.pair[kept]))]
-    # The start joins in as one more move, from a pair of its own.
     pair = np.append(outcomes.pair[kept], np.full(len(starts.state), n_pairs))
     state = np.append(outcomes.next_state[kept], starts.state)
     symbol = table.rows.symbol(outcomes.observation[kept], outcomes.pair[kept] % model.n_actions)
     symbol = np.append(symbol, starts.observation)
-    chance = np.append(outcomes.probability[kept], starts.probability)
+    joint = np.append(outcomes.probability[kept], starts.probability)
 
     begins = np.flatnonzero(np.diff(pair * model.n_states + state * (pair < n_pairs), prepend=-1))
-    firsts = np.append(begins, len(pair))
-    transition_probability = np.add.reduceat(chance, begins)
-    chance = chance / np.repeat(transition_probability, np.diff(firsts))
+    indptr, marginal = np.append(begins, len(pair)), np.add.reduceat(joint, begins)
+    conditional = joint / np.repeat(marginal, np.diff(indptr))
 
-    # Chances that differ only in their last 12 bits, as after a product and a division, count as equal.
-    _, rounded = np.unique((chance.view(np.int64) + 2**11) >> 12, return_inverse=True)
+    distinct, which = np.unique(conditional, return_inverse=True)
+    merged = np.cumsum(np.diff(distinct.view(np.int64), prepend=0) > MERGED_ULPS)[which]
     _, seen = np.unique(symbol * model.n_states + state, return_inverse=True)
-    _, entry = np.unique(seen * len(chance) + rounded, return_inverse=True)
+    _, entry = np.unique(seen * (len(distinct) + 1) + merged, return_inverse=True)
     examples, kind = distinct_rows(begins, entry)
-    owner, sight = spread(firsts, examples)
-    return _Halves(
-        transition_indptr=np.searchsorted(pair[begins], np.arange(n_pairs + 1)),
-        transition_probability=transition_probability,
-        move_kind=kind,
-        observation_indptr=np.searchsorted(owner, np.arange(len(examples) + 1)),
-        observation_probability=chance[sight],
-        sight_symbol=symbol[sight],
-        sight_state=state[sight],
-        start_kind=int(kind[-1]),
+    owner, edge = spread(indptr, examples)
+    return _Stages(
+        np.searchsorted(pair[begins], np.arange(n_pairs + 1)),
+        marginal,
+        kind,
+        np.searchsorted(owner, np.arange(len(examples) + 1)),
+        conditional[edge],
+        symbol[edge],
+        state[edge],
     )

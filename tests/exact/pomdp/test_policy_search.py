@@ -29,7 +29,7 @@ def brute_force(model, memory=1, remember_actions=False):
 def assert_is_best(model, memory=1, remember_actions=False):
     best = best_deterministic(model, memory, remember_actions, seconds=60)
     assert best.proved
-    assert best.upper_bound == best.value
+    assert best.upper_bound == pytest.approx(best.value, rel=2e-9)
     assert best.value == pytest.approx(brute_force(model, memory, remember_actions), abs=1e-7)
     assert best.value == pytest.approx(evaluate(model, best.policy).value)
     assert (best.policy.probabilities.max(axis=1) == 1).all()
@@ -132,7 +132,7 @@ def test_bounds_hold_when_the_search_is_cut_short(monkeypatch):
     assert truth.proved
     bounds = []
     for ticks in (0, 300, 3_000, 10_000):
-        monkeypatch.setattr(policy_search, "perf_counter", itertools.count().__next__)
+        monkeypatch.setattr("tdlab.jit.clock.perf_counter", itertools.count().__next__)
         best = best_deterministic(model, memory=4, seconds=ticks)
         assert not best.proved
         assert best.value == pytest.approx(evaluate(model, best.policy).value)

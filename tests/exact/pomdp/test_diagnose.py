@@ -87,7 +87,7 @@ def test_bad_options_are_refused(options):
 def test_the_advice_claims_only_what_was_proved(ranges, harm, remedy):
     report = diagnose(t_maze(1), memory=len(ranges))
     best = tuple(
-        replace(found, value=value, upper_bound=bound, proved=value == bound)
+        replace(found, score=found.score._replace(value=value), upper_bound=bound, proved=value == bound)
         for found, (value, bound) in zip(report.best, ranges, strict=True)
     )
     advice = replace(report, best=best, full_state_value=10.0).advice
