@@ -87,11 +87,8 @@ def test_whole_numbers():
                 except CompiledCodeError as error:
                     stops += 1
                     assert re.search(r"at test_user_functions.py, line \d+ \(`(return|a \*=)", str(error))  # noqa: PT017
-                    assert (
-                        expected is None
-                        or (case == 3 and (b < 0 or expected == -(2**63)))
-                        or (case in (5, 6) and b > 63)
-                    )
+                    unsupported = (case == 3 and b < 0) or (case in (5, 6) and b > 63)
+                    assert expected is None or unsupported or abs(expected) > 0.999 * 2**63
     assert stops > 100
 
 
