@@ -167,17 +167,19 @@ def evaluate(
     gamma: float | None = None,
     horizon: int | None = None,
     *,
+    exact: bool | None = None,
     episodes: int = 1000,
     seed: int | None = None,
 ) -> "Evaluation | Rollouts":
-    """Score a policy, a (rows, actions) array of probabilities, or a function from observation to action.
+    """Score a policy, a (rows, actions) array of probabilities, or a function of the observation.
 
-    A file or a DataFrame is read as a policy. On a model the answer is exact.
-    Otherwise it is estimated from `episodes` fresh rollouts.
+    A function returns an action, or probabilities as a dict or a list. A file or a DataFrame is read as a
+    policy. On a model the answer is exact. Otherwise, or with `exact=False`, it is estimated from `episodes`
+    fresh rollouts, which also suits a function that draws at random or keeps state.
     """
-    problem = load(problem, gamma)
+    problem = _model(problem, gamma, "evaluated exactly") if exact else load(problem, gamma)
     policy = _policy(policy, problem)
-    if isinstance(problem, Model):
+    if isinstance(problem, Model) and exact is not False:
         from tdlab.exact.evaluation import evaluate as evaluation
 
         return evaluation.evaluate(problem, policy, horizon)

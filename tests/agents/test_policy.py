@@ -10,10 +10,10 @@ import pytest
 from tdlab.agents.exploration import epsilon_greedy, softmax
 from tdlab.agents.features.tabular import Rows
 from tdlab.agents.features.tile_coder import TileCoder
-from tdlab.agents.policies.export import as_csv
 from tdlab.agents.policies.linear_policy import TilePolicy
 from tdlab.agents.policies.tabular_policy import Policy, within_mask
 from tdlab.errors import InputError
+from tdlab.support.csv_writer import as_csv
 
 Q = np.array([[1.0, 3.0, 2.0], [5.0, np.nan, 4.0], [0.0, 0.0, np.nan]])
 

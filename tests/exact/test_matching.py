@@ -73,7 +73,7 @@ def test_what_cannot_occur_is_not_checked():
         ([[-1, 2], [1, 0], [1, 0]], "probability of action 0 for observation 0 is -1"),
         ([[np.nan, 1], [1, 0], [1, 0]], "is nan"),
         (lambda state: "jump", "no action for observation 0: there is no action 'jump'"),
-        ({0: 0}, r"no action for observation 1: it raised KeyError\(1\)"),
+        ({0: 0}, r"no action for observation 1: the dict has no such key"),
         (Policy(Rows.plain(range(2), range(2)), np.eye(2)), "is for 2 observations and example has 3"),
         (
             Policy(Rows.plain(("a", "b"), range(2)), np.eye(2)),

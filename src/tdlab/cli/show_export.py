@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from tdlab.cli.options import Exact, OutputOptions, Overwrite, Run, tell
-from tdlab.errors import InputError, call
+from tdlab.errors import InputError
 from tdlab.support.files import check_writable
 
 if TYPE_CHECKING:
@@ -99,8 +99,7 @@ def find_policy(text: str, problem: "Problem", run: str) -> Any:
     if text == "uniform":
         return _uniform(problem)
     if named := NameInFile.parse(text):
-        found = named.find()
-        return (lambda seen: call(named.name, lambda: found(seen))) if callable(found) else found
+        return named.find()
     if kind_of(text):
         return _saved_policy(Path(text), run)
     if text.lower().endswith(".py"):

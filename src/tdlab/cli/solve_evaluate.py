@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from tdlab.cli.options import AsJson, OutputOptions, ProblemOptions, Run, parse_count
+from tdlab.cli.options import AsJson, Exact, OutputOptions, ProblemOptions, Run, parse_count
 from tdlab.cli.show_export import POLICY_HELP, check_policy_name, find_policy, write_policy
 
 
@@ -77,6 +77,7 @@ def evaluate(
     horizon: Annotated[str | None, Option(metavar="N", help="Count only the first N steps.")] = None,
     episodes: Annotated[str, Option(metavar="N", help="Without a model: how many to play.")] = "1000",
     seed: Annotated[int | None, Option(metavar="N", help="Seeds those episodes.")] = None,
+    exact: Exact = None,
 ) -> None:
     """Score a policy, exactly where there is a model.
 
@@ -94,7 +95,7 @@ def evaluate(
     loaded, name = problem.load(), Path(policy).name
     counts = parse_count("horizon", horizon), parse_count("episodes", episodes) or 0
     scores = api.evaluate(
-        loaded, find_policy(policy, loaded, run), None, counts[0], episodes=counts[1], seed=seed
+        loaded, find_policy(policy, loaded, run), None, counts[0], exact=exact, episodes=counts[1], seed=seed
     )
     if isinstance(scores, Evaluation):
         output.show(

@@ -224,8 +224,8 @@ def learn_from_log(
       tdlab learn-from-log steps.csv --gamma 0.9
       tdlab learn-from-log steps.csv --gamma 0.9 --export values.csv
     """
-    from tdlab.agents.policies.export import as_csv
     from tdlab.learning.offline import learn_from_log as logs
+    from tdlab.support.csv_writer import as_csv
     from tdlab.views.reports.exact_report import log_report
 
     if export:

@@ -135,7 +135,9 @@ class Solution:
 
     def _policy(self, best: Bools, epsilon: float) -> Policy:
         preferences = np.where(self.model.legal, best, np.nan)
-        return Policy(product_mdp(self.model).rows, epsilon_greedy(preferences, epsilon), self.q)
+        return Policy(
+            product_mdp(self.model).rows, epsilon_greedy(preferences, epsilon), self.q, None, self.actions
+        )
 
     @cached_property
     def _best(self) -> Bools:

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tdlab.agents.policies.export import as_csv
 from tdlab.experiments.run_shard import COUNTS, SPANS, score_names
 from tdlab.experiments.statistics import Summary, summarise
 from tdlab.experiments.sweep import NAMES, cell
 from tdlab.problems.model import Model
 from tdlab.support.arrays import Ints
+from tdlab.support.csv_writer import as_csv
 from tdlab.support.files import PathLike, write_text
 
 if TYPE_CHECKING:

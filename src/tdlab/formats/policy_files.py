@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from tdlab.agents.features.tabular import EMPTY, Rows
-from tdlab.agents.policies.export import JSON_FORMAT, action_column, as_cell, past_column
+from tdlab.agents.policies.export import EXPORTED_ACTION, JSON_FORMAT, action_column, past_column
 from tdlab.agents.policies.tabular_policy import Policy
 from tdlab.errors import InputError
 from tdlab.formats.csv.headers import Columns
@@ -20,13 +20,14 @@ from tdlab.problems.live_environment import Box
 from tdlab.problems.model import Model
 from tdlab.support.archive import kind_of
 from tdlab.support.arrays import Bools, Floats, Ints
+from tdlab.support.csv_writer import as_cell
 from tdlab.support.labels import Labels, Numbering, as_text, quoted
 
 POLICY = Columns(
     required=("state", "action"),
     optional=("probability",),
     numbers=r"probability(\[.*\])?",
-    pattern=r"(observation|action)_[1-9][0-9]{0,2}_ago|probability\[.*\]",
+    pattern=r"(observation|action)_[1-9][0-9]{0,2}_ago|probability\[.*\]|" + EXPORTED_ACTION,
 )
 OTHERWISE = "*"
 _NOTHING, _OTHERWISE = -1, -2
@@ -48,7 +49,6 @@ def read_policy(source: Source, problem: Problem) -> Any:
         sheet = Sheet(source, POLICY)
     else:
         sheet = Sheet(_from_json(Path(source)), POLICY, name=str(source))
-    sheet.require("action")
     observations, actions = problem.observations, problem.actions
     remember_actions = past_column("action", 1) in sheet
     shape = Rows(
@@ -133,11 +133,17 @@ def _probabilities(sheet: Sheet, actions: Labels, row: Ints, n_rows: int) -> Flo
     action = _numbers(sheet, "action", "action", actions)
     chances = (action[:, None] == np.arange(len(actions))).astype(np.float64)
     titles = [action_column("probability", label).strip() for label in actions]
+    exported = "probability" not in sheet and any(title in sheet for title in titles)
+    sheet.require("action", unless=exported)
     if "probability" in sheet:
         chances *= sheet.numbers("probability")[:, None]
-    elif any(title in sheet for title in titles):
+    elif exported:
         given = np.stack([sheet.numbers(t) if t in sheet else np.zeros(len(sheet)) for t in titles], axis=1)
-        as_exported = given.argmax(axis=1) == action  # otherwise someone has changed the action, and means it
+        original = given.argmax(axis=1)
+        if EXPORTED_ACTION in sheet:
+            original = _numbers(sheet, EXPORTED_ACTION, "action", actions)
+        # Otherwise someone has changed the action, and means it.
+        as_exported = (action == original) | (action == _NOTHING)
         chances[as_exported] = given[as_exported]
     if (chances < 0).any():
         sheet.refuse(

@@ -1,7 +1,7 @@
 """What training gives: tables, curves, policies and their scores."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from tdlab.learning.engine.batch import Batch
 from tdlab.learning.engine.run_batch import Checkpoints
 from tdlab.learning.learned_policies import divergence_message, policy_of, values_named
 from tdlab.learning.scoring.score_runs import ROLLOUT_EPISODES, exact_scores, rollouts, scores
+from tdlab.learning.scoring.tie_breaking import break_ties
 from tdlab.problems import Problem
 from tdlab.problems.labelled_outcomes import as_floats
 from tdlab.problems.live_environment import Live
@@ -185,7 +186,10 @@ class Result:
     ) -> Policy | TilePolicy:
         """One run's policy: greedy, unless told to explore. `run="best"` takes `best_run()`."""
         index = self.best_run() if run == "best" else check_count("run", run, -self.runs, self.runs - 1)
-        return policy_of(self.batch, index % self.runs, epsilon, temperature)
+        policy = policy_of(self.batch, index % self.runs, epsilon, temperature)
+        if isinstance(policy, Policy) and isinstance(self.problem, Model):
+            policy.tie_break = partial(break_ties, self.problem)
+        return policy
 
     def scores(self, measure: str = "value", exploring: bool = False, horizon: int | None = None) -> Floats:
         """(runs,): how good each run's greedy policy is, or its policy while exploring as it did at the end.

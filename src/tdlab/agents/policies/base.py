@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from tdlab.errors import InputError, check_seed
-from tdlab.support.archive import write_archive
+from tdlab.support.archive import Content, write_archive
 from tdlab.support.arrays import Floats
 from tdlab.support.files import PathLike, write_text
 from tdlab.support.labels import quoted
@@ -52,16 +52,10 @@ class BasePolicy(ABC):
 
     def save(self, path: PathLike, overwrite: bool = False) -> None:
         """Write a file that `load` reads back exactly."""
-        from tdlab.agents.policies.policy_archive import pack_policy
+        write_archive(path, "policy", self._pack(), overwrite)
 
-        write_archive(path, "policy", pack_policy(self), overwrite)
-
-    @staticmethod
-    def load(path: PathLike) -> Any:
-        """The `Policy` or `TilePolicy` in a file that `save` wrote."""
-        from tdlab.agents.policies.policy_archive import load_policy
-
-        return load_policy(path)
+    @abstractmethod
+    def _pack(self) -> Content: ...
 
     def _draw(self, weights: Floats) -> int:
         return self._generator.choices(range(len(weights)), weights.tolist())[0]

@@ -1,7 +1,8 @@
 """A policy over continuous observations."""
 
+import json
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -9,9 +10,12 @@ from tdlab.agents.action_masks import as_mask
 from tdlab.agents.exploration import epsilon_greedy, softmax
 from tdlab.agents.features.tile_coder import TileCoder
 from tdlab.agents.policies.base import BasePolicy, Fallback, check_fallback, fall_back
-from tdlab.agents.policies.export import tile_policy_json
-from tdlab.errors import InputError
+from tdlab.agents.policies.export import as_json
+from tdlab.agents.policies.policy_archive import pack_coder, unpack_coder
+from tdlab.errors import InputError, check_number
+from tdlab.support.archive import Content, checked_array, expect, read_archive
 from tdlab.support.arrays import Floats, Ints
+from tdlab.support.files import PathLike
 from tdlab.support.labels import own_copy
 
 
@@ -44,13 +48,58 @@ class TilePolicy(BasePolicy):
         q = self.weights[rows].sum(axis=0)
         if legal is not None:
             q[~as_mask(legal, self.coder.actions)] = np.nan
-        chances = (
+        weights = (
             epsilon_greedy(q, self.epsilon) if self.temperature is None else softmax(q, self.temperature)
         )
-        return own_copy(self.coder.actions[self._draw(chances)])
+        return own_copy(self.coder.actions[self._draw(weights)])
 
     def to_json(self) -> str:
-        return tile_policy_json(self)
+        """All that is needed to find an observation's tiles and add up their weights."""
+        coder, dimensions = self.coder, self.coder.tiling.dimensions.array
+        names = dimensions.dtype.names or ()
+        content = {
+            "format": "tdlab tile policy 1",
+            "actions": tuple(coder.actions),
+            "epsilon": self.epsilon,
+            "temperature": self.temperature,
+            "tilings": coder.tilings,
+            "hashed": coder.hashed,
+            "dimensions": [dict(zip(names, values, strict=True)) for values in dimensions.tolist()],
+            "weights": self.weights,
+            "visited": None if self.visits is None else self.visits.any(axis=1),
+        }
+        return json.dumps(as_json(content)) + "\n"
 
     def to_csv(self) -> str:
         raise InputError("a policy over continuous observations has no table of states; export it as .json.")
+
+    @classmethod
+    def load(cls, path: PathLike) -> Self:
+        """The policy in a file that `save` wrote."""
+        with read_archive(path, "policy") as content:
+            if "tiles" in content:
+                return cls._unpack(content)
+        raise InputError(f"{path} holds a table, not tiles; read it with Policy.load.")
+
+    def _pack(self) -> Content:
+        return {
+            "visits": None if self.visits is None else np.asarray(self.visits, np.int64),
+            "epsilon": self.epsilon,
+            "temperature": self.temperature,
+            "tiles": pack_coder(self.coder),
+            "weights": self.weights,
+        }
+
+    @classmethod
+    def _unpack(cls, content: Content) -> Self:
+        coder, temperature, visits = unpack_coder(content["tiles"]), content["temperature"], content["visits"]
+        shape = len(coder), len(coder.actions)
+        weights = checked_array(content["weights"], np.float64, *shape)
+        expect(~np.isnan(weights), "a weight is not a number")
+        return cls(
+            coder,
+            weights,
+            check_number("epsilon", content["epsilon"], 0, 1),
+            None if temperature is None else check_number("temperature", temperature, 0),
+            None if visits is None else checked_array(visits, np.int64, *shape),
+        )

@@ -1,17 +1,23 @@
-"""A policy: the chance of each action in each row."""
+"""A policy: the probability of each action in each row."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tdlab.agents.action_masks import as_mask
-from tdlab.agents.exploration import epsilon_greedy
+from tdlab.agents.exploration import epsilon_greedy, greedy_actions
 from tdlab.agents.features.tabular import Rows
 from tdlab.agents.policies import export
 from tdlab.agents.policies.base import BasePolicy, Fallback, check_fallback, fall_back
+from tdlab.agents.policies.linear_policy import TilePolicy
+from tdlab.agents.policies.policy_archive import pack_rows, unpack_rows
 from tdlab.errors import InputError
+from tdlab.support.archive import Content, checked_array, expect, read_archive
 from tdlab.support.arrays import Bools, Floats, Ints
+from tdlab.support.csv_writer import as_csv
+from tdlab.support.files import PathLike
 from tdlab.support.labels import own_copy
 
 if TYPE_CHECKING:
@@ -32,6 +38,8 @@ class Policy(BasePolicy):
     """The action values that it came from, if any."""
     visits: Ints | None = None
     """(rows, actions): how often learning tried each pair, if the policy was learned."""
+    tie_break: Ints | Callable[["Policy"], Ints] | None = None
+    """(rows,): a choice among tied actions that loses no value, or -1; or a function that finds them."""
 
     def __post_init__(self) -> None:
         self.reset()
@@ -55,6 +63,26 @@ class Policy(BasePolicy):
             else (self.probabilities * np.where(self.probabilities > 0, self.q, 0)).sum(axis=1)
         )
 
+    @property
+    def likeliest(self) -> Bools:
+        """(rows, actions)"""
+        return greedy_actions(self.probabilities, 1e-9)
+
+    @property
+    def actions(self) -> Ints:
+        """(rows,): the number of one action for each row, exploration aside.
+
+        It is -1 where the policy draws among several, and none is known to do as well alone.
+        """
+        drawn = self.probabilities > 0 if self.q is None else self.likeliest
+        actions = np.where((drawn.sum(axis=1) == 1) | self.unvisited, drawn.argmax(axis=1), -1)
+        if self.tie_break is None:
+            return actions
+        chosen = self.tie_break(self) if callable(self.tie_break) else self.tie_break
+        # The probabilities may have been edited since.
+        holds = np.where(chosen < 0, drawn.sum(axis=1) > 1, drawn[np.arange(len(chosen)), chosen])
+        return np.where(holds, chosen, actions)
+
     def reset(self, seed: int | None = None) -> None:
         """Forget the episode so far. A seed also restarts the policy's own generator, which begins at 0."""
         self._history = (self.rows.empty,) * self.rows.memory
@@ -72,7 +100,7 @@ class Policy(BasePolicy):
         history = (*self._history[1:], self._symbol(observation, strict=not callable(unvisited)))
         row = self._row(history)
         if unvisited == "random" or (row is not None and (self.visits is None or self.visits[row].any())):
-            self._last_action = self._draw(self._chances(row, history[-1], legal))
+            self._last_action = self._draw(self._weights(row, history[-1], legal))
             action = own_copy(self.rows.actions[self._last_action])
         else:
             action = fall_back(unvisited, observation, " after this history" if self.rows.remembers else "")
@@ -84,15 +112,71 @@ class Policy(BasePolicy):
         return action
 
     def table(self) -> "pd.DataFrame":
-        """Each row's observation, likeliest action, visits, probabilities and Q."""
-        return export.policy_table(self)
+        """Each row's observation, its one action (see `actions`), visits, probabilities and Q."""
+        return self._table(for_file=False)
 
     def to_csv(self) -> str:
         """`table` as text. A name that a spreadsheet would run as a formula gets an apostrophe before it."""
-        return export.as_csv(self.table())
+        return as_csv(self._table(for_file=True))
 
     def to_json(self) -> str:
-        return export.policy_json(self)
+        numbers = self._visit_columns() | {"probabilities": self.probabilities}
+        numbers |= {} if self.q is None else {"q": self.q}
+        return export.table_json(self.rows, self._label_columns(for_file=True), numbers)
+
+    @staticmethod
+    def load(path: PathLike) -> Any:
+        """The `Policy` or `TilePolicy` in a file that `save` wrote."""
+        with read_archive(path, "policy") as content:
+            return (TilePolicy if "tiles" in content else Policy)._unpack(content)
+
+    def _table(self, for_file: bool) -> "pd.DataFrame":
+        import pandas as pd
+
+        labelled = self._label_columns(for_file).items()
+        columns = {title: export.label_column(*column) for title, column in labelled} | self._visit_columns()
+        for title, values in (("probability", self.probabilities), ("q", self.q)):
+            for number, action in enumerate(self.rows.actions if values is not None else ()):
+                columns[export.action_column(title, action)] = np.asarray(values)[:, number]
+        if export.EXPORTED_ACTION in columns:  # it is of no use to a reader, so it goes last
+            columns[export.EXPORTED_ACTION] = columns.pop(export.EXPORTED_ACTION)
+        return pd.DataFrame(columns)
+
+    def _label_columns(self, for_file: bool) -> export.LabelColumns:
+        actions = self.actions
+        columns = export.history_columns(self.rows) | {"action": (self.rows.actions, actions)}
+        if for_file and ((actions >= 0) & (actions != self.probabilities.argmax(axis=1))).any():
+            columns[export.EXPORTED_ACTION] = columns["action"]
+        return columns
+
+    def _visit_columns(self) -> dict[str, np.ndarray]:
+        return {} if self.visits is None else {"visited": ~self.unvisited, "visits": self.visits.sum(axis=1)}
+
+    def _pack(self) -> Content:
+        return {
+            "visits": None if self.visits is None else np.asarray(self.visits, np.int64),
+            "rows": pack_rows(self.rows),
+            "probabilities": np.asarray(self.probabilities, np.float64),
+            "q": None if self.q is None else np.asarray(self.q, np.float64),
+            "tie_break": None if self.tie_break is None else np.asarray(self.actions, np.int64),
+        }
+
+    @staticmethod
+    def _unpack(content: Content) -> "Policy":
+        rows = unpack_rows(content["rows"])
+        shape, q, visits, chosen = rows.legal.shape, content["q"], content["visits"], content.get("tie_break")
+        probabilities = checked_array(content["probabilities"], np.float64, *shape)
+        expect((probabilities >= 0) & (probabilities <= 1 + 1e-9), "a probability is not from 0 to 1")
+        expect(probabilities.any(axis=1), "a row has no action")
+        if chosen is not None:
+            checked_array(chosen + 1, np.int64, shape[0], below=shape[1] + 1)
+        return Policy(
+            rows,
+            probabilities,
+            None if q is None else checked_array(q, np.float64, *shape),
+            None if visits is None else checked_array(visits, np.int64, *shape),
+            chosen,
+        )
 
     def _symbol(self, observation: Any, strict: bool) -> int:
         try:
@@ -114,26 +198,26 @@ class Policy(BasePolicy):
             return symbol
         return rows.number_of_history.get(history)
 
-    def _chances(self, row: int | None, symbol: int, legal: Any) -> Floats:
+    def _weights(self, row: int | None, symbol: int, legal: Any) -> Floats:
         """Weights for the actions. A history with no row may do whatever its last observation allows."""
         if row is None:
             stride = self.rows.empty + 1
             alike = self.rows.legal[self.rows.histories[:, -1] % stride == symbol % stride]
             allowed = alike.any(axis=0) | (len(alike) == 0)
-            chances, q = allowed / allowed.sum(), None
+            weights, q = allowed / allowed.sum(), None
         else:
-            chances, q = self.probabilities[row], None if self.q is None else self.q[row]
-        return chances if legal is None else within_mask(chances, q, as_mask(legal, self.rows.actions))
+            weights, q = self.probabilities[row], None if self.q is None else self.q[row]
+        return weights if legal is None else within_mask(weights, q, as_mask(legal, self.rows.actions))
 
 
-def within_mask(chances: Floats, q: Floats | None, allowed: Bools) -> Floats:
+def within_mask(weights: Floats, q: Floats | None, allowed: Bools) -> Floats:
     """Weights for the legal actions alone. An ε-greedy row stays ε-greedy, on the best that is left."""
-    kept: Floats = chances * allowed
-    if not chances[~allowed].any():
+    kept: Floats = weights * allowed
+    if not weights[~allowed].any():
         return kept
     if q is not None and not np.isnan(q[allowed]).all():
-        known = chances[~np.isnan(q)]
+        known = weights[~np.isnan(q)]
         epsilon = known.min() * len(known)
-        if not kept.any() or np.allclose(chances, epsilon_greedy(q, epsilon)):
+        if not kept.any() or np.allclose(weights, epsilon_greedy(q, epsilon)):
             return epsilon_greedy(np.where(allowed, q, np.nan), epsilon)
     return kept if kept.any() else allowed / 1.0

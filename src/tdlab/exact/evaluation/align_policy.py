@@ -1,13 +1,13 @@
 """From a policy as the user gives it to checked probabilities on the model's own rows."""
 
 from collections.abc import Callable, Mapping
-from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from tdlab.agents.features.tabular import Rows
+from tdlab.agents.policies.function_policy import FunctionPolicy
 from tdlab.agents.policies.tabular_policy import Policy
 from tdlab.errors import InputError
 from tdlab.exact.evaluation.product_mdp import ProductMDP, product_mdp
@@ -59,10 +59,11 @@ def _target(model: Model, like: Rows | None) -> tuple[ProductMDP, _Target]:
 def _match(target: _Target, policy: PolicyLike) -> Floats:
     if isinstance(policy, Policy):
         stack = _translator(target, policy.rows)(policy.probabilities[None])
-    elif isinstance(policy, Mapping):
-        stack = _checked(target, _from_function(target, policy.__getitem__)[None])
-    elif callable(policy):
-        stack = _checked(target, _from_function(target, policy)[None])
+    elif callable(policy) or isinstance(policy, Mapping):
+        rows = target.rows
+        function = FunctionPolicy(policy, rows.actions)
+        table = function.tabulate(rows.labels, target.occurring(), lambda row: _describe(rows, row))
+        stack = _checked(target, table[None])
     else:
         stack = _checked(target, _from_array(target.rows, policy)[None])
     probabilities: Floats = stack[0]
@@ -155,32 +156,6 @@ def _from_array(rows: Rows, policy: ArrayLike) -> Floats:
             )
         array = (array[:, None] == np.arange(n_actions)).astype(np.float64)
     return np.concatenate([array, rows.uniform[len(array) :]])
-
-
-def _from_function(target: _Target, choose: Callable[[Any], Any]) -> Floats:
-    rows, occurs = target.rows, target.occurring()
-    probabilities = np.zeros(rows.legal.shape)
-    for row, observation in enumerate(rows.labels):
-        try:
-            probabilities[row, _action_number(rows, choose(observation))] = 1
-        except Exception as error:  # the user's own code; it need not cover what cannot occur
-            if occurs[row]:
-                reason = str(error) if isinstance(error, InputError) else f"it raised {error!r}."
-                raise InputError(
-                    f"the policy gives no action for {_describe(rows, row)}: {reason}"
-                ) from error
-    return probabilities
-
-
-def _action_number(rows: Rows, action: Any) -> int:
-    """An action that has a name may also be given by its number."""
-    try:
-        return rows.number_of_action(action)
-    except InputError:
-        named = all(isinstance(name, str) and not name.isdigit() for name in rows.actions)
-        if named and isinstance(action, Integral) and 0 <= int(action) < len(rows.actions):
-            return int(action)
-        raise
 
 
 def _checked(target: _Target, probabilities: Floats) -> Floats:

@@ -1,11 +1,13 @@
 """What a policy is worth on the true model."""
 
+import math
 from functools import cached_property
 
 import numpy as np
 
 from tdlab.agents.features.tabular import Rows
 from tdlab.exact.evaluation.align_policy import PolicyLike, match_policy
+from tdlab.exact.evaluation.finite_horizon import MAX_HORIZON
 from tdlab.exact.evaluation.induced_chain import InducedChain
 from tdlab.exact.evaluation.markov_reward_process import Values
 from tdlab.exact.linalg.csr import Matrix, from_parts, largest, sums_by
@@ -34,8 +36,47 @@ class Evaluation:
         """The expected discounted return from the start, within the horizon if there is one."""
 
     def __repr__(self) -> str:
+        figures = f"value {self.value:.10g}"
+        if self.model.continuing and np.isinf(self.value):
+            figures = f"reward per step {self.reward_per_step:.10g}"
+        elif self.limit_matters:
+            figures = (
+                f"value within the time limit {self.value_within_limit:.10g}, "
+                f"value without it {self.value:.10g}"
+            )
         within = "" if self.horizon is None else f" within {self.horizon:,} steps"
-        return f"<Evaluation on {self.model.name}: value {self.value:.10g}{within}, γ = {self.model.gamma:g}>"
+        return f"<Evaluation on {self.model.name}: {figures}{within}, γ = {self.model.gamma:g}>"
+
+    @cached_property
+    def value_within_limit(self) -> float:
+        """`value` with episodes cut at the problem's time limit, as its environment cuts them."""
+        limit = self.model.time_limit and min(self.model.time_limit, MAX_HORIZON)
+        if limit is None or (self.horizon is not None and self.horizon <= limit):
+            return self.value
+        chain = self._chain
+        return float(chain.at_start(chain.totals(chain.rewards, self.model.gamma, limit)).total[0])
+
+    @property
+    def value_without_limit(self) -> float:
+        return self.value
+
+    @property
+    def limit_matters(self) -> bool:
+        """Whether the time limit changes the value by more than rounding."""
+        return not math.isclose(self.value_within_limit, self.value, rel_tol=1e-9)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What a reader of the numbers should know."""
+        notes = list(self.model.notes)
+        if self.limit_matters:
+            notes.append(
+                f"Episodes are cut at {self.model.time_limit:,} steps. All figures but the value within the "
+                f"limit ignore that; horizon={self.model.time_limit} (--horizon) applies it to them all."
+            )
+        if self.model.continuing and np.isinf(self.value):
+            notes.append("No episode ends, so at γ = 1 the value is infinite; go by the reward per step.")
+        return tuple(notes)
 
     @property
     def rows(self) -> Rows:
@@ -145,6 +186,6 @@ def evaluate(model: Model, policy: PolicyLike, horizon: int | None = None) -> Ev
     """The exact value of a policy at the model's discount, within `horizon` steps if that is given.
 
     `policy` is a Policy, a (rows, actions) array of probabilities, an array of one action number for each
-    row, or a function or dict from an observation's label to an action's label.
+    row, or a function or dict from an observation's label to an action's label or to probabilities.
     """
     return Evaluation(model, policy, horizon)

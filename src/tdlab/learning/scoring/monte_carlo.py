@@ -1,6 +1,7 @@
-"""Scoring any policy without a model, by playing fresh episodes."""
+"""Evaluating any policy without a model, by playing fresh episodes."""
 
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
@@ -9,15 +10,19 @@ import numpy as np
 
 from tdlab.agents.action_masks import as_mask
 from tdlab.agents.features.tabular import Rows
-from tdlab.agents.policies.linear_policy import TilePolicy
+from tdlab.agents.policies.base import BasePolicy
+from tdlab.agents.policies.function_policy import FunctionPolicy
 from tdlab.agents.policies.tabular_policy import Policy
 from tdlab.errors import InputError, call, check_count
+from tdlab.exact.evaluation.align_policy import match_policy, match_rows
 from tdlab.learning.engine.batch import seed_or_new
-from tdlab.problems.live_environment import Box, Live, Sampled
+from tdlab.problems import Problem
+from tdlab.problems.live_environment import Box, Live
+from tdlab.problems.model import DEFAULT_MAX_STEPS, Model
 from tdlab.problems.simulators.simulator import Simulator
 from tdlab.support.arrays import Bools, Floats, Ints
 from tdlab.support.confidence_interval import margin_of_error
-from tdlab.support.labels import Numbering, as_key, own_copy
+from tdlab.support.labels import Numbering, own_copy, quoted
 
 EPISODES = 1000
 
@@ -26,26 +31,38 @@ EPISODES = 1000
 class Rollouts:
     """Estimates from sampled episodes, under the names that an exact evaluation uses."""
 
-    problem: Sampled
+    problem: Problem
     seed: int
     horizon: int
+    """No episode was played for longer."""
     returns: Floats
     discounted_returns: Floats
     lengths: Ints
     terminated: Bools
+    cut: Bools
+    """The episodes that a time limit ended, rather than the problem or a horizon that was asked for."""
 
     def __repr__(self) -> str:
         low, high = self.interval
+        name = "value within the time limit" if self.cut.any() else "value"
         return (
-            f"<Rollouts on {self.problem.name}: value {self.value:.6g} "
-            f"(95% interval {low:.6g} to {high:.6g}), "
-            f"estimated from {len(self.returns):,} fresh episodes, as there is no model>"
+            f"<Rollouts on {self.problem.name}: {name} {self.value:.6g} (95% interval {low:.6g} to "
+            f"{high:.6g}), estimated from {len(self.returns):,} fresh episodes>"
         )
 
     @property
     def value(self) -> float:
-        """The mean discounted return."""
+        """The mean discounted return of the episodes as they were played."""
         return float(self.discounted_returns.mean())
+
+    @property
+    def value_within_limit(self) -> float:
+        return self.value
+
+    @property
+    def value_without_limit(self) -> float:
+        """NaN if a time limit cut any episode, since what would have followed is not known."""
+        return math.nan if self.cut.any() else self.value
 
     @property
     def interval(self) -> tuple[float, float]:
@@ -69,31 +86,45 @@ class Rollouts:
     def expected_steps(self) -> float:
         return float(self.lengths.mean())
 
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What a reader of the numbers should know."""
+        notes = [f"These are estimates from fresh episodes of at most {self.horizon:,} steps."]
+        if self.cut.any():
+            notes.append(
+                f"A time limit cut {self.cut.sum():,} of {len(self.cut):,} episodes, so `value` is the value "
+                "within the limit, and the value without it is not known."
+            )
+        return (*notes, *self.problem.notes)
+
 
 def roll_out(
-    problem: Sampled,
+    problem: Problem,
     policy: Any,
     episodes: int = EPISODES,
     horizon: int | None = None,
     seed: int | None = None,
 ) -> Rollouts:
     episodes = check_count("episodes", episodes, 2, 10**9)
-    horizon = problem.max_steps if horizon is None else check_count("horizon", horizon)
+    asked = None if horizon is None else check_count("horizon", horizon)
+    longest = min(filter(None, (asked, problem.time_limit)), default=DEFAULT_MAX_STEPS)
     seed = seed_or_new(seed)
     env_seed, policy_seed = np.random.SeedSequence(seed).generate_state(2).tolist()
-    act, reset = _actor(problem, policy)
-    if not isinstance(problem, Live | Simulator):
+    actor, number_of = _actor(problem, policy), Numbering("action", problem.actions)
+    if not isinstance(problem, Model | Live | Simulator):
         raise problem.lacks_code()
-    env = call(problem.name, problem.make)
+    env = _LabelledEnv(problem) if isinstance(problem, Model) else call(problem.name, problem.make)
     masks = isinstance(problem, Live) and problem.action_mask
 
-    def play(episode: int) -> tuple[float, float, int, bool]:
+    def play(episode: int) -> tuple[float, float, int, bool, bool]:
         observation, info = env.reset(seed=None if episode else env_seed)
-        reset(None if episode else policy_seed)
+        actor.reset(None if episode else policy_seed)
         total = discounted = 0.0
-        for length in range(1, horizon + 1):
-            action = act(observation, info.get("action_mask") if masks else None)
-            observation, reward, terminated, truncated, info = env.step(action)
+        for length in range(1, longest + 1):
+            mask = info.get("action_mask") if masks else None
+            legal = None if mask is None else as_mask(mask, problem.actions, from_info=True)
+            action = problem.actions[number_of(actor.act(observation, legal))]
+            observation, reward, terminated, truncated, info = env.step(own_copy(action))
             total += float(reward)
             discounted += problem.gamma ** (length - 1) * float(reward)
             if terminated or truncated:
@@ -102,48 +133,34 @@ def roll_out(
             raise InputError(
                 f"{problem.name} gave a reward that is not finite in episode {episode}; correct it."
             )
-        return total, discounted, length, bool(terminated)
+        return total, discounted, length, bool(terminated), not terminated and length != asked
 
     try:
         played = call(f"playing {problem.name}", lambda: [play(episode) for episode in range(episodes)])
     finally:
         if isinstance(problem, Live) and not problem.shared:
             env.close()
-    return Rollouts(problem, seed, horizon, *(np.array(column) for column in zip(*played, strict=True)))
+    return Rollouts(problem, seed, longest, *(np.array(column) for column in zip(*played, strict=True)))
 
 
-def _actor(problem: Sampled, policy: Any) -> tuple[Callable[[Any, Any], Any], Callable[[int | None], None]]:
-    """A function from (observation, mask) to a checked action, and one that begins an episode."""
-    number_of = Numbering("action", problem.actions)
-
-    def checked(action: Any) -> Any:
-        return own_copy(problem.actions[number_of(action)])
-
-    if isinstance(policy, Mapping):
-        return lambda observation, _: checked(policy[as_key(observation)]), lambda _: None
-    if callable(policy):
-        return lambda observation, _: checked(policy(observation)), lambda _: None
-    if not isinstance(policy, Policy | TilePolicy):
-        from tdlab.exact.evaluation.align_policy import match_rows
-
-        if isinstance(problem.observations, Box):
-            raise InputError(
-                f"{problem.name} has continuous observations; give a learned policy or a function."
-            )
-        rows = Rows.plain(problem.observations, problem.actions)
-        policy = Policy(rows, match_rows(problem.name, rows, policy))
-    elif isinstance(policy, Policy):
+def _actor(problem: Problem, policy: Any) -> Any:
+    """Something with `reset` and `act`."""
+    if callable(policy) or isinstance(policy, Mapping):
+        return FunctionPolicy(policy, problem.actions)
+    if isinstance(problem, Model):
+        product, probabilities = match_policy(problem, policy)
+        return Policy(product.rows, probabilities)
+    if isinstance(policy, Policy):
         _check_sizes(problem, policy.rows)
-    own = deepcopy(policy)  # acting changes a policy's memory and generator
+    if isinstance(policy, BasePolicy):
+        return deepcopy(policy)  # acting changes a policy's memory and generator
+    if isinstance(problem.observations, Box):
+        raise InputError(f"{problem.name} has continuous observations; give a learned policy or a function.")
+    rows = Rows.plain(problem.observations, problem.actions)
+    return Policy(rows, match_rows(problem.name, rows, policy))
 
-    def act(observation: Any, mask: Any) -> Any:
-        legal = None if mask is None else as_mask(mask, problem.actions, from_info=True)
-        return checked(own.act(observation, legal))
 
-    return act, own.reset
-
-
-def _check_sizes(problem: Sampled, rows: Rows) -> None:
+def _check_sizes(problem: Problem, rows: Rows) -> None:
     """Mere numbers fit any problem, so only their count can show that a policy is for another."""
     for kind, count in (("observations", problem.n_observations), ("actions", problem.n_actions)):
         if isinstance(labels := getattr(rows, kind), range) and count and len(labels) != count:
@@ -151,3 +168,25 @@ def _check_sizes(problem: Sampled, rows: Rows) -> None:
                 f"the policy is for {len(labels):,} {kind} and {problem.name} has {count:,}; "
                 "give a policy for this problem."
             )
+
+
+class _LabelledEnv:
+    """A model's environment, stepped by the model's own names in place of numbers."""
+
+    def __init__(self, model: Model) -> None:
+        from tdlab.formats.gym.to_gymnasium import ModelEnv
+
+        self._env: Any = ModelEnv(model)
+        self._observations, self._number_of = (*model.observations, None), Numbering("action", model.actions)
+
+    def reset(self, seed: int | None) -> tuple[Any, ...]:
+        return self._labelled(*self._env.reset(seed=seed))
+
+    def step(self, action: Any) -> tuple[Any, ...]:
+        outcome = self._env.step(self._env.action_space.start + self._number_of(action))
+        if outcome[-1]["illegal_action"]:
+            raise InputError(f"the policy took action {quoted(action)} where it is not legal; correct it.")
+        return self._labelled(*outcome)
+
+    def _labelled(self, observation: int, *rest: Any) -> tuple[Any, ...]:
+        return self._observations[observation - self._env.observation_space.start], *rest

@@ -17,7 +17,7 @@ from tdlab.problems.model import Model
 from tdlab.support.arrays import Floats, Ints
 from tdlab.support.labels import as_text
 from tdlab.views.plots.heat_maps import draw_arrows, draw_route, heat_map
-from tdlab.views.plots.routes import grid_of, likeliest_actions, route_of
+from tdlab.views.plots.routes import grid_of, route_of
 from tdlab.views.reports.judgement import Judgement
 from tdlab.views.style import INK, METHOD_COLOURS, axes_or_new, literal, tidy
 
@@ -115,7 +115,7 @@ def policy_map(
     model, grid = grid_of(subject.problem)
     policy = subject.policy
     if not (model.hidden or policy.rows.remembers):
-        chosen = likeliest_actions(policy) & ~policy.unvisited[:, None]
+        chosen = policy.likeliest & ~policy.unvisited[:, None]
     else:
         chosen = route_of(model, policy).taken
     ax = draw_values(subject, limits, ax)

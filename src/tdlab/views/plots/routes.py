@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tdlab.agents.exploration import greedy_actions
 from tdlab.agents.policies.tabular_policy import Policy
 from tdlab.errors import InputError
 from tdlab.exact.pomdp.histories import histories
@@ -18,7 +17,7 @@ from tdlab.views.render.document import Arrows, Block, counted
 MOST_ROWS, MOST_COLUMNS = 40, 100
 """A larger grid is left to the figures."""
 _ARROWS = np.array([["↖", "↑", "↗"], ["←", "o", "→"], ["↙", "↓", "↘"]])
-_KEY = {"S": "start", "G": "goal", "X": "hazard", "#": "wall", "+": "more than one action"}
+_KEY = {"S": "start", "G": "goal", "X": "hazard", "#": "wall", "+": "more than one action, drawn evenly"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,20 +36,15 @@ def grid_of(problem: Problem) -> tuple[Model, Grid]:
     return problem, problem.grid
 
 
-def likeliest_actions(policy: Policy) -> Bools:
-    """(rows, actions)"""
-    return greedy_actions(policy.probabilities, 1e-9)
-
-
 def has_route(policy: Policy) -> bool:
     """One with no favourite action in most rows has no route worth showing."""
-    return bool((likeliest_actions(policy).sum(axis=1) == 1).mean() > 0.25)
+    return bool((policy.likeliest.sum(axis=1) == 1).mean() > 0.25)
 
 
 def route_of(model: Model, policy: Policy | Ints) -> Route:
     """Follow a policy's likeliest actions, ties included, or one given action in each state."""
     if isinstance(policy, Policy):
-        chosen, memory = likeliest_actions(policy), (policy.rows.memory, policy.rows.remember_actions)
+        chosen, memory = policy.likeliest, (policy.rows.memory, policy.rows.remember_actions)
     else:
         chosen, memory = np.equal.outer(policy, np.arange(model.n_actions)), (1, False)
     known, outcomes = histories(model, *memory), model.outcomes

@@ -1,7 +1,5 @@
 """An audit in the terminal, and a folder's audits as a table. Users' text is never read as markup."""
 
-import csv
-import io
 from collections.abc import Sequence
 
 from rich.console import Console
@@ -11,6 +9,7 @@ from rich.text import Text
 
 from tdlab.auditor.audit_report import AuditReport
 from tdlab.errors import printable
+from tdlab.support.csv_writer import as_csv
 from tdlab.support.files import PathLike, write_text
 
 _STYLES = {"title": "bold", "error": "bold red", "warning": "bold yellow", "passed": "green"}
@@ -81,13 +80,6 @@ def print_table(reports: Sequence[AuditReport]) -> None:
 
 
 def write_csv(reports: Sequence[AuditReport], path: PathLike, overwrite: bool = False) -> None:
-    from tdlab.agents.policies.export import as_cell
+    import pandas as pd
 
-    rows = [
-        {name: as_cell(cell) if cell else "" for name, cell in _row(report).items()} for report in reports
-    ]
-    text = io.StringIO()
-    writer = csv.DictWriter(text, list(rows[0]))
-    writer.writeheader()
-    writer.writerows(rows)
-    write_text(path, text.getvalue(), overwrite)
+    write_text(path, as_csv(pd.DataFrame(map(_row, reports))), overwrite)

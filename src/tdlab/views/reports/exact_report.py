@@ -64,13 +64,13 @@ def search_report(model: Model, best: "BestDeterministic") -> Report:
 def evaluation_report(evaluation: Evaluation, name: str = "a policy") -> Report:
     model, horizon = evaluation.model, evaluation.horizon
     facts = _value(evaluation)
-    notes = list(model.notes)
+    notes = list(evaluation.notes)
     if horizon is None and _is_quick(model):
         best = solve(model.fully_observed()).value
         facts["Fully observed optimum" if model.hidden else "Optimum"] = precise(best)
         facts["Gap"] = gap(evaluation.value, best)
-    if horizon is None and model.time_limit:
-        notes.append(f"These scores ignore the time limit; --horizon {model.time_limit} keeps to it.")
+    if evaluation.limit_matters:
+        facts["Value within limit"] = precise(evaluation.value_within_limit)
     policy = Policy(evaluation.rows, evaluation.probabilities)
     within = "" if horizon is None else f", within {counted(horizon, 'step')}"
     sections = [
@@ -93,10 +93,9 @@ def rollouts_report(played: "Rollouts", name: str = "a policy") -> Report:
         "Episodes": len(played.returns),
         "Seed": Shown(played.seed, str(played.seed)),
     }
-    note = f"There is no model, so these come from fresh episodes of at most {played.horizon:,} steps."
     sections = [
         Section("Estimated scores (mean ± 95% interval)", [Facts(facts)], "scores"),
-        Section("Notes", [note, *played.problem.notes]),
+        Section("Notes", played.notes),
     ]
     data = {"value": played.value, "exact": False, "horizon": played.horizon}
     return Report(f"{name} on {played.problem.name}", sections, data)
