@@ -113,7 +113,7 @@ def roll_out(
     actor, number_of = _actor(problem, policy), Numbering("action", problem.actions)
     if not isinstance(problem, Model | Live | Simulator):
         raise problem.lacks_code()
-    env = _LabelledEnv(problem) if isinstance(problem, Model) else call(problem.name, problem.make)
+    env: Any = _LabelledEnv(problem) if isinstance(problem, Model) else call(problem.name, problem.make)
     masks = isinstance(problem, Live) and problem.action_mask
 
     def play(episode: int) -> tuple[float, float, int, bool, bool]:

@@ -20,7 +20,8 @@ from tdlab.support.arrays import Bools, Floats, Ints
 def break_ties(model: Model, policy: Policy) -> Ints:
     """Actions that score at least as well as the even split. Failing that, -1 for each tie that it meets."""
     tied, rows = policy.likeliest, policy.rows
-    several, first = tied.sum(axis=1) > 1, tied.argmax(axis=1)
+    several = tied.sum(axis=1) > 1
+    first: Ints = tied.argmax(axis=1)
     if not several.any():
         return first
     try:
