@@ -198,11 +198,21 @@ def diagnose(
     return diagnosis.diagnose(model, _policy(policy, model), memory, remember_actions, seconds)
 
 
-def read_policy(source: Any, problem: Any) -> Any:
+def read_policy(
+    source: Any,
+    problem: Any,
+    *,
+    columns: Any = None,
+    encoding: str | None = None,
+    decimal: str | None = None,
+    sheet: str | None = None,
+) -> Any:
     """A policy for `problem` from a saved or exported file, or from a table of states and actions."""
     from tdlab.formats import policy_files
 
-    return policy_files.read_policy(source, load(problem))
+    return policy_files.read_policy(
+        source, load(problem), columns, encoding=encoding, decimal=decimal, sheet=sheet
+    )
 
 
 def to_gymnasium(problem: Any) -> Any:

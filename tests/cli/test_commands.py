@@ -135,6 +135,10 @@ def test_a_log_is_valued(report):
     )
     assert report("learn-from-log log.csv --gamma 0.5 --export q.csv")["value"] == pytest.approx(2, abs=1e-3)
     assert Path("q.csv").read_text().startswith("state,action,visits")
+    Path("shop.csv").write_text("heat,how,r,over\n" + "0.5,a,0,1\n0.5,b,1,1\n7.5,a,1,1\n" * 90)
+    command = "learn-from-log shop.csv --gamma 1 --column state=heat --column action=how --bins heat=2,5"
+    assert report(f"{command} --improve --save better.csv")["value"] == pytest.approx(1)
+    assert report(f"{command} --policy better.csv")["estimate"]["gain_over_the_log"] == pytest.approx(1 / 3)
 
 
 def test_problems_lists_options(report):

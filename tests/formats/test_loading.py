@@ -137,7 +137,7 @@ def test_faults_in_a_python_file(own_file):
         ("missing.csv", {"gamma": 1}, "missing.csv"),
         ("missing.py:Env", {}, "missing.py cannot be read"),
         ("own.py", {}, "own.py:MyEnv"),
-        (Path("stock.xlsx"), {}, "stock.xlsx is not a kind of file"),
+        (Path("stock.docx"), {}, "stock.docx is not a kind of file"),
         ("S.G", {"slp": 0.1}, "did you mean 'slip'"),
         (load("tiny"), {"noise": 1}, "already loaded"),
         (int, {}, "int gave 0"),

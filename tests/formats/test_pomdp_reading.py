@@ -94,9 +94,12 @@ def test_only_a_state_that_absorbs_and_pays_nothing_ends_the_episode(read):
     table = read(text).outcomes
     assert (table.terminated == (table.next_state == 2)).all()
     for terminal in ("b", 1, ["1"], [np.int64(1), "c"]):
-        table = read(text, terminal=terminal).outcomes
+        table = read(text, terminal=terminal, terminal_rewards=False).outcomes
         assert table.terminated.all()
         assert not table.reward.any()
+    assert solve(read(text, terminal="b", terminal_rewards=True)).value == pytest.approx(0.5 * 0.9)
+    with pytest.raises(InputError, match="terminal state 'b' has the reward 1"):
+        read(text, terminal="b")
     with pytest.raises(InputError, match="terminal has 'd'; give a state"):
         read(text, terminal=["d"])
 

@@ -1,11 +1,12 @@
 import io
+import unicodedata
 
 import numpy as np
 import pandas as pd
 import pytest
 
+import tdlab
 from tdlab.errors import InputError
-from tdlab.formats.csv import reader
 from tdlab.formats.csv.model_csv import read_table
 from tests.formats.mutations import mutations
 
@@ -21,8 +22,8 @@ SEMICOLONS = CLEAN.replace(",", ";").replace(".", ",")
 
 @pytest.fixture
 def read(tmp_path):
-    def from_text(text, encoding="utf-8", **options):
-        (tmp_path / "stock.csv").write_bytes(text.encode(encoding))
+    def from_text(text, saved_as="utf-8", **options):
+        (tmp_path / "stock.csv").write_bytes(text.encode(saved_as))
         return read_table(tmp_path / "stock.csv", **{"gamma": 0.9} | options)
 
     return from_text
@@ -67,6 +68,16 @@ SAVED = {
     "index column": "".join(f"{i or ''},{line}\n" for i, line in enumerate(CLEAN.split())),
     "flags": CLEAN.replace("false", "").replace("true", "YES"),
     "ornaments": CLEAN.replace("0.25", "25%").replace("0.75", "3/4").replace("-1.5", "($1.50)"),
+    "D4RL": CLEAN.replace(HEADER, "observations,actions,next_observations,probs,rewards,terminals\n"),
+    "CRAAM": CLEAN.replace(HEADER, "idstatefrom,idaction,idstateto,probability,reward,finished\n"),
+    "dones": CLEAN.replace("terminated", "dones"),
+    "counts": CLEAN.replace("probability", "count").replace("0.25", "10").replace("0.75", "30"),
+    "per cent": CLEAN.replace("probability", "p (%)")
+    .replace("0.25", "25")
+    .replace("0.75", "75")
+    .replace(",1,", ",100,"),
+    "total": CLEAN + "Total,,,3,1251,\n",
+    "decomposed accent": CLEAN.replace("café", unicodedata.normalize("NFD", "café"), 1),
     "thousands": CLEAN.replace("1250.5", '"1,250.50"').replace("-1.5", "−1.5"),
     "thousands by points": SEMICOLONS.replace("1250,5", "1.250,50 €"),
 }
@@ -82,16 +93,16 @@ def test_encodings(read, encoding):
     assert essence(read(SEMICOLONS, encoding)) == essence(read(CLEAN))
 
 
-@pytest.mark.parametrize("length", [7, 8, 9, 15, 16, 17, 300])
-def test_names_that_differ_only_at_the_end(read, length):
-    one, other = "x" * (length - 1) + "a", "x" * (length - 1) + "é"
-    assert read(f"s,a,s',r\n{one},go,{other},1\n{other},go,{one},1\n").states == (one, other)
-
-
 def test_only_names_that_are_all_plain_integers_become_numbers(read):
     assert read("s,a,s',r\n1,5,0,1\n0,-2,1,1\n").states == range(2)
     assert read("s,a,s',r\n1,5,0.0,1\n0,-2,1.0,1\n").actions == (5, -2)
     assert read("s,a,s',r\n7,go,07,1\n07,go,7,1\n").states == ("7", "07")
+
+
+@pytest.mark.parametrize("name", ["07", "+7", "7.0", "7e0", '"07"', " 07"])
+def test_a_name_that_only_looks_like_an_integer_is_kept_however_late_it_comes(read, name):
+    text = "a,s,s',r\n" + "".join(f"go,{state},{state},1\n" for state in range(300))
+    assert read(f"{text}go,{name},7,1\n").states[-1] == name.strip('" ')
 
 
 def test_names_that_differ_only_in_case_are_kept_and_pointed_out(read):
@@ -100,21 +111,112 @@ def test_names_that_differ_only_in_case_are_kept_and_pointed_out(read):
     assert model.notes[0].startswith("'wait' and 'WAIT' count as two names")
 
 
-def test_a_file_read_in_parts_gives_the_same_model_and_lines(read, monkeypatch):
-    whole = essence(read(CLEAN))
-    monkeypatch.setattr(reader, "_PART_LENGTH", 10)
-    for name in ("blank rows", "semicolons", "no last line end", "quoted decimal commas"):
-        assert essence(read(SAVED[name])) == whole
-    with pytest.raises(InputError, match="line 5: the reward is blank"):
-        read(CLEAN.replace("1,2", "1,"))
-
-
 def test_a_mark_is_read_as_the_other_numbers_show(read):
     assert read("s;a;s';p;r\na;go;a;0,5;1.250\na;go;a;0,5;1,250\n").outcomes.reward.tolist() == [1250, 1.25]
     assert read('s,a,s\',p,r\na,go,a,0.5,1.250\na,go,a,0.5,"1,250"\n').outcomes.reward.tolist() == [
         1.25,
         1250,
     ]
+
+
+def test_the_decimal_mark_can_be_given_or_shown_by_a_probability(read):
+    text = "s,a,s',r\na,go,a,1.250\n"
+    assert [read(text, decimal=mark).outcomes.reward[0] for mark in ".,"] == [1.25, 1250]
+    assert read("s,a,s',p,r\na,go,a,1.000,1.250\n").outcomes.reward[0] == 1.25
+
+
+def test_a_code_page_is_detected_and_named_or_else_given(read):
+    model = read("state,action,next_state,reward\nда,go,да,1\n", "cp1251")
+    assert model.states == ("да",)
+    assert "read as Windows-1251" in model.notes[0]
+    assert read("s,a,s',r\nда,go,да,1\n", "cp866", encoding="cp866").states == ("да",)
+
+
+@pytest.mark.parametrize(
+    ("titles", "columns", "reward"),
+    [
+        ("revenue,cost,note", None, 90),
+        ("revenue,cost,profit", None, 90),
+        ("sales,cost,note", {"revenue": "sales"}, 90),
+        ("sales,cost,note", {"revenue": None, "cost": "cost"}, -10),
+        ("reward,cost,note", {"reward": "reward"}, 100),
+        ("reward,cost,note", {"revenue": "reward"}, 90),
+    ],
+)
+def test_the_reward_is_the_net_amount(read, titles, columns, reward):
+    model = read(f"s,a,s',{titles}\na,sell,a,100,10,90\n", columns=columns)
+    assert (model.outcomes.reward[0], model.costs) == (reward, reward < 0)
+
+
+def test_columns_says_which_column_has_a_role_or_that_none_has(read):
+    text = "where,how,whither,r,Game over\na,go,b,1,0\nb,go,a,1,1\n"
+    columns = {"state": "where", "action": "HOW", "next_state": "whither"}
+    for ending, value in ("Game over", 1.9), (None, 10):
+        model = read(text, columns=columns | {"terminated": ending})
+        assert tdlab.solve(model).value == pytest.approx(value)
+    for wrong, message in [
+        ({}, "--column 'terminated=Game over'"),
+        ({"termnated": "x"}, "did you mean 'terminated'"),
+        ({"terminated": "x"}, "no columns are titled 'x'"),
+        ({"reward": ["r", "how"]}, "2 titles for the reward"),
+        ({"state": ["where", "how"]}, "the state has 2 columns and the next_state has 1"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            read(text, columns=columns | wrong)
+
+
+def test_states_and_actions_in_several_columns(read):
+    text = "stock,age,buy,price,next_age,next_stock,r,done\n1,new,0,low,old,0,2,0\n0,old,3,low,,,5,1\n"
+    model = read(text, columns={"state": ["stock", "age"], "action": ["buy", "price"]})
+    assert (model.states, model.actions) == (((1, "new"), (0, "old")), ((0, "low"), (3, "low")))
+    assert tdlab.solve(model).value == pytest.approx(2 + 0.9 * 5)
+
+
+@pytest.mark.parametrize("third", ["0.33", "0.333", "33.3%"])
+def test_rounded_probabilities_are_rescaled_with_a_note(read, third):
+    model = read("s,a,s',p,r\n" + f"a,go,a,{third},1\n" * 3)
+    assert model.outcomes.probability == pytest.approx([1 / 3] * 3)
+    assert "rescaled" in model.notes[0]
+
+
+def test_a_total_row_and_a_reward_after_the_end_are_pointed_out(read):
+    model = read("s,a,s',r,done\n0,go,1,0,1\n1,go,1,10,1\nTotal:,,,10,\n")
+    assert model.states == range(2)
+    assert "line 4 is a 'Total:' row" in model.notes[0]
+    assert "line 3: this reward is never paid" in model.notes[1]
+
+
+@pytest.mark.parametrize("suffix", [".csv.gz", ".csv.bz2", ".csv.xz", ".zip", ".xlsx", ".parquet"])
+def test_every_kind_of_file_gives_the_same_model(tmp_path, suffix):
+    pytest.importorskip({".xlsx": "openpyxl", ".parquet": "pyarrow"}.get(suffix, "pandas"))
+    write = {".xlsx": pd.DataFrame.to_excel, ".parquet": pd.DataFrame.to_parquet}.get(
+        suffix, pd.DataFrame.to_csv
+    )
+    named = pd.read_csv(io.StringIO(CLEAN), keep_default_na=False, dtype={"state": str, "next_state": str})
+    numbered = named.assign(state=[0, 0, 1, 2], action=[0.5, 0.5, 2, 0.5], next_state=[1, 2, 0, None])
+    path = tmp_path / f"stock{suffix}"
+    for table in named, numbered.assign(action=[5, 5, 2, 5]), numbered.assign(action=[0.5, 0.5, 2.5, 0.5]):
+        table.to_csv(tmp_path / "stock.csv", index=False)
+        write(table, path, index=False)
+        assert essence(tdlab.load(path, 0.9)) == essence(tdlab.load(tmp_path / "stock.csv", 0.9))
+    path.write_bytes(path.read_bytes()[:-30])
+    with pytest.raises(InputError, match="whole"):
+        tdlab.load(path, 0.9)
+
+
+def test_a_workbook_gives_its_one_table_or_asks_which(tmp_path):
+    pytest.importorskip("openpyxl")
+    path, table = tmp_path / "book.xlsx", pd.DataFrame({"s": ["a"], "a": "go", "s'": "a", "r": 1})
+    with pd.ExcelWriter(path) as book:
+        pd.DataFrame({"read me": []}).to_excel(book, sheet_name="About")
+        table.to_excel(book, sheet_name="May", startrow=3)
+    assert tdlab.load(path, 0.9).outcomes.reward == [1]
+    with pd.ExcelWriter(path, mode="a") as book:
+        table.assign(r="lots").to_excel(book, sheet_name="June", startrow=3)
+    with pytest.raises(InputError, match="'About', 'May', 'June'; name one"):
+        tdlab.load(path, 0.9)
+    with pytest.raises(InputError, match="sheet 'June', row 5: the reward is 'lots'"):
+        tdlab.load(path, 0.9, sheet="June")
 
 
 def test_costs_noise_a_blank_ending_and_other_columns(read):
@@ -152,7 +254,7 @@ def test_a_dataframe_keeps_its_own_kinds_of_name():
         ("PK\3\4\0\0", "not plain text"),
         (HEADER, "a header but no rows"),
         (CLEAN.replace("next_state", "goes"), "line 1: there is no column 'next_state' .found 'state'"),
-        (CLEAN.replace("terminated", "termnated"), "'termnated' is not known; call it 'terminated'"),
+        (CLEAN.replace("terminated", "termnated"), "'termnated' could mark the endings"),
         (CLEAN.replace("reward", "money"), "no 'reward' or 'cost' column"),
         (CLEAN.replace("terminated", "Reward"), "'reward' and 'Reward' both give the reward"),
         (
@@ -168,7 +270,19 @@ def test_a_dataframe_keeps_its_own_kinds_of_name():
         (CLEAN.replace("true", "maybe"), "line 5: the terminated is 'maybe'; give true or false"),
         (CLEAN.replace("true", "0"), "line 5: .* leads to state 'gone', which has no actions"),
         (CLEAN.replace("wait,NA", "wait,"), "line 4: the next_state is blank"),
-        (CLEAN + "Total,,,3,1251,\n", "line 6: the action is blank"),
+        (CLEAN + "late,,,3,1251,\n", "line 6: the action is blank"),
+        (
+            CLEAN.replace("probability", "share"),
+            "'share' could be the probability.*--column probability=share",
+        ),
+        ("s,a,s',sales,cost\na,go,a,9,1\n", "'sales' could be the revenue"),
+        ("s,a,s',revenue,fuel\na,go,a,9,1\n", "'fuel' could be the cost"),
+        ("s,a,s',reward,cost\na,go,a,9,1\n", "has both 'reward' and 'cost'"),
+        ("s,a,s',n,r\na,go,a,-1,1\n", "line 2: the count is -1"),
+        ("s,a,s',p,r\na,go,a,0.5,1\na,go,a,0.47,1\n", "add up to 0.97"),
+        ("s,a,s',r\na,go,a,1.250\n", "line 2: the reward is '1.250'; its mark may be"),
+        ("s\ta\ts'\tr\na\tgo\ta\t1.250\n", "line 2: the reward is '1.250'; its mark may be"),
+        ("s;a;s';r\na;go;a;1,250\n", "line 2: the reward is '1,250'; its mark may be"),
         ("s;a;s';r\na;go;a;1.250\n", "line 2: the reward is '1.250'; its mark may be"),
         ('s,a,s\',r\na,go,a,"1,250"\n', "line 2: the reward is '1,250'; its mark may be"),
     ],

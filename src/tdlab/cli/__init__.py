@@ -13,11 +13,12 @@ from tdlab.cli.audit import audit
 from tdlab.cli.compare import compare
 from tdlab.cli.diagnose import diagnose
 from tdlab.cli.explore import explore
+from tdlab.cli.learn_from_log import learn_from_log
 from tdlab.cli.option_groups import Command, with_groups
 from tdlab.cli.options import silence, tell
 from tdlab.cli.show_export import export, show
 from tdlab.cli.solve_evaluate import evaluate, problems, solve
-from tdlab.cli.train import learn_from_log, resume, train
+from tdlab.cli.train import resume, train
 from tdlab.errors import InputError, printable
 from tdlab.views.render.terminal import spell_out_what_streams_cannot_encode
 

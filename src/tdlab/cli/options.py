@@ -1,6 +1,7 @@
 """The options that commands share, in groups. A command takes a group as one parameter of that type."""
 
 import ast
+import csv
 import os
 import sys
 from collections.abc import Callable
@@ -53,6 +54,17 @@ Keywords = Annotated[
     list[str] | None,
     _problem("NAME=VALUE", "An option of a built-in or an environment, such as slip=0.1.", "--option", "-o"),
 ]
+Column = Annotated[
+    list[str] | None,
+    _problem(
+        "ROLE=TITLE",
+        "Which column of a table has a role: time=day, state=stock,age, or terminated= for none.",
+        "--column",
+    ),
+]
+Encoding = Annotated[Text, _problem("NAME", "A file's encoding, such as cp1251. By default it is detected.")]
+Decimal = Annotated[Text, _problem("MARK", "A table's decimal mark, where its numbers do not show it.")]
+SheetName = Annotated[Text, _problem("NAME", "Which sheet of a workbook.")]
 
 
 @dataclass(frozen=True)
@@ -61,13 +73,17 @@ class ProblemOptions:
         str,
         Argument(
             metavar="PROBLEM",
-            help="A built-in (see `tdlab problems`), a Gymnasium id, a .csv, .pomdp, .mdp or .map file, "
-            "or file.py:Name.",
+            help="A built-in (see `tdlab problems`), a Gymnasium id, a table (.csv, .xlsx, .parquet), "
+            "a .pomdp, .mdp or .map file, or file.py:Name.",
         ),
     ]
     gamma: Gamma = None
     keywords: Keywords = None
     start: Start = None
+    column: Column = None
+    encoding: Encoding = None
+    decimal: Decimal = None
+    sheet: SheetName = None
     terminal: Annotated[
         list[str] | None,
         _problem("STATE", "A state of a .pomdp file that ends the episode. Repeat it for more."),
@@ -89,11 +105,25 @@ class ProblemOptions:
 
         given: dict[str, Any] = {"start": self.start, "terminal": self.terminal, "live": self.live}
         given["first_observation"] = self.first_observation
+        given |= {"columns": parse_columns(self.column), "encoding": self.encoding}
+        given |= {"decimal": self.decimal, "sheet": self.sheet}
         if self.observe:
             given["observe"] = named.find() if (named := NameInFile.parse(self.observe)) else self.observe
         options = {name: value for name, value in given.items() if value}
         problem = load(self.source, **{"gamma": self.gamma, **options, **parse_keywords(self.keywords)})
         return problem.fully_observed() if self.fully_observed else problem
+
+
+def parse_columns(pairs: list[str] | None) -> dict[str, list[str]]:
+    """Titles are set apart by commas, and quoted as in CSV if they hold one."""
+    columns: dict[str, list[str]] = {}
+    for pair in pairs or ():
+        role, equals, titles = (part.strip() for part in pair.partition("="))
+        if not equals:
+            raise InputError(f"--column is {pair!r}; give ROLE=TITLE, such as time=day.")
+        listed = next(csv.reader([" ".join(titles.splitlines())], skipinitialspace=True))
+        columns.setdefault(role.replace("-", "_"), []).extend(listed)
+    return columns
 
 
 def parse_keywords(pairs: list[str] | None) -> dict[str, Any]:

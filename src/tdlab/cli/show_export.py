@@ -93,20 +93,24 @@ def write_policy(policy: Any, path: Path, overwrite: bool) -> None:
 
 
 def find_policy(text: str, problem: "Problem", run: str) -> Any:
+    from tdlab import api
+
+    found = _uniform(problem) if text == "uniform" else named_policy(text, run)
+    return api.read_policy(found, problem) if isinstance(found, Path) else found
+
+
+def named_policy(text: str, run: str) -> Any:
+    """A function, a saved policy, or the path of a table."""
     from tdlab.formats.python_objects import NameInFile
     from tdlab.support.archive import kind_of
 
-    if text == "uniform":
-        return _uniform(problem)
     if named := NameInFile.parse(text):
         return named.find()
     if kind_of(text):
         return _saved_policy(Path(text), run)
     if text.lower().endswith(".py"):
         raise InputError(f"{text} is Python; say which function to use, as in {text}:policy.")
-    from tdlab.formats.policy_files import read_policy
-
-    return read_policy(Path(text), problem)
+    return Path(text)
 
 
 def _uniform(problem: "Problem") -> Any:

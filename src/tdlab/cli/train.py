@@ -1,4 +1,4 @@
-"""`tdlab train`, `resume` and `learn-from-log`."""
+"""`tdlab train` and `resume`."""
 
 import itertools
 import shlex
@@ -12,18 +12,14 @@ from typer import Argument, Option
 
 from tdlab.cli.options import (
     AgentOptions,
-    AsJson,
     BudgetOptions,
     Episodes,
     Exact,
-    Gamma,
     Keywords,
     OutputOptions,
-    Overwrite,
     ProblemOptions,
     Run,
     Save,
-    Start,
     Steps,
     Threads,
     parse_count,
@@ -31,7 +27,6 @@ from tdlab.cli.options import (
 )
 from tdlab.cli.show_export import POLICY_HELP, find_policy, show_result
 from tdlab.errors import InputError
-from tdlab.support.files import check_writable, write_text
 
 if TYPE_CHECKING:
     from tdlab.learning.result import Result
@@ -202,36 +197,3 @@ def _keep(result: "Result", path: Path, overwrite: bool) -> Path:
 def _unused(path: Path) -> Path:
     numbered = (path.with_stem(f"{path.stem}-{number}") for number in itertools.count(2))
     return next(name for name in itertools.chain([path], numbered) if not name.exists())
-
-
-def learn_from_log(
-    log: Annotated[Path, Argument(metavar="LOG", help="A CSV file with a row for each recorded step.")],
-    gamma: Gamma = None,
-    start: Start = None,
-    enough: Annotated[int, Option(metavar="N", help="A pair with fewer steps has too little data.")] = 30,
-    as_json: AsJson = False,
-    export: Annotated[
-        Path | None,
-        Option(metavar="FILE", help="Write each pair's visits and Q as CSV.", rich_help_panel="Output"),
-    ] = None,
-    overwrite: Overwrite = False,
-) -> None:
-    """Value the policy behind a log of steps.
-
-    The columns are state, action, reward, next state and terminated.
-
-    Examples:
-      tdlab learn-from-log steps.csv --gamma 0.9
-      tdlab learn-from-log steps.csv --gamma 0.9 --export values.csv
-    """
-    from tdlab.learning.offline import learn_from_log as logs
-    from tdlab.support.csv_writer import as_csv
-    from tdlab.views.reports.exact_report import log_report
-
-    if export:
-        check_writable(export, overwrite)
-    found = logs.learn_from_log(log, gamma, start=start or None, enough=enough)
-    if export:
-        write_text(export, as_csv(found.table()), overwrite)
-        tell(f"Wrote {export}")
-    OutputOptions(as_json).show(log_report(found))

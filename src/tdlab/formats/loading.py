@@ -20,7 +20,8 @@ from tdlab.problems.option_checks import check_options, parameters_of
 
 _Options = dict[str, Any]
 _ENVIRONMENT_OPTIONS = ("live", "trust_table", "action_mask")
-_FILE_KINDS = (".csv", ".tsv", ".pomdp", ".mdp", ".map", ".txt")
+_FILE_KINDS = (".csv", ".tsv", ".xlsx", ".xlsm", ".parquet", ".pomdp", ".mdp", ".map", ".txt")
+_COMPRESSED = (".gz", ".bz2", ".xz", ".zip")
 
 
 def load(source: Any, gamma: float | None = None, *, observe: Any = None, **options: Any) -> Problem:
@@ -28,7 +29,8 @@ def load(source: Any, gamma: float | None = None, *, observe: Any = None, **opti
 
     - A built-in's name, such as "cliff-walking".
     - A Gymnasium id, environment, class or factory. `live=True` steps it even if its table is true.
-    - A file: a CSV or TSV of outcomes, a .pomdp or .mdp model, or a map. "file.py:Name" names an object.
+    - A file: a table of outcomes (CSV, Excel or Parquet), a .pomdp or .mdp model, or a map.
+      "file.py:Name" names an object.
     - A DataFrame or dict of outcomes, a (transitions, rewards) pair of arrays, a function from
       (state, action) to outcomes, or a map as text or a list of rows.
     - A problem, which passes through.
@@ -97,7 +99,7 @@ def _from_text(text: str, gamma: float | None, options: _Options) -> Problem:
         if callable(found) and not _is_environment(found):
             return _from_callable(found, reference, gamma, options)
         return _problem(found, gamma, options)
-    if Path(text).suffix.lower() in (*_FILE_KINDS, ".py") or os.path.isfile(text):  # noqa: PTH113
+    if Path(text).suffix.lower() in (*_FILE_KINDS, *_COMPRESSED, ".py") or os.path.isfile(text):  # noqa: PTH113
         return _from_file(Path(text), gamma, options)
 
     from tdlab.formats.gym.from_gymnasium import from_environment, registered_maker
@@ -109,6 +111,8 @@ def _from_text(text: str, gamma: float | None, options: _Options) -> Problem:
 
 def _from_file(path: Path, gamma: float | None, options: _Options) -> Problem:
     path, kind = path.expanduser(), path.suffix.lower()
+    if kind in _COMPRESSED:
+        kind = Path(path.stem).suffix.lower() or ".csv"
     if kind == ".py":
         raise InputError(f"{path} is Python; say what to use from it, as in {path}:MyEnv.")
     if kind not in _FILE_KINDS:
@@ -121,8 +125,10 @@ def _from_file(path: Path, gamma: float | None, options: _Options) -> Problem:
         from tdlab.formats.csv.headers import is_table_of_outcomes
         from tdlab.formats.text_decoding import read_text
 
-        text = read_text(path)
-        if kind == ".map" or not is_table_of_outcomes(text):  # spreadsheets save tables as .txt too
+        text = read_text(path, options.get("encoding")).text
+        # Spreadsheets save tables as .txt too.
+        if kind == ".map" or not ("columns" in options or is_table_of_outcomes(text)):
+            options = {name: value for name, value in options.items() if name != "encoding"}
             return _read(str(path), from_map, [text], gamma, {"name": path.name, **options})
 
     from tdlab.formats.csv.model_csv import read_table

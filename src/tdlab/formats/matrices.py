@@ -1,4 +1,4 @@
-"""Models from transition and reward arrays, dense or sparse, in pymdptoolbox's layout."""
+"""Models from transition and reward arrays: dense, sparse or labelled."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -7,11 +7,15 @@ import numpy as np
 from scipy import sparse
 
 from tdlab.errors import InputError
-from tdlab.problems.build_model import absorbing_states, build_model, check_model_fits
+from tdlab.formats import labelled_arrays as arrays
+from tdlab.formats.labelled_arrays import LAYOUTS, aligned, is_labelled, is_sparse
+from tdlab.formats.rounded_probabilities import undo_rounding
+from tdlab.formats.terminal_states import pays_on_leaving
+from tdlab.problems.build_model import absorbing_states, build_model, check_model_fits, without_negative_zeros
 from tdlab.problems.labelled_outcomes import as_floats, required_gamma, start_chances
 from tdlab.problems.model import Model
 from tdlab.support.arrays import Bools, Floats, Ints
-from tdlab.support.labels import Labels, Numbering, as_key, quoted
+from tdlab.support.labels import Labels, Numbering, quoted
 
 
 def from_arrays(
@@ -21,114 +25,117 @@ def from_arrays(
     *,
     start: object = None,
     terminal: Any = (),
+    terminal_rewards: bool | None = None,
     states: Iterable[Any] | None = None,
     actions: Iterable[Any] | None = None,
+    layout: str = "ASS",
     name: str = "arrays",
 ) -> Model:
     """The model in which `transitions[action][state, next_state]` is a probability.
 
-    `rewards` has the shape (S,), by the state acted in, or (S, A) or (A, S, S). A row of zeros is an
-    illegal action. Entering a state in `terminal` ends the episode, as does entering one that can only
-    loop and pay nothing. `states` and `actions` give names.
+    `layout` may instead be "SAS" or "SSA". `rewards` has the shape (S,), by the state acted in, or (S, A),
+    or that of `transitions`. A row of zeros, or a reward of -inf, is an illegal pair. Entering a state in
+    `terminal` ends the episode, as does entering one that can only loop and pay nothing. `states` and
+    `actions` give names, and DataFrames and Series go by their labels.
     """
-    gamma = required_gamma(name, gamma)
-    matrices = _matrices(f"{name}: transitions", transitions)
-    states = _labels(name, "states", states, matrices[0].shape[0])
-    actions = _labels(name, "actions", actions, len(matrices))
-    sizes = [matrix.nnz if _is_sparse(matrix) else np.count_nonzero(matrix) for matrix in matrices]
+    gamma, layout = required_gamma(name, gamma), arrays.checked_layout(layout)
+    what = f"{name}: transitions"
+    labels, matrices = arrays.by_action(what, transitions, layout)
+    if hasattr(rewards, "to_pandas") and rewards.ndim < 3:
+        rewards = rewards.to_pandas()
+    axes = [axis for matrix in matrices if is_labelled(matrix) for axis in matrix.axes]
+    by_state, by_action = (*rewards.axes, None)[:2] if is_labelled(rewards) else (None, None)
+    states = arrays.names_from(f"{name}: states", matrices[0].shape[0], states, *axes, by_state)
+    if by_action is not None and set(by_action) == set(states) != set(by_state):  # type: ignore[arg-type]
+        rewards, by_action = rewards.T, by_state
+    actions = arrays.names_from(f"{name}: actions", len(matrices), actions, labels, by_action)
+    matrices = _in_order(what, labels, matrices, states, actions)
+    sizes = [matrix.nnz if is_sparse(matrix) else np.count_nonzero(matrix) for matrix in matrices]
     check_model_fits(name, int(sum(sizes)), "drop the smallest probabilities")
 
-    entries = [sparse.coo_array(matrix, copy=True) for matrix in matrices]
-    for entry in entries:
-        entry.eliminate_zeros()
-    state = np.concatenate([entry.row for entry in entries]).astype(np.int64)
-    next_state = np.concatenate([entry.col for entry in entries]).astype(np.int64)
-    action = np.repeat(np.arange(len(actions)), [entry.nnz for entry in entries])
-    probability = np.concatenate([entry.data for entry in entries])
-    reward = _rewards(name, rewards, entries, state, action)
-
     declared = _declared_terminal(name, states, terminal)
-    _check_rows_exist(name, states, declared, state, next_state)
-    ends = declared | absorbing_states(len(states), state, next_state, reward)
-    kept = ~declared[state]
+    state, action, next_state, probability = _entries(matrices, declared)
+    reward = _rewards(f"{name}: rewards", rewards, layout, states, actions, (state, action, next_state))
+    pair = state * len(actions) + action
+    kept = np.bincount(pair, reward == -np.inf)[pair] == 0
+    paying = pays_on_leaving(name, states, declared, state[kept], reward[kept], terminal_rewards)
+    ends = declared & ~paying
+    kept &= ~ends[state]
+    state, action, next_state, reward = state[kept], action[kept], next_state[kept], reward[kept]
+    probability, notes = undo_rounding(probability[kept], pair[kept])
+    _check_rows_exist(name, states, ends, state, next_state)
+    if layout != "ASS" or len(states) == len(actions) > 1:
+        notes += (f"The transitions were read as {LAYOUTS[layout]}; layout= gives another order.",)
     return build_model(
         name=name,
         gamma=gamma,
         states=states,
         actions=actions,
-        state=state[kept],
-        action=action[kept],
-        next_state=next_state[kept],
-        probability=probability[kept],
-        reward=reward[kept],
-        terminated=ends[next_state[kept]],
+        state=state,
+        action=action,
+        next_state=next_state,
+        probability=probability,
+        reward=reward,
+        terminated=paying[state] | absorbing_states(len(states), state, next_state, reward)[next_state],
         start=0 if start is None else start_chances(name, states, start),
+        notes=notes,
     )
 
 
-def _is_sparse(value: Any) -> bool:
-    return sparse.issparse(value)
+def _in_order(what: str, labels: Any, matrices: list[Any], states: Labels, actions: Labels) -> list[Any]:
+    order = range(len(matrices)) if labels is None else arrays.order_of(what, "action", labels, actions)
+    return [aligned(what, matrices[at], state=states, next_state=states) for at in order]
 
 
-def _is_stack(value: Any) -> bool:
-    """Whether `value` holds one matrix for each action."""
-    if isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.dtype == object):
-        return any(_is_sparse(item) or _dimensions(item) == 2 for item in value[:1])
-    return _dimensions(value) == 3 and value.shape[0] > 0
+def _entries(matrices: list[Any], terminal: Bools) -> tuple[Ints, Ints, Ints, Floats]:
+    """State, action, next state and probability. A terminal state with no row stays where it is."""
+    entries = [sparse.coo_array(matrix) for matrix in matrices]
+    state = np.concatenate([entry.row for entry in entries]).astype(np.int64)
+    next_state = np.concatenate([entry.col for entry in entries]).astype(np.int64)
+    action = np.repeat(np.arange(len(entries)), [entry.nnz for entry in entries])
+    probability = without_negative_zeros(np.concatenate([entry.data for entry in entries]))
+    kept = probability != 0
+    idle = terminal & (np.bincount(state[kept], minlength=len(terminal)) == 0)
+    stays, by = np.nonzero(np.outer(idle, np.ones(len(entries), np.bool_)))
+    return (
+        np.append(state[kept], stays),
+        np.append(action[kept], by),
+        np.append(next_state[kept], stays),
+        np.append(probability[kept], np.ones(len(stays))),
+    )
 
 
-def _dimensions(value: Any) -> int:
-    if isinstance(value, list | tuple):
-        return 1 + _dimensions(value[0]) if value else 1
-    return getattr(value, "ndim", 0)
-
-
-def _matrices(what: str, stack: Any) -> list[Any]:
-    wanted = "give the shape (actions, states, states), or a list with a square matrix for each action"
-    if not _is_stack(stack):
-        raise InputError(f"{what} is not a stack of matrices; {wanted}.")
-    count = stack.shape[0] if _is_sparse(stack) else len(stack)
-    matrices: list[Any] = [stack[action] for action in range(count)]
-    matrices = [matrix if _is_sparse(matrix) else as_floats(what, matrix) for matrix in matrices]
-    for action, matrix in enumerate(matrices):
-        if matrix.shape != matrices[0].shape[:1] * 2:
-            raise InputError(f"{what}[{action}] has the shape {matrix.shape}; {wanted}.")
-    return matrices
-
-
-def _rewards(name: str, rewards: Any, entries: list[Any], state: Ints, action: Ints) -> Floats:
-    what, n_actions, n_states = f"{name}: rewards", len(entries), entries[0].shape[0]
-    if _is_stack(rewards):
-        matrices = _matrices(what, rewards)
+def _rewards(
+    what: str, rewards: Any, layout: str, states: Labels, actions: Labels, cells: tuple[Ints, Ints, Ints]
+) -> Floats:
+    (state, action, next_state), n_actions, n_states = cells, len(actions), len(states)
+    if arrays.is_stack(rewards):
+        labels, matrices = arrays.by_action(what, rewards, layout)
         shape = (len(matrices), *matrices[0].shape)
         if shape == (n_actions, n_states, n_states):
-            tables = (sparse.csr_array(matrix) if _is_sparse(matrix) else matrix for matrix in matrices)
-            paid = [table[at.row, at.col] for table, at in zip(tables, entries, strict=True) if at.nnz]
-            return np.concatenate([np.zeros(0), *paid])
+            paid, order = np.zeros(len(state)), np.argsort(action, kind="stable")
+            groups = np.split(order, np.cumsum(np.bincount(action, minlength=n_actions)))
+            for matrix, at in zip(_in_order(what, labels, matrices, states, actions), groups, strict=False):
+                if len(at):
+                    paid[at] = (sparse.csr_array(matrix) if is_sparse(matrix) else matrix)[
+                        state[at], next_state[at]
+                    ]
+            return paid
     else:
-        shape = rewards.shape if _is_sparse(rewards) else as_floats(what, rewards).shape
+        rewards = aligned(what, rewards, state=states, action=actions)
+        shape = rewards.shape if is_sparse(rewards) else as_floats(what, rewards).shape
         if shape in ((n_states,), (n_states, n_actions)):
-            table = as_floats(what, rewards.toarray() if _is_sparse(rewards) else rewards)
+            table = as_floats(what, rewards.toarray() if is_sparse(rewards) else rewards)
             return table[state] if table.ndim == 1 else table[state, action]
     raise InputError(
         f"{what} has the shape {shape}; give ({n_states},) for states, ({n_states}, {n_actions}) for pairs "
-        f"or ({n_actions}, {n_states}, {n_states}) for transitions."
+        "or the shape of the transitions."
     )
 
 
-def _labels(name: str, noun: str, given: Iterable[Any] | None, count: int) -> Labels:
-    if given is None:
-        return range(count)
-    labels = tuple(map(as_key, given)) if isinstance(given, Iterable) else ()
-    if len(labels) != count or len(set(labels)) != count:
-        raise InputError(
-            f"{name}: {noun} has {len(labels):,} names, {len(set(labels)):,} of them different; "
-            f"give a list of {count:,} different names."
-        )
-    return labels
-
-
 def _declared_terminal(name: str, states: Labels, terminal: Any) -> Bools:
+    if is_labelled(terminal) and terminal.to_numpy().dtype == np.bool_:
+        terminal = aligned(f"{name}: terminal", terminal, state=states) > 0
     if isinstance(terminal, str) or not isinstance(terminal, Iterable):
         terminal = [terminal]
     listed = list(terminal)
@@ -144,10 +151,9 @@ def _declared_terminal(name: str, states: Labels, terminal: Any) -> Bools:
 
 def _check_rows_exist(name: str, states: Labels, declared: Bools, state: Ints, next_state: Ints) -> None:
     empty = ~declared & (np.bincount(state, minlength=len(states)) == 0)
-    entered = next_state[empty[next_state] & ~declared[state]]
-    if len(entered):
+    if len(entered := next_state[empty[next_state]]):
         label = quoted(states[entered[0]])
         raise InputError(
-            f"{name}: state {label} can be entered, but its row is zero for every action; "
+            f"{name}: state {label} can be entered, but has no legal action; "
             f"fill a row in, or end the episode there with terminal=[{label}]."
         )

@@ -148,7 +148,7 @@ def from_function(
                 _check_repeatable(name, outcomes, state, action, listed)
         for entry in range(first, len(columns.state)):
             next_state = columns.next_state[entry]
-            if next_state not in found and columns.probability[entry] and not columns.terminated[entry]:
+            if next_state not in found and columns.probability[entry] > 0 and not columns.terminated[entry]:
                 found[next_state] = None
                 waiting.append(next_state)
         if len(found) > max_states:

@@ -1,6 +1,8 @@
 """A policy from a file: saved, exported, or written by hand as a table of states and actions."""
 
 import json
+import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +14,9 @@ from tdlab.agents.policies.export import EXPORTED_ACTION, JSON_FORMAT, action_co
 from tdlab.agents.policies.tabular_policy import Policy
 from tdlab.errors import InputError
 from tdlab.formats.csv.headers import Columns
-from tdlab.formats.csv.typed_columns import Sheet, Source
+from tdlab.formats.csv.reader import Source
+from tdlab.formats.csv.typed_columns import Sheet
+from tdlab.formats.rounded_probabilities import undo_rounding
 from tdlab.formats.text_decoding import read_text
 from tdlab.problems import Problem
 from tdlab.problems.build_model import is_far_from_one
@@ -33,11 +37,11 @@ OTHERWISE = "*"
 _NOTHING, _OTHERWISE = -1, -2
 
 
-def read_policy(source: Source, problem: Problem) -> Any:
+def read_policy(source: Source, problem: Problem, columns: Any = None, **options: Any) -> Any:
     """The policy for `problem` in a file from `Policy.save` or `Policy.export`, or in a table.
 
     A table needs the columns state (or observation) and action. The state * stands for all that are not
-    listed. With a column of probabilities, a state may have several rows.
+    listed. With a column of probabilities, a state may have several rows. `options` say how to read a file.
     """
     if not isinstance(source, pd.DataFrame) and kind_of(source):
         return Policy.load(source)
@@ -45,11 +49,54 @@ def read_policy(source: Source, problem: Problem) -> Any:
         raise InputError(
             f"{problem.name} has continuous observations, which no table lists; give a saved policy."
         )
+    sheet = _sheet(source, columns, **options)
+    starts_unseen = isinstance(problem, Model) and problem.starts_unseen
+    policy = _from_sheet(sheet, problem.observations, problem.actions, starts_unseen)
+    if isinstance(problem, Model) and not policy.rows.remembers:
+        _check_complete(sheet, problem, policy.rows.histories[:, 0])
+    return policy
+
+
+def read_policy_with(source: Source, states: Labels, actions: Labels, titles: Sequence[str]) -> Any:
+    """A policy that may name further states and actions. Its state may be under a log's own `titles`."""
+    if not isinstance(source, pd.DataFrame) and kind_of(source):
+        return Policy.load(source)
+    try:
+        sheet = _sheet(source, None)
+    except InputError as error:
+        try:
+            sheet = _sheet(source, {"state": titles})
+        except InputError:
+            raise error from None
+    titled = [role[len("probability[") : -1] for role in sheet.positions if role.startswith("probability[")]
+    seen = [
+        name
+        for role in sheet.positions
+        if re.match("state|observation_", role)
+        for name in sheet.names(role)[0]
+    ]
+    taken = [*sheet.names("action")[0], *titled]
+    return _from_sheet(
+        sheet, _with_others(states, seen, "state"), _with_others(actions, taken, "action"), False
+    )
+
+
+def _with_others(labels: Labels, names: list[Any], noun: str) -> Labels:
+    known, others = _spellings(labels, noun), []
+    for name in names:
+        if (spelling := _loosely(name)) not in known:
+            known[spelling] = []
+            others.append(name)
+    return (*labels, *others)
+
+
+def _sheet(source: Source, columns: Any, **options: Any) -> Sheet:
     if isinstance(source, pd.DataFrame) or Path(source).suffix.lower() != ".json":
-        sheet = Sheet(source, POLICY)
-    else:
-        sheet = Sheet(_from_json(Path(source)), POLICY, name=str(source))
-    observations, actions = problem.observations, problem.actions
+        return Sheet(source, POLICY.titled(columns), **options)
+    return Sheet(_from_json(Path(source), options.get("encoding")), POLICY, name=str(source))
+
+
+def _from_sheet(sheet: Sheet, observations: Labels, actions: Labels, starts_unseen: bool) -> Policy:
     remember_actions = past_column("action", 1) in sheet
     shape = Rows(
         observations, actions, np.zeros((0, 1), np.int64), np.zeros((0, 0), np.bool_), remember_actions
@@ -57,14 +104,11 @@ def read_policy(source: Source, problem: Problem) -> Any:
     histories, row = _distinct(_histories(sheet, shape))
     probabilities = _probabilities(sheet, actions, row, len(histories))
     if histories[0, 0] == _OTHERWISE:
-        starts_unseen = isinstance(problem, Model) and problem.starts_unseen
         others = np.setdiff1d(np.arange(shape.empty + starts_unseen), histories[1:, 0])
         histories, chosen = np.append(histories[1:], others)[:, None], np.zeros(len(others), np.int64)
         order = histories[:, 0].argsort()
         histories = histories[order]
         probabilities = np.concatenate([probabilities[1:], probabilities[chosen]])[order]
-    if isinstance(problem, Model) and histories.shape[1] == 1 and not remember_actions:
-        _check_complete(sheet, problem, histories[:, 0])
     legal = np.ones(probabilities.shape, np.bool_)
     return Policy(Rows(observations, actions, histories, legal, remember_actions), probabilities)
 
@@ -75,7 +119,7 @@ def _histories(sheet: Sheet, rows: Rows) -> Ints:
         memory += 1
     past = {past_column("observation", ago) for ago in range(1, memory)}
     past |= {past_column("action", ago + 1) for ago in range(memory * rows.remember_actions)}
-    if odd := past.symmetric_difference(column for column in sheet.columns if column.endswith("_ago")):
+    if odd := past.symmetric_difference(column for column in sheet.positions if column.endswith("_ago")):
         raise InputError(
             f"{sheet.source}: the columns of the past have a gap at {min(odd)!r}; export it again."
         )
@@ -114,29 +158,38 @@ def _numbers(sheet: Sheet, column: str, noun: str, labels: Labels) -> Ints:
         try:
             numbers.append(number_of(name))
         except InputError as error:
-            if not typed:
-                for number, label in enumerate(labels):
-                    typed.setdefault(_loosely(as_cell(label)), []).append(number)
-                if noun == "state":
-                    typed = {OTHERWISE: [_OTHERWISE], EMPTY: [_NOTHING]} | typed
-            if len(meant := typed.get(_loosely(as_cell(name)), [])) != 1:
+            typed = typed or _spellings(labels, noun)
+            if len(meant := typed.get(_loosely(name), [])) != 1:
                 sheet.refuse(int((codes == code).argmax()), str(error))
             numbers += meant
     return np.array([*numbers, _NOTHING])[codes]
 
 
-def _loosely(text: str) -> str:
-    return "".join(text.casefold().split())
+def _spellings(labels: Labels, noun: str) -> dict[str, list[int]]:
+    typed: dict[str, list[int]] = {}
+    for number, label in enumerate(labels):
+        typed.setdefault(_loosely(label), []).append(number)
+    return {_loosely(OTHERWISE): [_OTHERWISE], EMPTY: [_NOTHING]} | typed if noun == "state" else typed
+
+
+def _loosely(label: Any) -> str:
+    if (
+        isinstance(label, tuple)
+        and label
+        and all(isinstance(part, str) and part == OTHERWISE for part in label)
+    ):
+        return OTHERWISE
+    return "".join(as_cell(label).casefold().split())
 
 
 def _probabilities(sheet: Sheet, actions: Labels, row: Ints, n_rows: int) -> Floats:
     action = _numbers(sheet, "action", "action", actions)
-    chances = (action[:, None] == np.arange(len(actions))).astype(np.float64)
+    shares = (action[:, None] == np.arange(len(actions))).astype(np.float64)
     titles = [action_column("probability", label).strip() for label in actions]
     exported = "probability" not in sheet and any(title in sheet for title in titles)
     sheet.require("action", unless=exported)
     if "probability" in sheet:
-        chances *= sheet.numbers("probability")[:, None]
+        shares *= sheet.numbers("probability")[:, None]
     elif exported:
         given = np.stack([sheet.numbers(t) if t in sheet else np.zeros(len(sheet)) for t in titles], axis=1)
         original = given.argmax(axis=1)
@@ -144,13 +197,15 @@ def _probabilities(sheet: Sheet, actions: Labels, row: Ints, n_rows: int) -> Flo
             original = _numbers(sheet, EXPORTED_ACTION, "action", actions)
         # Otherwise someone has changed the action, and means it.
         as_exported = (action == original) | (action == _NOTHING)
-        chances[as_exported] = given[as_exported]
-    if (chances < 0).any():
+        shares[as_exported] = given[as_exported]
+    if (shares < 0).any():
         sheet.refuse(
-            int((chances < 0).any(axis=1).argmax()), "a probability is negative; give one from 0 to 1."
+            int((shares < 0).any(axis=1).argmax()), "a probability is negative; give one from 0 to 1."
         )
     probabilities = np.zeros((n_rows, len(actions)))
-    np.add.at(probabilities, row, chances)
+    np.add.at(probabilities, row, shares)
+    rescaled, _ = undo_rounding(probabilities.ravel(), np.arange(n_rows).repeat(len(actions)))
+    probabilities = rescaled.reshape(probabilities.shape)
     total = probabilities.sum(axis=1)
     wrong = np.flatnonzero(is_far_from_one(total)[row])
     if len(wrong):
@@ -183,16 +238,16 @@ def _check_complete(sheet: Sheet, model: Model, listed: Ints) -> None:
         )
 
 
-def _from_json(path: Path) -> pd.DataFrame:
-    text = read_text(path)
+def _from_json(path: Path, encoding: str | None) -> pd.DataFrame:
+    text = read_text(path, encoding).text
     try:
         content = json.loads(text)
         if content["format"] != JSON_FORMAT:
             raise ValueError(f"its format is {content['format']!r}")
         table = pd.DataFrame(content["rows"], dtype=object)
-        chances = np.array(table.pop("probabilities").tolist(), np.float64).T
+        shares = np.array(table.pop("probabilities").tolist(), np.float64).T
         titles = [action_column("probability", action) for action in content["actions"]]
         names = table.drop(columns="q", errors="ignore").map(as_text, na_action="ignore")
-        return names.assign(**dict(zip(titles, chances, strict=True)))
+        return names.assign(**dict(zip(titles, shares, strict=True)))
     except (ValueError, LookupError, TypeError, RecursionError) as error:
         raise InputError(f"{path} is not an exported policy ({error}); give one, or a CSV table.") from None

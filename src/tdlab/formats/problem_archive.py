@@ -32,6 +32,7 @@ def pack_problem(problem: Problem) -> Content:
         content["states"] = pack_labels(problem.states)
         content["outcomes"], content["starts"] = problem.outcomes._asdict(), problem.starts._asdict()
         content["grid"] = problem.grid and vars(problem.grid)
+        content |= {"costs": True} if problem.costs else {}
     return content
 
 
@@ -88,7 +89,7 @@ def _unpack_model(content: Content, common: Content) -> Model:
     expect(np.array_equal(model.outcomes.pair, outcomes.pair), "its outcomes are out of order")
     expect(len(model.starts.state) == len(starts.state), "a start has no chance")
     # Building may divide by a sum that is 1 but for rounding, and a resumed run must draw the very same.
-    return replace(model, outcomes=outcomes, starts=starts)
+    return replace(model, outcomes=outcomes, starts=starts, costs=content.get("costs") is True)
 
 
 def _columns(content: Content, **counts: int) -> Content:

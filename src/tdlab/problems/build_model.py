@@ -39,6 +39,7 @@ def build_model(
     time_limit: int | None = None,
     grid: Grid | None = None,
     notes: tuple[str, ...] = (),
+    costs: bool = False,
     place: Callable[[int], str] | None = None,
 ) -> Model:
     """Check a table of outcomes, given as columns of numbers in any order, and make its model.
@@ -58,7 +59,7 @@ def build_model(
     )
     columns = np.broadcast_arrays(
         _indices(name, "state", state, states) * len(actions) + _indices(name, "action", action, actions),
-        np.asarray(probability, np.float64),
+        without_negative_zeros(probability),
         np.asarray(next_state, np.int64),
         np.asarray(next_state if observation is None else observation, np.int64),
         np.asarray(reward, np.float64),
@@ -77,6 +78,7 @@ def build_model(
         time_limit=None if time_limit is None else check_count("the time limit", time_limit),
         grid=grid,
         notes=notes,
+        costs=costs,
     )
     model = replace(model, outcomes=_checked_outcomes(model, place))
     if hidden:
@@ -91,6 +93,12 @@ def check_model_fits(name: str, n_outcomes: int, remedy: str) -> None:
 
 def is_far_from_one(total: Any) -> Any:
     return np.abs(total - 1) > SUM_TOLERANCE * (1 + 1e-9)
+
+
+def without_negative_zeros(probability: ArrayLike) -> Floats:
+    """1 - 0.9 - 0.1 is meant as 0."""
+    values = np.asarray(probability, np.float64)
+    return np.where((values < 0) & (values > -1e-13), 0.0, values) if (values < 0).any() else values
 
 
 def unless_rounding(total: Any) -> Floats:
@@ -183,7 +191,7 @@ def build_starts(
         if np.ndim(start) == 0:
             state, probability = np.array([check_count("start", start, 0, len(states) - 1)]), np.ones(1)
         else:
-            state, probability = np.arange(len(states)), np.asarray(start, np.float64)
+            state, probability = np.arange(len(states)), without_negative_zeros(start)
             if probability.shape != state.shape:
                 raise InputError(
                     f"{name}: start has {probability.size:,} entries; "

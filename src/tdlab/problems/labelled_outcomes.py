@@ -83,7 +83,7 @@ def start_chances(name: str, states: Labels, start: object) -> Floats:
 
 def named_starts(start: Any) -> dict[Hashable, float]:
     """The chance of each state that `start` names."""
-    if isinstance(start, Mapping):
+    if isinstance(start, Mapping) or (hasattr(start, "iloc") and start.ndim == 1):
         return {
             state: check_number(f"the chance of starting in state {quoted(state)}", chance, 0, 1)
             for state, chance in start.items()

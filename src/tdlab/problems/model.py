@@ -61,6 +61,8 @@ class Model:
     grid: Grid | None = None
     notes: tuple[str, ...] = ()
     """Sentences for the report, such as where the table came from."""
+    costs: bool = False
+    """Whether the user gave costs, of which the rewards are the negatives."""
 
     def __repr__(self) -> str:
         seen = f", {self.n_observations:,} observations" if self.hidden else ""

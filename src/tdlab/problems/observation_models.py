@@ -70,7 +70,7 @@ def observe(model: Problem, how: Any) -> Model:
             model.starts.probability[start] * chance[first_seen], state[first_seen], observation[first_seen]
         ),
     )
-    return replace(hidden, time_limit=model.time_limit, grid=model.grid, notes=model.notes)
+    return replace(hidden, time_limit=model.time_limit, grid=model.grid, notes=model.notes, costs=model.costs)
 
 
 def _sensor(model: Model, how: Any) -> _Sensor:

@@ -1,5 +1,6 @@
 """The user's own names for states, observations and actions."""
 
+import unicodedata
 from collections.abc import Hashable, Mapping, Sequence
 from copy import deepcopy
 from functools import cached_property
@@ -47,6 +48,11 @@ def as_text(label: Any) -> str:
     return str(label)
 
 
+def bin_name(low: float, high: float) -> str:
+    """The label of the numbers from `low` up to, but not including, `high`."""
+    return f"[{float(low)!r}, {float(high)!r})".replace(".0,", ",").replace(".0)", ")")
+
+
 def own_copy(label: Any) -> Any:
     """A label to hand to users' code, which may change an array or a dict in place."""
     return deepcopy(label) if isinstance(label, (np.ndarray, dict, list, tuple)) else label
@@ -79,7 +85,7 @@ class Numbering:
                 if whole == key or str(whole) == key:
                     return self._labels.index(whole)
             else:
-                return self._numbers[key] if key in self._numbers else self._by_text[as_text(label)]
+                return self._numbers[key] if key in self._numbers else self._by_text[_composed(label)]
         except (KeyError, TypeError, ValueError, OverflowError):
             pass
         shown = ", ".join(quoted(item) for item in self._labels[:8])
@@ -88,4 +94,9 @@ class Numbering:
 
     @cached_property
     def _by_text(self) -> dict[str, int]:
-        return {as_text(item): number for number, item in enumerate(self._labels)}
+        return {_composed(item): number for number, item in enumerate(self._labels)}
+
+
+def _composed(label: Any) -> str:
+    """An accent may be typed as part of its letter or after it."""
+    return unicodedata.normalize("NFC", as_text(label))

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterable
+from typing import Any
 
 _TRUTHS = {
     **dict.fromkeys(["1", "true", "t", "yes", "y", "x", "wahr", "vrai", "verdadero", "vero", "waar"], True),
@@ -16,33 +17,40 @@ _EITHER = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
 """A number such as 1.250, whose mark may be a decimal one or may group the thousands."""
 
 
-def truth(text: str) -> bool | None:
-    """None if the text is neither true nor false. A blank is false."""
-    return _TRUTHS.get(re.sub(r"[.,]0+$", "", text.strip().lower()))
+def truth(cell: Any) -> bool | None:
+    """None if the cell is neither true nor false. A blank is false."""
+    return _TRUTHS.get(re.sub(r"[.,]0+$", "", str(cell).strip().lower()))
 
 
-def decimal_marks(texts: Iterable[str]) -> set[str]:
-    """The marks that these numbers show to be decimal ones."""
+def decimal_marks(texts: Iterable[str], small: bool = False) -> set[str]:
+    """The marks that these numbers show to be decimal ones. `small` numbers never reach a thousand."""
     marks: set[str] = set()
     for text in texts:
         bare, _ = _bare(text)
-        if not _EITHER.fullmatch(bare):
-            grouped = _GROUPED.fullmatch(bare)
-            marks.update(grouped[3] or "" if grouped else {".", ","}.intersection(bare))
+        if either := _EITHER.fullmatch(bare):
+            marks.update(either[1] if small else "")
+        elif grouped := _GROUPED.fullmatch(bare):
+            marks.update(grouped[3] or {".": ",", ",": "."}.get(grouped[2], ""))
+        elif _PLAIN.fullmatch(bare):
+            marks.update({".", ","}.intersection(bare))
     return marks
 
 
-def is_ambiguous(text: str, decimal_mark: str | None, usual_mark: str | None) -> bool:
+def is_ambiguous(text: str) -> bool:
     """Whether a number could be a thousand times larger or smaller, where no other shows the decimal mark."""
-    either = _EITHER.fullmatch(_bare(text)[0])
-    return either is not None and decimal_mark is None and either[1] != usual_mark
+    return _EITHER.fullmatch(_bare(text)[0]) is not None
 
 
-def number(text: str, decimal_mark: str | None) -> float:
-    """The value of 0.5, 0,5, 1/2, 50%, 1,250.00, $5 or (5.00); NaN if the text is no number."""
-    bare, divisor = _bare(text)
+def number(cell: Any, decimal_mark: str | None) -> float:
+    """The value of 0.5, 0,5, 1/2, 50%, 1,250.00, $5 or (5.00); NaN if the cell is no number, or ambiguous."""
+    if isinstance(cell, float):
+        return cell
+    bare, divisor = _bare(str(cell))
+    either = _EITHER.fullmatch(bare)
+    if either and decimal_mark is None:
+        return math.nan
     grouped = _GROUPED.fullmatch(bare)
-    if grouped and not (_EITHER.fullmatch(bare) and decimal_mark in (None, grouped[2])):
+    if grouped and not (either and decimal_mark == either[1]):
         return float(f"{grouped[1].replace(grouped[2], '')}.{grouped[4] or ''}") / divisor
     if _PLAIN.fullmatch(bare):
         return float(bare.replace(",", ".")) / divisor

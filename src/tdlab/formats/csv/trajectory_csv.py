@@ -1,35 +1,54 @@
-"""A CSV file or DataFrame of recorded steps, joined into episodes."""
+"""A table of recorded steps, joined into episodes."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tdlab.errors import InputError
-from tdlab.formats.csv.headers import Columns
-from tdlab.formats.csv.typed_columns import Sheet, Source
+from tdlab.formats.csv.bins import Bins
+from tdlab.formats.csv.headers import Columns, column_option
+from tdlab.formats.csv.reader import Source
+from tdlab.formats.csv.step_order import StepOrder
+from tdlab.formats.csv.typed_columns import Sheet
+from tdlab.formats.csv.unused_columns import gives_costs, read_flags, read_rewards, refuse_if_unused_fits
 from tdlab.support.arrays import Bools, Floats, Ints
 from tdlab.support.labels import Labels, quoted
 
 STEPS = Columns(
     required=("state", "action"),
-    optional=("reward", "cost", "next_state", "terminated", "truncated", "episode"),
+    optional=(
+        *("reward", "revenue", "cost", "next_state", "terminated", "truncated"),
+        *("episode", "unit", "time", "propensity"),
+    ),
 )
-_UNKNOWN = -1
-_LONGEST_DEAD_END = 200
+UNKNOWN = -1
 _ARRIVALS_AT_AN_ENDING = 10
 
 
 class Steps(NamedTuple):
-    """The columns that `Learner.replay` takes. A step is truncated wherever the next does not follow it."""
+    """A log's columns, in order of time within each episode."""
 
     state: Ints
     action: Ints
     reward: Floats
     next_state: Ints
-    next_action: Ints
+    """UNKNOWN where the log does not show it."""
     terminated: Bools
-    truncated: Bools
+    episode: Ints
+    """Rises wherever a step does not follow from the one before."""
+    unit: Ints
+    propensity: Floats
+    """NaN if the log has none."""
+
+    def where(self, chosen: Bools) -> "Steps":
+        return self if chosen.all() else Steps._make(column[chosen] for column in self)
+
+    @property
+    def first(self) -> Bools:
+        first: Bools = np.diff(self.episode, prepend=-1) != 0
+        return first
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,85 +57,110 @@ class Log:
     states: Labels
     actions: Labels
     steps: Steps
-    """Those that can be learned from."""
-    starts: Ints
-    """How many episodes began in each state; none, if the steps are not in order."""
-    reward_per_step: float
+    begins: Bools
+    """The steps that begin an episode; none, if the steps are not in order."""
+    state_titles: tuple[str, ...]
+    bins: dict[str, list[float]]
+    measured: dict[int, Floats]
+    """For each part of the state that was cut into bins, its number at each step."""
+    costs: bool
     notes: tuple[str, ...]
 
 
-def read_log(source: Source) -> Log:
-    """Read steps that are in order of time within each episode. Episodes may be interleaved."""
-    sheet = Sheet(source, STEPS)
+def read_log(
+    source: Source, columns: Mapping[str, Any] | None = None, bins: Any = None, **options: Any
+) -> Log:
+    """Read steps, and put them in order. `options` say how to read a file."""
+    sheet = Sheet(source, STEPS.titled(columns), **options)
     sheet.require("state")
     sheet.require("action")
-    states, (state, *stated) = sheet.names("state", *["next_state"] * ("next_state" in sheet))
-    actions, (action,) = sheet.names("action")
-    episode = _episodes(sheet)
-    order = np.argsort(episode, kind="stable")
-    state, action, reward = state[order], action[order], sheet.rewards()[order]
-    terminated, truncated = sheet.flags("terminated")[order], sheet.flags("truncated")[order]
-    ends = terminated | truncated | (np.diff(episode[order], append=-1) != 0)
-    following = np.where(ends, _UNKNOWN, np.roll(state, -1))
-    next_state = np.where(stated[0][order] == _UNKNOWN, following, stated[0][order]) if stated else following
+    binned = Bins(sheet, bins)
+    states, (state, *stated) = sheet.names("state", *["next_state"] * ("next_state" in sheet), part=binned)
+    actions, (action,) = sheet.names("action", part=binned)
+    terminated = read_flags(sheet, "terminated")
+    shows_cuts = "next_state" in sheet or "episode" in sheet or "terminated" not in sheet
+    truncated = sheet.flags("truncated") if shows_cuts else read_flags(sheet, "truncated")
+    refuse_if_unused_fits(sheet, "next_state", lambda at: _could_be_next(sheet, at, terminated | truncated))
+    rows = StepOrder(sheet, state, action, terminated | truncated)
+    order, reward = rows.order, read_rewards(sheet)
+
+    state, terminated = state[order], terminated[order]
+    ends = terminated | truncated[order] | (np.diff(rows.record[order], append=-1) != 0)
+    following = np.where(ends, UNKNOWN, np.roll(state, -1))
+    next_state = np.where(stated[0][order] == UNKNOWN, following, stated[0][order]) if stated else following
     broken = ~ends & (next_state != following)
-    next_action = np.where(ends | broken, _UNKNOWN, np.roll(action, -1))
-    if "terminated" not in sheet:
-        _refuse_unmarked_endings(sheet, states, state, next_state)
-
-    usable = _usable(sheet, len(states), state, next_state, terminated)
-    cut = ~terminated & (ends | broken | ~np.roll(usable, -1))
-    next_action[cut] = _UNKNOWN
-    steps = Steps._make(c[usable] for c in (state, action, reward, next_state, next_action, terminated, cut))
-    in_order = broken.sum() <= (~ends).sum() / 4
-    starts = np.bincount(state[np.roll(ends, 1)], minlength=len(states)) * in_order
-
-    notes = list(sheet.notes)
+    if "terminated" not in sheet and "terminated" not in sheet.columns.given:
+        _refuse_unmarked_endings(sheet, states, state, next_state, rows)
     if broken.any():
-        notes.append(
+        sheet.remarks.append(
             f"Steps not followed by one from their next state: {broken.sum():,}, the first at "
             f"{sheet.place(int(order[broken.argmax()]))}. They count as cuts, not as endings."
         )
-    if not usable.all():
-        notes.append(f"Steps left out, as the log does not show what comes after them: {(~usable).sum():,}.")
-    return Log(sheet.name, states, actions, steps, starts, float(reward.mean()), tuple(notes))
+    episode = np.cumsum(np.roll(ends | broken, 1)) - 1
+    propensity = _propensities(sheet)[order]
+    parts = sheet.positions["state"]
+    return Log(
+        name=sheet.name,
+        states=states,
+        actions=actions,
+        steps=Steps(
+            state, action[order], reward[order], next_state, terminated, episode, rows.unit[order], propensity
+        ),
+        begins=np.roll(ends, 1) & (broken.sum() <= (~ends).sum() / 4),
+        state_titles=tuple(sheet.titles[at] for at in parts),
+        bins=binned.edges,
+        measured={part: binned.values[at][order] for part, at in enumerate(parts) if at in binned.values},
+        costs=gives_costs(sheet),
+        notes=sheet.notes,
+    )
 
 
-def _episodes(sheet: Sheet) -> Ints:
-    if "episode" not in sheet:
-        return np.zeros(len(sheet), np.int64)
-    sheet.require("episode")
-    names, (episode,) = sheet.names("episode")
-    if len(names) > 1 and "terminated" not in sheet:
+def _propensities(sheet: Sheet) -> Floats:
+    if "propensity" not in sheet:
+        return np.full(len(sheet), np.nan)
+    propensity = sheet.numbers("propensity")
+    if (wrong := (propensity <= 0) | (propensity > 1)).any():
+        sheet.refuse(
+            int(wrong.argmax()),
+            f"the propensity is {propensity[wrong][0]:g}; give the probability of the action taken, "
+            "above 0 and at most 1.",
+        )
+    return propensity
+
+
+def _could_be_next(sheet: Sheet, at: int, ends: Bools) -> bool:
+    """A column with the same states in about the same shares, which is no copy, shifted or not."""
+    if len(sheet.positions["state"]) > 1:
+        return False
+    (codes, cells), (own_codes, own) = sheet.distinct(at), sheet.distinct(sheet.positions["state"][0])
+    if not len(own) / 2 <= len(cells) <= 2 * len(own):
+        return False
+    number = {str(cell): code for code, cell in enumerate(own[:-1])}
+    other, state = np.array([number.get(str(cell), -1) for cell in cells])[codes], own_codes
+    shares = [np.bincount(column + 1, minlength=len(own)) / len(state) for column in (other, state)]
+    alike = np.abs(shares[0] - shares[1]).sum() / 2 <= 0.1 + ends.mean()
+    within = ~ends[:-1]
+    copies = (
+        (other == state).all(),
+        (other[:-1] == state[1:])[within].all(),
+        (other[1:] == state[:-1])[within].all(),
+    )
+    return bool(alike and (other >= 0).mean() >= 0.5 and not any(copies))
+
+
+def _refuse_unmarked_endings(
+    sheet: Sheet, states: Labels, state: Ints, next_state: Ints, rows: StepOrder
+) -> None:
+    if rows.record.max() > rows.unit.max():
         raise InputError(
             f"{sheet.source} does not say whether its episodes really ended or were only cut off; add a "
-            "column 'terminated' that is true where nothing could follow, and otherwise false or blank."
+            "column 'terminated' that is true where nothing could follow, or if none ended, give "
+            f"{column_option('terminated', None)}."
         )
-    return episode
-
-
-def _refuse_unmarked_endings(sheet: Sheet, states: Labels, state: Ints, next_state: Ints) -> None:
-    arrivals = np.bincount(next_state[next_state != _UNKNOWN], minlength=len(states))
+    arrivals = np.bincount(next_state[next_state != UNKNOWN], minlength=len(states))
     arrivals[state] = 0
     if arrivals.max() >= _ARRIVALS_AT_AN_ENDING:
         raise InputError(
             f"{sheet.source}: state {quoted(states[int(arrivals.argmax())])} is entered {arrivals.max():,} "
             "times and never left; add a column 'terminated' that is true where an episode ends."
         )
-
-
-def _usable(sheet: Sheet, n_states: int, state: Ints, next_state: Ints, terminated: Bools) -> Bools:
-    """Leave out the steps that lead where nothing more is known: they would be valued as if they ended."""
-    usable = np.ones(len(state), np.bool_)
-    for _ in range(_LONGEST_DEAD_END):
-        known = np.bincount(state[usable], minlength=n_states + 1) > 0  # the last stands for no state
-        leads_on: Bools = terminated | known[next_state]
-        if np.array_equal(leads_on, usable):
-            if usable.any():
-                return usable
-            break
-        usable = leads_on
-    raise InputError(
-        f"{sheet.source} hardly ever comes back to a state or ends an episode, so it shows no values; "
-        "record more steps, round the states to fewer values, or mark the terminated steps."
-    )

@@ -12,6 +12,7 @@ from tdlab.formats.pomdp.lexer import ALL, Items, Words
 from tdlab.formats.pomdp.parser import Statements
 from tdlab.formats.pomdp.probability_table import ProbabilityTable
 from tdlab.formats.pomdp.wildcards import check_outcomes_fit
+from tdlab.formats.terminal_states import pays_on_leaving
 from tdlab.formats.text_decoding import read_text
 from tdlab.problems.build_model import absorbing_states, build_model, is_far_from_one, unless_rounding
 from tdlab.problems.model import Model, Starts
@@ -28,7 +29,9 @@ def read_pomdp(
     path: PathLike,
     gamma: float | None = None,
     terminal: Iterable[Any] | str | int = (),
+    terminal_rewards: bool | None = None,
     first_observation: bool | None = None,
+    encoding: str | None = None,
 ) -> Model:
     """Read a .pomdp or .mdp file. `gamma` replaces its discount.
 
@@ -36,9 +39,10 @@ def read_pomdp(
     names or numbers. As in pomdp-solve and SARSOP, nothing is observed before the first action, unless
     `first_observation` is true or `write_pomdp` has marked the file so.
     """
-    text = read_text(path)
+    text, decoding = read_text(path, encoding)
     file = Statements(Words(str(path), text))
     notes = ["The file gives costs, so the rewards are their negatives."] if file.sign < 0 else []
+    notes += decoding if decoding and not all(map(str.isascii, file.words.all)) else ()
     if first_observation is None and _OBSERVES_START.search(text):
         first_observation = True
         notes.append(
@@ -50,20 +54,17 @@ def read_pomdp(
     if gamma is None:
         raise InputError(f"{path} has no 'discount:'; add one, or give gamma (--gamma).")
     n_states = len(file.states.labels)
-    ends = _named_states(path, file.states, terminal)
+    named = _named_states(path, file.states, terminal)
     transitions = _probabilities(file, "T")
     emissions = None if file.observations is None else _probabilities(file, "O")
-
-    row, next_state, probability = transitions.staying_in(ends).cells
-    action, state = np.divmod(row, n_states)
-    cells = [action, state, next_state]
-    if emissions is not None:
-        arrival = action * n_states + next_state
-        check_outcomes_fit(str(path), emissions.counts[arrival].sum(dtype=np.float64))
-        transition, observation, emitted = emissions.of_rows(arrival)
-        action, state, next_state = (field[transition] for field in cells)
-        cells, probability = [action, state, next_state, observation], probability[transition] * emitted
-    reward = np.where(ends[state], 0.0, file.sign * file.tables["R"].look_up(*cells)[0] + 0.0)
+    paying = np.zeros_like(named)
+    if named.any():
+        cells, _, reward = _outcomes(file, transitions, emissions)
+        paying = pays_on_leaving(str(path), file.states.labels, named, cells[1], reward, terminal_rewards)
+    ends = named & ~paying
+    cells, probability, reward = _outcomes(file, transitions.staying_in(ends), emissions)
+    action, state, next_state = cells[:3]
+    reward[ends[state]] = 0
     ends |= absorbing_states(n_states, state, next_state, reward)
 
     observed: dict[str, Any] = {"start": file.start}
@@ -83,11 +84,27 @@ def read_pomdp(
         next_state=next_state,
         probability=probability,
         reward=reward,
-        terminated=ends[next_state],
+        terminated=ends[next_state] | paying[state],
         time_limit=int(limit[1]) if (limit := _TIME_LIMIT.search(text)) else None,
+        costs=file.sign < 0,
         notes=tuple(notes),
         **observed,
     )
+
+
+def _outcomes(
+    file: Statements, transitions: ProbabilityTable, emissions: ProbabilityTable | None
+) -> tuple[list[Ints], Floats, Floats]:
+    """The cells of R that can occur, with the probability and the reward of each."""
+    row, next_state, probability = transitions.cells
+    action, state = np.divmod(row, len(file.states.labels))
+    cells = [action, state, next_state]
+    if emissions is not None:
+        arrival = action * len(file.states.labels) + next_state
+        check_outcomes_fit(file.words.name, emissions.counts[arrival].sum(dtype=np.float64))
+        entry, observation, emitted = emissions.of_rows(arrival)
+        cells, probability = [*(field[entry] for field in cells), observation], probability[entry] * emitted
+    return cells, probability, file.sign * file.tables["R"].look_up(*cells)[0] + 0.0
 
 
 def _named_states(path: PathLike, states: Items, names: Iterable[Any] | str | int) -> Bools:

@@ -1,151 +1,177 @@
-"""The value of the policy that produced a log, learned by replaying its steps."""
+"""The value of a policy from recorded steps alone."""
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from tdlab.agents.agent import Agent, QLearning, as_agent
-from tdlab.agents.features.tabular import Rows
-from tdlab.agents.policies.export import label_column
-from tdlab.agents.policies.tabular_policy import Policy
-from tdlab.errors import InputError, check_count, check_number
-from tdlab.learning.offline.batch_td import replayed, settled
-from tdlab.problems.labelled_outcomes import required_gamma, start_chances
-from tdlab.support.arrays import Bools, Floats, Ints, check_fits
+from tdlab.errors import InputError, check_count, check_flag, check_number
+from tdlab.formats.csv.reader import Source
+from tdlab.formats.csv.trajectory_csv import read_log
+from tdlab.learning.offline.candidate import Candidate
+from tdlab.learning.offline.cross_checks import doubly_robust, markov_notes
+from tdlab.learning.offline.estimate import LogEstimate
+from tdlab.learning.offline.log_data import LogData, prepare
+from tdlab.learning.offline.uncertainty import Uncertainty
+from tdlab.problems.labelled_outcomes import required_gamma
+from tdlab.support.arrays import Bools, Floats
 from tdlab.support.labels import quoted
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from tdlab.formats.csv.typed_columns import Source
-
 ENOUGH_VISITS = 30
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class LogEstimate:
-    """What a log shows of the policy behind it. Tables have a row for each state, and NaN for no data."""
-
-    name: str
-    gamma: float
-    value: float
-    """At the states in which the log's episodes begin, unless `start` was given."""
-    reward_per_step: float
-    rows: Rows
-    v: Floats
-    q: Floats
-    visits: Ints
-    scarce: Bools
-    """The pairs with too little data, those never tried included."""
-    notes: tuple[str, ...]
-
-    def __repr__(self) -> str:
-        head = f"{self.name}: value {self.value:.6g} at γ = {self.gamma:g}, from {self.visits.sum():,} steps."
-        return "\n".join([head, *self.notes])
-
-    def policy(self) -> Policy:
-        """The policy that the log shows: each action as often as it was taken."""
-        return Policy(self.rows, _shares(self.visits), self.q, self.visits)
-
-    def table(self) -> "pd.DataFrame":
-        """A row for each pair: its visits, whether they are too few, its share of the state's, and Q."""
-        import pandas as pd
-
-        state, action = np.nonzero(self.scarce | (self.visits > 0))
-        columns = {
-            "visits": self.visits,
-            "scarce": self.scarce,
-            "probability": _shares(self.visits),
-            "q": self.q,
-        }
-        return pd.DataFrame(
-            {
-                "state": label_column(self.rows.observations, state),
-                "action": label_column(self.rows.actions, action),
-                **{title: values[state, action] for title, values in columns.items()},
-            }
-        )
+_MOST_NAMED = 5
 
 
 def learn_from_log(
-    source: "Source",
+    source: Source,
     gamma: float | None = None,
     *,
+    policy: Any = None,
     start: Any = None,
+    memory: int = 1,
+    remember_actions: bool = False,
+    enough: int = ENOUGH_VISITS,
+    columns: Mapping[str, Any] | None = None,
+    bins: Any = None,
+    encoding: str | None = None,
+    decimal: str | None = None,
+    sheet: str | None = None,
     agent: Agent | None = None,
     passes: int | None = None,
-    enough: int = ENOUGH_VISITS,
 ) -> LogEstimate:
-    """Estimate the value of whatever policy took the steps in a CSV file or DataFrame.
+    """Estimate the value of `policy`, or else of the policy that took the steps in a file or DataFrame.
 
-    By default the log is replayed until the estimate settles. Given an `agent`, it is replayed `passes`
-    times (once by default) with just those settings. A pair with fewer than `enough` visits is scarce.
+    The estimate is the fixed point of Expected SARSA on the log, and has a 95% `interval`. With `memory`,
+    a state is the last so many. A pair with fewer than `enough` visits is scarce. `columns` gives the
+    title or titles of a role, and `bins` a count or the edges for a continuous column, by its title.
+    Given an `agent`, the values are what it learns in `passes` over the log (one by default).
     """
-    from tdlab.formats.csv.trajectory_csv import read_log
-
-    enough = check_count("enough", enough)
-    agent = _checked_agent(agent, passes)
-    log = read_log(source)
-    gamma = check_number(
-        "gamma", required_gamma(log.name, agent.gamma if agent and gamma is None else gamma), 0, 1
-    )
-    if agent is not None and agent.gamma not in (None, gamma):
-        raise InputError(f"gamma is {gamma:g} but the agent's is {agent.gamma:g}; give only one.")
-    steps, shape = log.steps, (len(log.states), len(log.actions))
-    what = f"{log.name}, with {shape[0]:,} states and {shape[1]:,} actions,"
-    check_fits(what, 100.0 * shape[0] * shape[1], "round them to fewer values")
-    visits = np.bincount(steps.state * shape[1] + steps.action, minlength=shape[0] * shape[1]).reshape(shape)
-    shares = _shares(visits)
-    if agent is None:
-        q = settled(log, gamma, shares, visits)
+    enough, memory = check_count("enough", enough), check_count("memory", memory)
+    remember_actions = check_flag("remember_actions", remember_actions)
+    agent = _checked_agent(agent, passes, policy)
+    log = read_log(source, columns, bins, encoding=encoding, decimal=decimal, sheet=sheet)
+    gamma = required_gamma(log.name, agent.gamma if agent and gamma is None else gamma)
+    gamma = check_number("gamma", gamma, 0, 1)
+    if policy is None:
+        data = prepare(log, log.actions, gamma, start, memory, remember_actions, enough)
+        probabilities, fit = data.behaviour, data.model.behaviour
     else:
-        q = replayed(log, agent, gamma, shares, check_count("passes", 1 if passes is None else passes))
+        candidate = Candidate(log, policy)
+        memory, remember_actions = (
+            max(memory, candidate.memory),
+            remember_actions or candidate.remember_actions,
+        )
+        data = prepare(log, candidate.actions, gamma, start, memory, remember_actions, enough)
+        probabilities = candidate.probabilities(data.rows)
+        fit = data.model.fit(probabilities)
 
-    acted = visits.sum(axis=1) > 0
-    v = np.where(acted, (shares * q).sum(axis=1), np.nan)
-    starts = log.starts * acted if start is None else start_chances(log.name, log.states, start)
-    if (starts * ~acted).any():
-        unknown = quoted(log.states[int((starts * ~acted).argmax())])
-        raise InputError(f"{log.name} shows no step from the start state {unknown}; give another start.")
-    rows, scarce = Rows.plain(log.states, log.actions), (visits < enough) & acted[:, None]
-    notes = [*log.notes, *_scarcity(rows, visits, scarce, enough)]
-    if not starts.any():
-        notes.append("The log does not show where episodes begin, so there is no one value; give start.")
-    value = float(np.average(v[acted], weights=starts[acted])) if starts.any() else np.nan
-    q = np.where(visits > 0, q, np.nan)
-    return LogEstimate(log.name, gamma, value, log.reward_per_step, rows, v, q, visits, scarce, tuple(notes))
+    model = data.model
+    uncertainty = Uncertainty(model, fit, data.clusters, data.n_starts, enough)
+    v, q = np.where(model.tried.any(axis=1), fit.v, np.nan), np.where(model.tried, fit.q, np.nan)
+    estimate = LogEstimate(
+        data, "log", fit.value, uncertainty.interval, probabilities, v, q, _log_notes(data)
+    )
+    notes = _scarcity(data, estimate.scarce) if policy is None else _beyond(data, uncertainty)
+    if np.isinf(fit.value):
+        notes.append("As far as the log shows, this policy may never end an episode; give gamma below 1.")
+    if policy is not None:
+        gain, interval = uncertainty.gain
+        pairs = np.unravel_index(uncertainty.pairs_that_widen, fit.q.shape)
+        widening = np.add(*uncertainty.widening)[pairs]
+        beyond = tuple(zip(pairs[0].tolist(), pairs[1].tolist(), widening.tolist(), strict=True))
+        estimate = replace(estimate, subject="candidate", gain=gain, gain_interval=interval, beyond=beyond)
+    if np.isfinite(fit.value) and not np.isnan(model.steps.propensity[0]) and policy is not None:
+        value, (low, high) = checked = doubly_robust(data, fit, probabilities)
+        estimate = replace(estimate, cross_check=checked)
+        if low > estimate.interval[1] or high < estimate.interval[0]:
+            notes.insert(
+                0,
+                f"The propensities give another value, {value:.4g} ({low:.4g} to {high:.4g}). The logged "
+                "actions may have gone by something that the state leaves out; add it to the state.",
+            )
+    if agent is not None:
+        estimate = _replayed(estimate, data, agent, check_count("passes", 1 if passes is None else passes))
+        notes.append("The values are the agent's. The interval is for the log's policy, whatever the agent.")
+    return replace(estimate, own_notes=tuple(notes))
 
 
-def _checked_agent(agent: Agent | None, passes: int | None) -> Agent | None:
+def _checked_agent(agent: Agent | None, passes: int | None, policy: Any) -> Agent | None:
     if agent is None:
         if passes is not None:
-            raise InputError("passes goes with an agent; give one, or leave it out to replay until settled.")
+            raise InputError("passes goes with an agent; give one, or leave it out for the fixed point.")
         return None
     agent = as_agent(agent)
     if isinstance(agent, QLearning):
-        raise InputError("Q-learning does not value the policy behind a log; give Sarsa or ExpectedSarsa.")
+        raise InputError(
+            "Q-learning does not value the policy behind a log; leave it out, and use improve()."
+        )
     if agent.remembers:
-        raise InputError("a log is learned without memory; put what matters in its column of states.")
+        raise InputError("the agent has memory; give memory= to learn_from_log instead.")
+    if policy is not None:
+        raise InputError("an agent values the log's own policy; leave out agent to value a candidate.")
     return agent
 
 
-def _shares(visits: Ints) -> Floats:
-    weights = np.where(visits.any(axis=1, keepdims=True), visits, 1)
-    shares: Floats = weights / weights.sum(axis=1, keepdims=True)
-    return shares
+def _replayed(estimate: LogEstimate, data: LogData, agent: Agent, passes: int) -> LogEstimate:
+    from tdlab.learning.learner import Learner
+
+    model, steps = data.model, data.model.steps
+    if agent.gamma not in (None, model.gamma):
+        raise InputError(f"gamma is {model.gamma:g} but the agent's is {agent.gamma:g}; give only one.")
+    n_rows, n_actions = model.visits.shape
+    learner = Learner(replace(agent, gamma=model.gamma), n_rows, n_actions, seed=0, policy=data.behaviour)
+    cut = ~steps.terminated & (np.roll(steps.first, -1) | (steps.next_state != np.roll(steps.state, -1)))
+    next_action = np.where(cut, -1, np.roll(steps.action, -1))
+    for _ in range(passes):
+        learner.replay(
+            steps.state, steps.action, steps.reward, steps.next_state, next_action, steps.terminated, cut
+        )
+    v: Floats = (data.behaviour * learner.q).sum(axis=1)
+    return replace(
+        estimate,
+        value=float(model.start @ v) if model.start.any() else np.nan,
+        v=np.where(model.tried.any(axis=1), v, np.nan),
+        q=np.where(model.tried, learner.q, np.nan),
+    )
 
 
-def _scarcity(rows: Rows, visits: Ints, scarce: Bools, enough: int) -> list[str]:
-    notes = []
-    for kind, pairs in [
-        (f"Pairs with fewer than {enough} steps, too few to trust", np.argwhere(scarce & (visits > 0))),
-        ("Pairs never tried, which have no value", np.argwhere(scarce & (visits == 0))),
-    ]:
-        named = [
-            f"({quoted(rows.observations[s])}, {quoted(rows.actions[a])})" for s, a in pairs[:5].tolist()
-        ]
-        more = f" and {len(pairs) - 5:,} more" if len(pairs) > 5 else ""
-        if named:
-            notes.append(f"{kind} ({len(pairs):,}): {', '.join(named)}{more}.")
-    return notes
+def _log_notes(data: LogData) -> tuple[str, ...]:
+    notes = [*markov_notes(data), *data.log.notes]
+    if left_out := len(data.log.steps.state) - len(data.model.steps.state):
+        notes.append(f"Steps left out, as the log does not show what comes after them: {left_out:,}.")
+    if not data.model.start.any():
+        notes.insert(0, "The log does not show where episodes begin, so there is no one value; give start.")
+    return tuple(notes)
+
+
+def _scarcity(data: LogData, scarce: Bools) -> list[str]:
+    kinds = {
+        f"Pairs with fewer than {data.enough} steps, too few to trust": scarce & data.model.tried,
+        "Pairs never tried, which have no value": scarce & ~data.model.tried,
+    }
+    return [
+        f"{kind} ({pairs.sum():,}): {_named(data, np.flatnonzero(pairs))}."
+        for kind, pairs in kinds.items()
+        if pairs.any()
+    ]
+
+
+def _beyond(data: LogData, uncertainty: Uncertainty) -> list[str]:
+    ranked = uncertainty.pairs_that_widen
+    if not len(ranked):
+        return []
+    return [
+        "The candidate goes beyond the data, which widens the interval. The pairs that matter most, "
+        f"with few steps or none: {_named(data, ranked)}."
+    ]
+
+
+def _named(data: LogData, pairs: np.ndarray) -> str:
+    rows = data.rows
+    states = rows.labels if rows.remembers else rows.observations
+    first = (divmod(pair, len(rows.actions)) for pair in pairs[:_MOST_NAMED].tolist())
+    more = f" and {len(pairs) - _MOST_NAMED:,} more" if len(pairs) > _MOST_NAMED else ""
+    return (
+        ", ".join(f"({quoted(states[row])}, {quoted(rows.actions[action])})" for row, action in first) + more
+    )

@@ -1,4 +1,4 @@
-"""Reports on what `solve`, `evaluate` and `learn_from_log` give, and on a policy alone."""
+"""Reports on what `solve` and `evaluate` give, and on a policy alone."""
 
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -20,7 +20,6 @@ from tdlab.views.reports.settings_section import describe_problem
 if TYPE_CHECKING:
     from tdlab.agents.policies.linear_policy import TilePolicy
     from tdlab.exact.pomdp.policy_search import BestDeterministic
-    from tdlab.learning.offline.learn_from_log import LogEstimate
     from tdlab.learning.scoring.monte_carlo import Rollouts
 
 MOST_LISTED = 30
@@ -99,34 +98,6 @@ def rollouts_report(played: "Rollouts", name: str = "a policy") -> Report:
     ]
     data = {"value": played.value, "exact": False, "horizon": played.horizon}
     return Report(f"{name} on {played.problem.name}", sections, data)
-
-
-def log_report(found: "LogEstimate") -> Report:
-    facts = {
-        "Steps": int(found.visits.sum()),
-        "γ": precise(found.gamma),
-        "Value": found.value,
-        "Reward per step": found.reward_per_step,
-        "Pairs with too little data": int(found.scarce.sum()),
-    }
-    states, actions = np.nonzero(found.visits)
-    rows = [
-        [
-            found.rows.texts[s],
-            as_text(found.rows.actions[a]),
-            found.visits[s, a],
-            found.q[s, a],
-            ~found.scarce[s, a],
-        ]
-        for s, a in zip(states[:MOST_LISTED], actions[:MOST_LISTED], strict=True)
-    ]
-    table = Table(["state", "action", "visits", "Q", "enough data"], rows, "pairs")
-    sections = [
-        Section("Estimate", [Facts(facts)]),
-        Section("Action values", [table, *_rest(len(states), "pair", "--export")]),
-        Section("Notes", found.notes),
-    ]
-    return Report(f"The policy behind {found.name}", sections, {"value": found.value})
 
 
 def policy_report(policy: "Policy | TilePolicy", name: str) -> Report:
