@@ -4,9 +4,11 @@ from tdlab.views.plots.draw_curves import Curve, Level, draw_curves
 from tdlab.views.plots.heat_maps import heat_map
 from tdlab.views.plots.learning_curves import error_curves, greedy_value_curves, learning_curves
 from tdlab.views.plots.policy_plots import policy_map, routes, value_map, value_surface, visit_map
-from tdlab.views.style import save_figure
+from tdlab.views.style import METHOD_COLOURS, PALETTE, save_figure, strokes
 
 __all__ = [
+    "METHOD_COLOURS",
+    "PALETTE",
     "Curve",
     "Level",
     "draw_curves",
@@ -17,6 +19,7 @@ __all__ = [
     "policy_map",
     "routes",
     "save_figure",
+    "strokes",
     "value_map",
     "value_surface",
     "visit_map",

@@ -14,10 +14,10 @@ def run(capsys):
     return run
 
 
-def test_the_report_ends_in_advice(run):
+def test_the_report_opens_with_advice(run):
     status, out, _ = run("shuttle")
     assert status == 0
-    assert " ".join(out.split()).endswith("use memory 3.")
+    assert " ".join(out.split("\n\n")[0].split()).endswith("use memory 3.")
 
 
 def test_json_with_a_problem_option_and_a_policy(run, tmp_path):

@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 
 import tdlab
-from tdlab.experiments import judging
+from tdlab.experiments import run_shard
 from tdlab.experiments.statistics import summarise
 from tests.experiments.cliffs import Corridor, sweep
 
@@ -28,7 +28,7 @@ def test_each_run_is_the_one_that_train_gives(swept, trained):
     np.testing.assert_array_equal(swept.result("SARSA, alpha=0.5", run=12).q[0], trained.q[12])
 
 
-def test_judging_each_route_once_gives_the_scores_of_whole_policies(swept, trained):
+def test_scoring_each_route_once_gives_the_scores_of_whole_policies(swept, trained):
     np.testing.assert_allclose(swept.scores("greedy")[1], trained.scores()[:1000])
     np.testing.assert_allclose(swept.scores("exploring")[1], trained.scores(exploring=True)[:1000])
     never_ends = trained.scores("ending_chance")[:1000] < 1
@@ -80,7 +80,7 @@ def test_intervals_of_real_runs_cover_their_mean():
     hundreds = summarise(scores.reshape(500, 100))
     covered = (hundreds.low <= scores.mean()) & (scores.mean() <= hundreds.high)
     assert abs(covered.mean() - 0.95) < 4 * np.sqrt(0.95 * 0.05 / 500)
-    assert found.statistics("exploring").runs.tolist() == [judging.EXPLORING_RUNS]
+    assert found.statistics("exploring").runs.tolist() == [run_shard.EXPLORING_RUNS]
 
 
 @pytest.mark.parametrize("measure", ["return", "reward_per_step"])
@@ -106,7 +106,7 @@ def test_a_long_curve_is_thinned_to_means():
     assert found.times[[0, -1]].tolist() == [3, 3000]
 
 
-def test_checkpoints_are_judged_against_the_table_that_each_method_tends_to():
+def test_checkpoints_are_scored_against_the_table_that_each_method_tends_to():
     found = sweep(alpha=0.5, runs=6, checkpoints=[0, 20, 100])
     for row, epsilon in enumerate([0.1, 0]):
         result, kept = found.result(row), found.measured.columns
@@ -133,7 +133,7 @@ def test_a_run_that_diverges_is_counted_and_ranks_last():
     assert "diverged in" in repr(found)
 
 
-def test_hidden_state_is_judged_for_each_memory():
+def test_hidden_state_is_scored_for_each_memory():
     found = tdlab.compare(
         "shuttle", "sarsa", memory=[1, 2], alpha=0.05, epsilon=0.1, steps=20_000, runs=6, seed=0
     )

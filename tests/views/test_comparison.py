@@ -23,10 +23,12 @@ def ax():
 
 def test_the_report_gives_the_winners_and_says_when_intervals_are_doubtful(swept):
     report = swept.report()
-    content = json.loads(report.to_json())
-    assert [row["agent"] for row in content["winners"]["table"]] == swept.winners.labels
+    content, order = json.loads(report.to_json()), swept.winners.ranking()
+    assert [row["agent"] for row in content["winners"]["table"]] == [
+        swept.winners.labels[row] for row in order
+    ]
     fresh = [row["fresh_runs"]["mean"] for row in content["winners"]["table"]]
-    assert fresh == swept.winners.statistics("final").mean.tolist()
+    assert fresh == sorted(swept.winners.statistics("final").mean, reverse=True)
     assert [row["final_mean"] for row in content["table"]] == swept.table()["final_mean"].tolist()
     assert "There are only 10 runs" in repr(report)
     assert "Exact optimum (13 steps)" in repr(report)

@@ -13,7 +13,7 @@ def close_figures():
     plt.close("all")
 
 
-def test_the_text_has_each_part_and_ends_in_the_advice():
+def test_the_text_has_each_part_and_opens_with_the_advice():
     report = tdlab.diagnose("four-by-three", memory=2)
     text = " ".join(str(report).split())
     for part in (
@@ -24,7 +24,7 @@ def test_the_text_has_each_part_and_ends_in_the_advice():
         "0.258391",
     ):
         assert part in text
-    assert text.endswith(report.advice)
+    assert text.index(report.advice) < text.index("Observations whose")
 
 
 def test_an_unproved_value_is_marked():

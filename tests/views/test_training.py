@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 import tdlab
-from tdlab.views.reports.judgement import Judgement
+from tdlab.learning.scoring.scorecard import Scorecard
 from tdlab.views.reports.policy_section import policy_section
 
 AGENT = tdlab.Sarsa(alpha=0.5, epsilon=0.1)
@@ -60,7 +60,7 @@ def test_default_schedules_leave_one_policy_and_no_conditions(budget):
     assert report["convergence"] == []
 
 
-def test_a_schedule_is_judged_at_its_end_by_training_and_by_compare():
+def test_a_schedule_is_scored_at_its_end_by_training_and_by_compare():
     agent = tdlab.Sarsa(alpha=0.5, epsilon=tdlab.Linear(0.3, 0.1))
     result = tdlab.train("cliff-walking", agent, episodes=50, runs=3, seed=0)
     values = [tdlab.evaluate(result.problem, result.policy(run, 0.1)).value for run in range(3)]
@@ -72,19 +72,20 @@ def test_a_schedule_is_judged_at_its_end_by_training_and_by_compare():
     assert compared.scores("exploring")[0] == pytest.approx(values)
 
 
-def test_no_run_is_called_optimal_where_all_values_are_infinite(tmp_path):
+def test_a_goal_that_cannot_be_reached_is_the_answer(tmp_path):
     (tmp_path / "walled.map").write_text("S#G\n")
     report = tdlab.train(tmp_path / "walled.map", AGENT, steps=100, seed=0).report().to_dict()
     greedy = report["learned_policies"]["policies"][0]
-    assert (greedy["exact_best"], greedy["runs_optimal"], greedy["median_gap"]) == ("-Infinity", None, None)
+    assert (greedy["exact_best"], greedy["runs_optimal"], greedy["median_gap"]) == (-1, 1, 0)
+    assert report["answer"].startswith("The goal cannot be reached")
     assert report["convergence"]["robbins_monro"]["verdict"] == "violated"
 
 
-def test_a_memory_too_long_to_judge_is_sampled(monkeypatch):
+def test_a_memory_too_long_to_evaluate_is_sampled(monkeypatch):
     def refuse(*_):
         raise tdlab.InputError("too many links")
 
-    monkeypatch.setattr("tdlab.views.reports.judgement.coupling", refuse)
+    monkeypatch.setattr("tdlab.learning.scoring.score_runs.product_mdp", refuse)
     assert not tdlab.train("cliff-walking", AGENT, steps=100, seed=0).report().to_dict()["exact"]
 
 
@@ -119,10 +120,10 @@ def test_runs_that_an_interruption_left_untrained_are_not_scored(problem):
     whole, broken = tdlab.train(problem, runs=3, **options), tdlab.train(problem, runs=9, **options)
     broken.batch.table[3:] = 0
     broken.batch.records["steps"][3:] = broken.batch.records["episodes"][3:] = 0
-    ours, theirs = (Judgement(result) for result in (broken, whole))
+    ours, theirs = (Scorecard(result) for result in (broken, whole))
     assert ours.shown_run == theirs.shown_run
     if ours.exact:
-        assert policy_section(ours).blocks[0] == policy_section(theirs).blocks[0]
+        assert policy_section(ours)[1].blocks[0] == policy_section(theirs)[1].blocks[0]
     assert broken.report().sections[1] == whole.report().sections[1]
     assert broken.best_run() == whole.best_run()
     assert "the runs that got furthest: 3 of 9" in broken.notes[-1]
@@ -133,4 +134,4 @@ def test_a_run_that_diverged_does_not_push_out_those_that_were_interrupted():
     records = result.batch.records
     records["episodes"], records["steps"][3], records["diverged"][0] = [20, 50, 50, 0], 0, True
     assert result.furthest.tolist() == [True, True, True, False]
-    assert Judgement(result).ranking[-1] == 0
+    assert Scorecard(result).ranking[-1] == 0

@@ -1,13 +1,16 @@
 """`tdlab compare`."""
 
 import shlex
-from contextlib import nullcontext
+from collections.abc import Callable
+from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Context
 
+from tdlab.cli.keeping_work import ending_like_ctrl_c, keep, unused
 from tdlab.cli.options import (
     AgentOptions,
     BudgetOptions,
@@ -18,6 +21,7 @@ from tdlab.cli.options import (
     tell,
     under,
 )
+from tdlab.support.files import write_text
 
 _NO_PART_IN_RESULTS = (
     "threads",
@@ -49,7 +53,7 @@ class ExperimentOptions:
         ),
     ] = None
     checkpoints: Annotated[
-        Text, _experiment("N", "InducedChain Q exactly at N even times, for the page's figures.")
+        Text, _experiment("N", "Score Q exactly at N even times, for the page's figures.")
     ] = None
     folder: Annotated[
         Path | None,
@@ -84,40 +88,64 @@ def compare(
       tdlab compare Taxi-v4 --alpha 0.1,0.3 --steps 1e6 --output taxi-sweep --report taxi.html
     """
     from tdlab import api
-    from tdlab.experiments.dataframes import write_csv
     from tdlab.experiments.executors import dask_executor
 
     output.check_data_paths(csv, runs_csv, report)
     settings, pick_by = agent.lists(), (experiment.pick_by or "final").replace("-", "_")
     methods, loaded = settings.pop("method", None), problem.load()
     keywords: dict[str, Any] = budget.arguments() | settings
-    with dask_executor(experiment.scheduler) if experiment.scheduler else nullcontext() as executor:
-        comparison = api.compare(
-            loaded,
-            methods,
-            measure=experiment.measure and experiment.measure.replace("-", "_"),
-            checkpoints=parse_count("checkpoints", experiment.checkpoints),
-            pick_by=None if pick_by == "none" else pick_by,
-            output=experiment.folder,
-            executor=executor,
-            **keywords,
+    with ending_like_ctrl_c():
+        try:
+            with dask_executor(experiment.scheduler) if experiment.scheduler else nullcontext() as executor:
+                comparison = api.compare(
+                    loaded,
+                    methods,
+                    measure=experiment.measure and experiment.measure.replace("-", "_"),
+                    checkpoints=parse_count("checkpoints", experiment.checkpoints),
+                    pick_by=None if pick_by == "none" else pick_by,
+                    output=experiment.folder,
+                    executor=executor,
+                    **keywords,
+                )
+        except KeyboardInterrupt as interruption:
+            _keep_shards(interruption, experiment.folder)
+            raise
+        try:
+            with ExitStack() as files:  # each is tried, even if another fails
+                for path, table in ((runs_csv, comparison.run_table), (csv, comparison.table)):
+                    if path:
+                        files.callback(keep, path, partial(_write_csv, table), output.overwrite)
+        finally:
+            try:
+                output.show(comparison.report(), partial(_overview, comparison))
+            finally:
+                if report:
+                    command = _command(context, comparison.seed)
+                    keep(report, partial(comparison.save_report, command=command), output.overwrite)
+
+
+def _write_csv(table: Callable[[], Any], path: Path, overwrite: bool) -> None:
+    from tdlab.support.csv_writer import as_csv
+
+    write_text(path, as_csv(table()), overwrite)
+
+
+def _overview(comparison: Any) -> Any:
+    from tdlab.views.plots.comparison_figure import overview
+
+    return overview(comparison)
+
+
+def _keep_shards(interruption: KeyboardInterrupt, folder: Path | None) -> None:
+    from tdlab.experiments.compare import SweepInterrupted
+
+    if isinstance(interruption, SweepInterrupted) and interruption.shards:
+        folder = unused(Path("interrupted-sweep"))
+        keep(
+            folder, lambda path, _: interruption.save(path), False, "Interrupted. Saved the finished work in"
         )
-
-    def draw() -> Any:
-        from tdlab.views.plots.comparison_figure import overview
-
-        return overview(comparison)
-
-    try:
-        output.show(comparison.report(), draw)
-    finally:
-        for path, table in ((csv, comparison.table), (runs_csv, comparison.run_table)):
-            if path:
-                write_csv(table(), path, output.overwrite)
-                tell(f"Wrote {path}")
-        if report:
-            comparison.save_report(report, output.overwrite, _command(context, comparison.seed))
-            tell(f"Wrote {report}")
+    if folder:
+        tell(f"Carry on with the same command and: {shlex.join(['--output', str(folder)])}")
 
 
 def _command(context: Context, seed: int) -> str:

@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, fields
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TextIO
 
@@ -264,6 +265,7 @@ class OutputOptions:
 
     def show(self, report: "Report", draw: "Callable[[], Figure] | None" = None) -> None:
         """Print the report, and draw the figure if one was asked for, even if nobody reads to the end."""
+        from tdlab.cli.keeping_work import keep
         from tdlab.views.render.terminal import print_report
         from tdlab.views.style import save_figure
 
@@ -271,8 +273,7 @@ class OutputOptions:
             print_report(report, self.as_json)
         finally:
             if self.plot and draw:
-                save_figure(draw(), self.plot, self.overwrite)
-                tell(f"Drew {self.plot}")
+                keep(self.plot, partial(save_figure, draw()), self.overwrite, "Drew")
 
 
 def tell(message: str) -> None:

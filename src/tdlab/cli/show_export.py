@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+from tdlab.cli.keeping_work import keep
 from tdlab.cli.options import Exact, OutputOptions, Overwrite, Run, tell
 from tdlab.errors import InputError
 from tdlab.support.files import check_writable
@@ -38,12 +39,12 @@ def show(file: Saved, output: OutputOptions, exact: Exact = None) -> None:
 
 
 def show_result(result: "Result", output: OutputOptions, exact: bool | None) -> None:
+    from tdlab.learning.scoring.scorecard import Scorecard
     from tdlab.views.plots.training_figure import training_figure
-    from tdlab.views.reports.judgement import Judgement
     from tdlab.views.reports.training_report import training_report
 
-    judged = Judgement(result, exact)
-    output.show(training_report(judged), lambda: training_figure(judged))
+    card = Scorecard(result, exact)
+    output.show(training_report(card), lambda: training_figure(card))
 
 
 def export(
@@ -88,8 +89,7 @@ def check_policy_name(path: Path | None) -> None:
 
 
 def write_policy(policy: Any, path: Path, overwrite: bool) -> None:
-    (policy.export if path.suffix.lower() in (".csv", ".json") else policy.save)(path, overwrite)
-    tell(f"Wrote {path}")
+    keep(path, policy.export if path.suffix.lower() in (".csv", ".json") else policy.save, overwrite)
 
 
 def find_policy(text: str, problem: "Problem", run: str) -> Any:
@@ -131,8 +131,8 @@ def _uniform(problem: "Problem") -> Any:
 def _saved_policy(path: Path, run: str, epsilon: float = 0.0) -> Any:
     from tdlab.agents.policies.tabular_policy import Policy
     from tdlab.learning.result import Result
+    from tdlab.learning.scoring.scorecard import Scorecard
     from tdlab.support.archive import kind_of
-    from tdlab.views.reports.judgement import Judgement
 
     if kind_of(path) == "policy":
         if epsilon or run != "best":
@@ -143,7 +143,7 @@ def _saved_policy(path: Path, run: str, epsilon: float = 0.0) -> Any:
         if not run.isdecimal():
             raise InputError(f"--run is {run!r}; give best, or a number from 0 to {result.runs - 1}.")
         return result.policy(int(run), epsilon)
-    best = Judgement(result).ranking[0] if result.runs > 1 else 0
+    best = Scorecard(result).ranking[0] if result.runs > 1 else 0
     if result.runs > 1:
         tell(f"Using run {best}, the best of {result.runs:,} (--run picks another).")
     return result.policy(best, epsilon)

@@ -1,15 +1,13 @@
 """`tdlab train` and `resume`."""
 
-import itertools
 import shlex
-import signal
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
 from typer import Argument, Option
 
+from tdlab.cli.keeping_work import MovedError, ending_like_ctrl_c, keep, unused
 from tdlab.cli.options import (
     AgentOptions,
     BudgetOptions,
@@ -31,7 +29,6 @@ from tdlab.errors import InputError
 if TYPE_CHECKING:
     from tdlab.learning.result import Result
 
-INTERRUPTED = 130
 STEPS_WORTH_KEEPING = 10_000
 """If an environment fails later than this, the work done is saved."""
 DEFAULT_RUNS = 8
@@ -58,7 +55,7 @@ def train(
     """Learn a problem, and report how good the result is.
 
     By default: 8 runs of SARSA (4 on a live environment), with α and ε falling to 0 over a budget that
-    suits the problem. Ctrl-C saves the work done, for `tdlab resume`.
+    suits the problem. Ctrl-C or SIGTERM saves the work done, for `tdlab resume`.
 
     Examples:
       tdlab train Taxi-v4
@@ -69,15 +66,15 @@ def train(
       tdlab train tiny --policy uniform --alpha 1/n^0.8
     """
     from tdlab import api
+    from tdlab.learning.scoring.score_runs import product_for
     from tdlab.problems.live_environment import Live
     from tdlab.problems.model import Model
-    from tdlab.views.reports.judgement import check_judgeable
 
     _check_result_path(save, output)
     settings, loaded = agent.agent(), problem.load()
     arguments = budget.arguments(LIVE_RUNS if isinstance(loaded, Live) else DEFAULT_RUNS)
     if exact:
-        check_judgeable(loaded, settings)
+        product_for(loaded, settings)
     followed = None if policy is None else find_policy(policy, loaded, run)
     again = [problem.source, *(word for pair in problem.keywords or () for word in ("-o", pair))]
     _learn(
@@ -126,7 +123,7 @@ def resume(
         raise InputError(
             f"{file} has used its {result.budget}; give a larger total with --{result.budget.unit}."
         )
-    save = save or (file if output.overwrite else _unused(file.with_stem(f"{file.stem}-resumed")))
+    save = save or (file if output.overwrite else unused(file.with_stem(f"{file.stem}-resumed")))
     _check_result_path(save, output)
     total: dict[str, Any] = {
         "episodes": parse_count("episodes", episodes),
@@ -158,42 +155,45 @@ def _learn(
     exact: bool | None,
     to_resume: list[str] | None,
 ) -> None:
-    """Whenever Ctrl-C comes, the work is kept. `to_resume` is what `tdlab resume` needs beside the file."""
+    """A signal never loses the work. `to_resume` is what `tdlab resume` needs beside the file."""
     result = saved = None
-    try:
-        result = work()
+    with ending_like_ctrl_c():
         try:
-            saved = save and _keep(result, save, output.overwrite)
-        finally:
-            show_result(result, output, exact)
-    except KeyboardInterrupt as interruption:
-        result = getattr(interruption, "result", result)
-        if result is not None and result.steps.any():
-            saved = saved or _keep(result, save or _unused(Path("interrupted.tdlab")), output.overwrite)
-            words = ["show", str(saved)] if result.finished else ["resume", str(saved), "--overwrite"]
-            if result.finished or to_resume is not None:
-                tell(
-                    f"Carry on with: tdlab {shlex.join(words + ([] if result.finished else to_resume or []))}"
-                )
-        raise typer.Exit(INTERRUPTED) from None
-    except InputError as error:
-        if result is None and error.result is not None and error.result.steps.sum() >= STEPS_WORTH_KEEPING:
-            _keep(error.result, _unused(Path("interrupted.tdlab")), overwrite=False)
-        raise
+            result = work()
+            try:
+                if save:
+                    keep(save, result.save, output.overwrite, "Saved")
+                    saved = save
+            finally:
+                show_result(result, output, exact)
+        except KeyboardInterrupt as interruption:
+            result = getattr(interruption, "result", result)
+            if result is not None and result.steps.any():
+                saved = saved or _keep_interrupted(result, save, output.overwrite)
+                words = ["resume", str(saved), "--overwrite", *(to_resume or [])]
+                words = ["show", str(saved)] if result.finished else words
+                if result.finished or to_resume is not None:
+                    tell(f"Carry on with: tdlab {shlex.join(words)}")
+            raise
+        except InputError as error:
+            if (
+                result is None
+                and error.result is not None
+                and error.result.steps.sum() >= STEPS_WORTH_KEEPING
+            ):
+                _keep_interrupted(error.result, None, overwrite=False)
+            raise
 
 
-def _keep(result: "Result", path: Path, overwrite: bool) -> Path:
-    """An impatient second Ctrl-C must not lose the file."""
-    before = signal.signal(signal.SIGINT, signal.SIG_IGN)
+def _keep_interrupted(result: "Result", path: Path | None, overwrite: bool) -> Path:
+    done = (
+        ""
+        if result.finished
+        else f"Interrupted with {result.batch.spent.mean() / result.budget.size:.0%} done. "
+    )
+    path = path or unused(Path("interrupted.tdlab"))
     try:
-        result.save(path, overwrite)
-    finally:
-        signal.signal(signal.SIGINT, before)
-    done = result.batch.spent.mean() / result.budget.size
-    tell(f"Saved {path}" if result.finished else f"Interrupted with {done:.0%} done. Saved {path}")
+        keep(path, result.save, overwrite, f"{done}Saved")
+    except MovedError as error:
+        return error.path
     return path
-
-
-def _unused(path: Path) -> Path:
-    numbered = (path.with_stem(f"{path.stem}-{number}") for number in itertools.count(2))
-    return next(name for name in itertools.chain([path], numbered) if not name.exists())

@@ -8,14 +8,16 @@ from tdlab.errors import InputError, check_count
 from tdlab.experiments.comparison import Comparison
 from tdlab.experiments.run_experiment import Resources, run_experiment
 from tdlab.experiments.run_shard import check_score
+from tdlab.experiments.shard_store import Folder
 from tdlab.experiments.shards import MEASURES, Conditions
 from tdlab.experiments.sweep import Sweep
 from tdlab.learning.budget import Budget
 from tdlab.learning.engine.run_batch import checkpoint_times
-from tdlab.learning.scoring.reference_values import Targets
+from tdlab.learning.scoring.reference_values import References
 from tdlab.problems import Problem
 from tdlab.problems.live_environment import Live
 from tdlab.problems.model import Model
+from tdlab.support.files import PathLike
 
 RUNS = 30
 LIVE_RUNS = 5
@@ -31,7 +33,7 @@ def conditions_for(
         raise InputError(f"measure is {measure!r}; give one of {', '.join(MEASURES)}.")
     times = checkpoint_times(budget.size, checkpoints)
     if times and not isinstance(problem, Model):
-        raise InputError(f"checkpoints are judged exactly, and {problem.name} has no model; leave them out.")
+        raise InputError(f"checkpoints are scored exactly, and {problem.name} has no model; leave them out.")
     return Conditions(problem, budget, seed, measure, tuple(times))
 
 
@@ -49,11 +51,31 @@ def run_comparison(
         check_score(conditions, pick_by)
     retested = pick_by is not None and sweep.n_points > 1
     split = sweep.n_points / (sweep.n_points + retested)
-    measured = run_experiment(conditions, sweep.agents, range(runs), _part(resources, 0, split))
-    comparison = Comparison(conditions, sweep, range(runs), measured, Targets(conditions.problem))
-    if pick_by and retested:
-        comparison.winners = comparison.retest(pick_by, _part(resources, split, 1))
+    try:
+        measured = run_experiment(conditions, sweep.agents, range(runs), _part(resources, 0, split))
+        comparison = Comparison(conditions, sweep, range(runs), measured, References(conditions.problem))
+        if pick_by and retested:
+            comparison.winners = comparison.retest(pick_by, _part(resources, split, 1))
+    except KeyboardInterrupt:
+        if resources.folder:
+            raise
+        raise SweepInterrupted(conditions, sweep, runs, resources) from None
     return comparison
+
+
+class SweepInterrupted(KeyboardInterrupt):
+    """Ctrl-C during a comparison that has no `output` folder."""
+
+    def __init__(self, conditions: Conditions, sweep: Sweep, runs: int, resources: Resources) -> None:
+        super().__init__("this exception's save(folder) keeps the work done, for compare(..., output=folder)")
+        self._experiment = conditions, sweep.agents, range(runs)
+        self.shards = [shard for finished in resources.finished for shard in finished]
+
+    def save(self, path: PathLike) -> None:
+        folder = Folder(path)
+        folder.claim(*self._experiment)
+        for shard, measured in self.shards:
+            folder.save(shard, measured)
 
 
 def _part(resources: Resources, first: float, last: float) -> Resources:

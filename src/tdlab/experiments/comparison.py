@@ -9,6 +9,7 @@ import numpy as np
 from tdlab.agents.agent import Agent
 from tdlab.errors import check_count
 from tdlab.experiments import dataframes
+from tdlab.experiments.comparison_notes import notes_on
 from tdlab.experiments.run_experiment import Resources, run_experiment
 from tdlab.experiments.run_shard import SPANS, Measured, check_score
 from tdlab.experiments.shards import Conditions
@@ -17,11 +18,12 @@ from tdlab.experiments.sweep import Sweep
 from tdlab.learning.budget import Budget
 from tdlab.learning.engine.run_batch import Checkpoints
 from tdlab.learning.result import Result
-from tdlab.learning.scoring.reference_values import Targets, share_reaching
+from tdlab.learning.scoring.reference_values import Best, References, share_reaching
 from tdlab.learning.train import finish
 from tdlab.problems import Problem
 from tdlab.support.arrays import Floats, Ints
-from tdlab.support.files import PathLike
+from tdlab.support.csv_writer import as_csv
+from tdlab.support.files import PathLike, write_text
 from tdlab.support.resource_limits import usable_cores
 
 if TYPE_CHECKING:
@@ -32,6 +34,7 @@ if TYPE_CHECKING:
     from tdlab.views.render.document import Report
 
 _NUMBERS_AT_ONCE = 500_000
+_MOST_EPSILONS = 4
 
 
 @dataclass(eq=False, repr=False)
@@ -42,7 +45,8 @@ class Comparison:
 
     - "early", "final", "overall": the measure while exploring, over the first tenth, the last tenth or all
       of the budget;
-    - "greedy", "exploring": the value of the learned policy, without and with its exploration;
+    - "greedy", "exploring": the value of the learned policy, without and with its exploration; or its
+      reward per step, where values are infinite because the problem never ends;
     - "greedy_return" (without a model) and "greedy_reward_per_step" (where play never ends).
 
     A run that diverged scores -inf.
@@ -52,7 +56,7 @@ class Comparison:
     sweep: Sweep
     run_numbers: range
     measured: Measured
-    targets: Targets
+    references: References
     winners: "Comparison | None" = None
     """After a sweep: the best setting of each agent, measured again on fresh runs."""
     picked_by: str | None = None
@@ -122,12 +126,12 @@ class Comparison:
     @cached_property
     def greedy_best(self) -> Floats:
         """(settings,): the optimum; with hidden state, the best deterministic policy found for the memory."""
-        return np.array([self.targets.greedy(agent).value for agent in self.sweep.agents])
+        return np.array([best.score if best else np.nan for best in self._best_greedy])
 
     @cached_property
     def optimal_share(self) -> Floats:
         """(settings,): the share of runs whose greedy policy is worth `greedy_best`, if that is proved."""
-        proved = [self.targets.greedy(agent).proved for agent in self.sweep.agents]
+        proved = [bool(best and best.proved) for best in self._best_greedy]
         return np.where(proved, share_reaching(self.scores("greedy"), self.greedy_best), np.nan)
 
     @cached_property
@@ -140,7 +144,21 @@ class Comparison:
     @cached_property
     def exploring_best(self) -> Floats:
         """(settings,): the value of the best policy that explores with `last_epsilon`."""
-        return np.array([self.targets.exploring(epsilon) for epsilon in self.last_epsilon.tolist()])
+        return np.array([self.references.exploring(epsilon) for epsilon in self.last_epsilon.tolist()])
+
+    @cached_property
+    def _best_greedy(self) -> list[Best | None]:
+        return [*map(self.references.greedy, self.sweep.agents)]
+
+    def exact_epsilons(self, settings: Any = slice(None)) -> list[float]:
+        """0 and the values that ε ended at, unless there are too many to show."""
+        found = np.unique(np.append(0.0, np.nan_to_num(self.last_epsilon[settings])))
+        return found.tolist() if len(found) <= _MOST_EPSILONS else [0.0]
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What a reader of the numbers should know."""
+        return tuple(notes_on(self))
 
     def table(self) -> "DataFrame":
         """A row for each setting, with the main statistics and the exact best beside them."""
@@ -168,7 +186,7 @@ class Comparison:
 
     def to_csv(self, path: PathLike, overwrite: bool = False) -> None:
         """Write `table()`, with no cell that a spreadsheet would run as a formula."""
-        dataframes.write_csv(self.table(), path, overwrite)
+        write_text(path, as_csv(self.table()), overwrite)
 
     def ranking(self, by: str = "final") -> Ints:
         """The settings, best first. A mean decides, and the median where a score may be infinite."""
@@ -188,7 +206,7 @@ class Comparison:
         measured = run_experiment(
             self.conditions, sweep.agents, fresh, resources or Resources(usable_cores())
         )
-        return Comparison(self.conditions, sweep, fresh, measured, self.targets, None, by, self.source)
+        return Comparison(self.conditions, sweep, fresh, measured, self.references, None, by, self.source)
 
     def result(self, setting: int | str, run: int | str | None = None) -> Result:
         """Everything about a setting's runs, which are trained again for it, to the same bits.
@@ -221,34 +239,35 @@ class Comparison:
 
         save_page(self, path, overwrite, command)
 
-    def plot(self) -> "Figure":
-        """The main figure: the curves and the routes, or for a larger sweep the sensitivity."""
+    def plot(self, path: PathLike | None = None, overwrite: bool = False) -> "Figure":
+        """The curves and routes, or a sweep's sensitivity. Given a path, it is saved as PNG, SVG or PDF."""
         from tdlab.views.plots.comparison_figure import overview
+        from tdlab.views.plots.training_figure import shown_or_saved
 
-        return overview(self, pyplot=True)
+        return shown_or_saved(lambda pyplot: overview(self, pyplot), path, overwrite)
 
     def plot_curves(self, settings: Any = None, *, exact: bool = True, ax: "Axes | None" = None) -> "Axes":
         """Mean learning curves with their 95% intervals, and the exact lines. `settings` picks some."""
-        from tdlab.views.plots.comparison_charts import learning_curves
+        from tdlab.views.plots.learning_curves import compared_curves
 
-        return learning_curves(self, settings, exact, ax)
+        return compared_curves(self, settings, exact, ax)
 
     def plot_sensitivity(
         self, to: str | None = None, score: str = "final", *, exact: bool = True, ax: "Axes | None" = None
     ) -> "Axes":
         """A score against one swept setting, with a line for each agent and combination of the others."""
-        from tdlab.views.plots.comparison_charts import sensitivity
+        from tdlab.views.plots.sensitivity import sensitivity
 
         return sensitivity(self, to, score, exact, ax)
 
     def plot_greedy_values(self, settings: Any = None, *, ax: "Axes | None" = None) -> "Axes":
         """The greedy policy's exact value at each checkpoint: the median and the middle half of the runs."""
-        from tdlab.views.plots.comparison_charts import greedy_values
+        from tdlab.views.plots.learning_curves import compared_greedy_values
 
-        return greedy_values(self, settings, ax)
+        return compared_greedy_values(self, settings, ax)
 
     def plot_errors(self, settings: Any = None, *, ax: "Axes | None" = None) -> "Axes":
         """The RMS distance of Q from the exact table that each method tends to, at each checkpoint."""
-        from tdlab.views.plots.comparison_charts import errors
+        from tdlab.views.plots.learning_curves import compared_errors
 
-        return errors(self, settings, ax)
+        return compared_errors(self, settings, ax)

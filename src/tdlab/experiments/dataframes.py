@@ -6,12 +6,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tdlab.experiments.run_shard import COUNTS, SPANS, score_names
-from tdlab.experiments.statistics import Summary, summarise
-from tdlab.experiments.sweep import NAMES, cell
+from tdlab.experiments.statistics import Summary, paired_gaps, summarise
+from tdlab.experiments.sweep import cell
 from tdlab.problems.model import Model
 from tdlab.support.arrays import Ints
-from tdlab.support.csv_writer import as_csv
-from tdlab.support.files import PathLike, write_text
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -38,11 +36,9 @@ Columns = dict[str, Any]
 def setting_columns(comparison: "Comparison") -> Columns:
     """The label, the method, and each setting that any agent has."""
     agents, sweep = comparison.agents, comparison.sweep
-    used = {name for agent in agents for name in agent.settings()} | sweep.swept.keys()
+    used = dict.fromkeys([*(name for agent in agents for name in agent.settings()), *sweep.swept])
     columns: Columns = {"agent": comparison.labels, "method": [agent.method for agent in agents]}
-    return columns | {
-        name: [cell(getattr(agent, name)) for agent in agents] for name in NAMES if name in used
-    }
+    return columns | {name: [cell(getattr(agent, name, None)) for agent in agents] for name in used}
 
 
 def main_columns(comparison: "Comparison") -> Columns:
@@ -86,10 +82,7 @@ def paired_differences(
         base = sweep.index(0 if against is None else against)
         pairs = [(index, base) for index in range(len(scores)) if index != base]
     ones, others = np.array(pairs, np.int64).reshape(-1, 2).T
-    with np.errstate(invalid="ignore"):
-        # Two policies that both never end are level, though -inf minus -inf is NaN.
-        gaps = np.where(scores[ones] == scores[others], 0.0, scores[ones] - scores[others])
-    return ones, others, summarise(gaps)
+    return ones, others, summarise(paired_gaps(scores[ones], scores[others]))
 
 
 def main_table(comparison: "Comparison") -> "DataFrame":
@@ -121,10 +114,6 @@ def curve_table(comparison: "Comparison") -> "DataFrame":
     columns = {"runs": curves.runs, "mean": curves.mean, "ci_low": low, "ci_high": high, "sd": curves.sd}
     flat = {name: values.ravel() for name, values in columns.items()}
     return _repeated(comparison, comparison.budget.unit, comparison.times, flat)
-
-
-def write_csv(table: "DataFrame", path: PathLike, overwrite: bool) -> None:
-    write_text(path, as_csv(table), overwrite)
 
 
 def _named(summary: Summary, fields: tuple[str, ...]) -> Columns:

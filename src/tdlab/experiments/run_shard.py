@@ -1,16 +1,20 @@
-"""Running one piece, and boiling it down to a few numbers for each run and a curve for each setting."""
+"""Running one shard, and boiling it down to a few numbers for each run and a curve for each setting."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from tdlab.errors import InputError
-from tdlab.experiments.judging import Columns, judge
+from tdlab.exact.mdp.matrices import mdp_matrices
 from tdlab.experiments.shards import Conditions, Shard
 from tdlab.experiments.statistics import Moments
 from tdlab.kernels import state
 from tdlab.learning.engine.batch import Batch
 from tdlab.learning.engine.run_batch import Checkpoints, Progress, run_batch
+from tdlab.learning.learned_policies import last_epsilons
+from tdlab.learning.result import Result
+from tdlab.learning.scoring.reference_values import limiting_table, main_measure
+from tdlab.learning.scoring.score_runs import RunScores
 from tdlab.problems import Problem
 from tdlab.problems.model import Model
 from tdlab.support.arrays import Floats
@@ -20,6 +24,12 @@ WINDOW = 10
 
 COUNTS = ("steps", "episodes", "cut_episodes", "diverged")
 SPANS = ("early", "final", "overall")
+EXPLORING_RUNS = 1_000
+"""Of each setting, so many runs have their exploring policy evaluated. No two such policies are alike, and
+evaluating one takes about as long as a short run does."""
+
+Columns = dict[str, Floats]
+"""Numbers by name, with the runs along the first axis."""
 
 
 class Measured(NamedTuple):
@@ -52,6 +62,8 @@ def column_shapes(conditions: Conditions) -> dict[str, tuple[int, ...]]:
     names = [*score_names(problem), *COUNTS]
     if isinstance(problem, Model):
         names += ["last_epsilon"] if problem.continuing else ["last_epsilon", "never_ends"]
+    if main_measure(problem) != "value":
+        names.append("by_reward_per_step")  # a saved shard without this mark holds infinite values
     shapes: dict[str, tuple[int, ...]] = dict.fromkeys(names, ())
     if conditions.checkpoints:
         shapes |= dict.fromkeys(("greedy_over_time", "error_over_time"), (len(conditions.checkpoints),))
@@ -59,9 +71,9 @@ def column_shapes(conditions: Conditions) -> dict[str, tuple[int, ...]]:
 
 
 def measure_piece(
-    conditions: Conditions, piece: Shard, first_run: int, threads: int = 1, progress: Progress | None = None
+    conditions: Conditions, shard: Shard, first_run: int, threads: int = 1, progress: Progress | None = None
 ) -> Measured:
-    batch = conditions.batch(piece.agents, piece.runs)
+    batch = conditions.batch(shard.agents, shard.runs)
     checkpoints = Checkpoints.planned(batch, conditions.checkpoints or None)
     run_batch(batch, threads, checkpoints, progress)
 
@@ -72,20 +84,52 @@ def measure_piece(
         columns = {
             name: totals[:, span].sum(axis=1) / counts[:, span].sum(axis=1) for name, span in spans.items()
         }
-    columns |= judge(batch, checkpoints, threads, first_run)
-    diverged = batch.records["diverged"] != 0
+    result = Result(batch, checkpoints)
+    columns |= _policy_scores(result, RunScores(batch, threads), first_run)
     for name in set(score_names(batch.problem)) - {"exploring"}:
         # Leaving such a run out would flatter its setting, so it ranks below every other.
-        columns[name][diverged] = -np.inf
+        columns[name][result.diverged] = -np.inf
     for name in COUNTS:
-        columns[name] = batch.records[name].astype(np.float64)
+        columns[name] = getattr(result, name).astype(np.float64)
 
-    shape = len(piece.agents), len(piece.runs)
+    shape = len(shard.agents), len(shard.runs)
     curves = _curves(batch, conditions, totals, counts).reshape(*shape, -1)
     return Measured(
         {name: column.reshape(*shape, *column.shape[1:]) for name, column in columns.items()},
         Moments.of(curves, axis=1),
     )
+
+
+def _policy_scores(result: Result, scores: RunScores, first_run: int) -> Columns:
+    """`first_run` is the experiment's."""
+    model, batch, sound = result.problem, result.batch, ~result.diverged
+    columns = {"greedy": scores.of()}
+    if not isinstance(model, Model):
+        return columns | {"greedy_return": scores.of("return")}
+    if model.continuing:
+        columns["greedy_reward_per_step"] = scores.of("reward_per_step")
+        columns |= {} if main_measure(model) == "value" else {"by_reward_per_step": np.ones(result.runs)}
+    else:
+        # Where every step costs, the value already says whether an episode may go on for ever.
+        all_cost = model.gamma == 1 and mdp_matrices(model).going_on_costs
+        endless = np.isneginf(columns["greedy"]) if all_cost else scores.of("ending_chance") < 1
+        columns["never_ends"] = (endless & sound).astype(np.float64)
+
+    epsilons = last_epsilons(batch)
+    wanted = np.tile(np.asarray(batch.run_numbers) - first_run, len(batch.agents)) < EXPLORING_RUNS
+    exploring = np.where(wanted, np.where(sound, columns["greedy"], -np.inf), np.nan)
+    runs = np.flatnonzero((epsilons != 0) & sound & wanted)
+    exploring[runs] = scores.exploring(runs)
+    columns |= {"exploring": exploring, "last_epsilon": np.where(sound, epsilons, np.nan)}
+
+    if len(result.checkpoints.times):
+        greedy = scores.of_tables(result.checkpoints.values)
+        stopped, errors = np.isnan(greedy), np.full(greedy.shape, np.nan)
+        if (table := limiting_table(model, result.agent)) is not None:
+            with np.errstate(over="ignore", invalid="ignore"):
+                errors = np.where(stopped, np.inf, result.errors(table, "rms", at_checkpoints=True))
+        columns |= {"greedy_over_time": np.where(stopped, -np.inf, greedy), "error_over_time": errors}
+    return columns
 
 
 def _totals_and_counts(batch: Batch, measure: str) -> tuple[Floats, Floats]:

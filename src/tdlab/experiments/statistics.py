@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tdlab.support.arrays import Floats, Ints
+from tdlab.support.arrays import Bools, Floats, Ints
 from tdlab.support.confidence_interval import margin_of_error
 
 WORST_SHARE = 0.05
@@ -109,6 +109,29 @@ def summarise(samples: ArrayLike) -> Summary:
         lopsided & (runs > 1) & (infinite == 0),
     )
     return Summary._make(np.asarray(field).item() if ordered.ndim == 1 else field for field in fields)
+
+
+def paired_gaps(ones: Floats, others: Floats) -> Floats:
+    """Run by run. Two policies that both never end are level, though -inf minus -inf is NaN."""
+    with np.errstate(invalid="ignore"):
+        return np.where(ones == others, 0.0, ones - others)
+
+
+def surely_behind(leader: Floats, others: Floats, comparisons: int) -> Bools:
+    """Which of (settings, runs) score less than the leader's (runs,), beyond chance.
+
+    The tests are paired: Student's, or the sign test where a score is infinite. They share a level of 2.5%
+    (Bonferroni), since a leader picked from many is ahead of some by luck alone.
+    """
+    from scipy.special import bdtr, stdtr
+
+    gaps = paired_gaps(leader, others)
+    moments, losses, wins = Moments.of(gaps, axis=-1), (gaps > 0).sum(axis=-1), (gaps < 0).sum(axis=-1)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        student = stdtr(moments.runs - 1, -moments.mean / moments.sd * np.sqrt(moments.runs))
+    p_values = np.where(np.isinf(gaps).any(axis=-1), bdtr(wins, wins + losses, 0.5), student)
+    behind: Bools = p_values < 0.025 / max(comparisons, 1)
+    return behind
 
 
 def quantiles(samples: Floats, *shares: float) -> list[Floats]:

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tdlab.agents.agent import Agent
-from tdlab.agents.exploration import epsilon_greedy
 from tdlab.agents.features.tabular import Rows
 from tdlab.agents.features.tile_coder import TileCoder
 from tdlab.agents.policies.linear_policy import TilePolicy
@@ -18,7 +17,8 @@ from tdlab.learning.budget import Budget
 from tdlab.learning.engine.batch import Batch
 from tdlab.learning.engine.run_batch import Checkpoints
 from tdlab.learning.learned_policies import divergence_message, policy_of, values_named
-from tdlab.learning.scoring.score_runs import ROLLOUT_EPISODES, exact_scores, rollouts, scores
+from tdlab.learning.scoring.score_runs import ROLLOUT_EPISODES, RunScores, rollouts
+from tdlab.learning.scoring.scorecard import Scorecard, rank_runs
 from tdlab.learning.scoring.tie_breaking import break_ties
 from tdlab.problems import Problem
 from tdlab.problems.labelled_outcomes import as_floats
@@ -191,21 +191,23 @@ class Result:
             policy.tie_break = partial(break_ties, self.problem)
         return policy
 
-    def scores(self, measure: str = "value", exploring: bool = False, horizon: int | None = None) -> Floats:
+    def scores(
+        self, measure: str | None = None, exploring: bool = False, horizon: int | None = None
+    ) -> Floats:
         """(runs,): how good each run's greedy policy is, or its policy while exploring as it did at the end.
 
-        `measure` is "value", "return", "reward_per_step", "ending_chance" or "expected_steps". On a model it
-        is exact; otherwise it is the mean over 100 fresh episodes.
+        `measure` is "value", "return", "reward_per_step", "ending_chance" or "expected_steps". By default it
+        is the value, or the reward per step where values are infinite because the problem never ends. On a
+        model it is exact; otherwise it is the mean over 100 fresh episodes.
         """
-        key = measure, exploring, horizon
-        if key not in self._scores:
-            self._scores[key] = scores(self.batch, usable_cores(), *key)
-        return self._scores[key].copy()
+        return self._scores.of(measure, exploring, horizon)
 
-    def best_run(self, measure: str = "value", horizon: int | None = None) -> int:
+    def best_run(self, measure: str | None = None, horizon: int | None = None) -> int:
         """The run whose greedy policy scores best. One that diverged is taken only if all did."""
-        found = self.scores(measure, horizon=horizon) * (-1 if measure == "expected_steps" else 1)
-        return int(np.lexsort((-found, self.diverged, ~self.furthest))[0])
+        if measure is None and horizon is None and not (card := Scorecard(self)).can_play:
+            return card.ranking[0]
+        sign = -1 if measure == "expected_steps" else 1
+        return rank_runs(self, sign * self.scores(measure, horizon=horizon))[0]
 
     def rollouts(
         self, episodes: int = ROLLOUT_EPISODES, exploring: bool = False, horizon: int | None = None
@@ -214,21 +216,9 @@ class Result:
         played = rollouts(self.batch, usable_cores(), episodes, exploring, horizon)
         return Result(played, Checkpoints.planned(played, None))
 
-    def checkpoint_scores(self, measure: str = "value", horizon: int | None = None) -> Floats:
+    def checkpoint_scores(self, measure: str | None = None, horizon: int | None = None) -> Floats:
         """(runs, checkpoints): the exact score of the greedy policy at each of `checkpoints.times`."""
-        tables = self._checkpoint_tables()
-        reached = ~np.isnan(tables).all(axis=(2, 3))
-        runs, times = np.nonzero(reached)
-        found = np.full(reached.shape, np.nan)
-        found[reached] = exact_scores(
-            self.batch,
-            lambda part: epsilon_greedy(tables[runs[part], times[part]]),
-            len(runs),
-            usable_cores(),
-            measure,
-            horizon,
-        )
-        return found
+        return self._scores.of_tables(self._checkpoint_tables(), measure, horizon)
 
     def errors(self, exact: Any, norm: str = "max", at_checkpoints: bool = False) -> Floats:
         """(runs,) or (runs, checkpoints): the "max" or "rms" distance of Q from an exact table.
@@ -258,17 +248,15 @@ class Result:
 
     def report(self, exact: bool | None = None) -> "Report":
         """What `tdlab train` prints. On a huge model the scores are sampled, unless `exact` insists."""
-        from tdlab.views.reports.judgement import Judgement
         from tdlab.views.reports.training_report import training_report
 
-        return training_report(Judgement(self, exact))
+        return training_report(Scorecard(self, exact))
 
     def plot(self, path: PathLike | None = None, overwrite: bool = False) -> "Figure":
         """The learning curve beside what was learned. Given a path, it is saved as PNG, SVG or PDF."""
         from tdlab.views.plots.training_figure import shown_or_saved, training_figure
-        from tdlab.views.reports.judgement import Judgement
 
-        return shown_or_saved(lambda pyplot: training_figure(Judgement(self), pyplot), path, overwrite)
+        return shown_or_saved(lambda pyplot: training_figure(Scorecard(self), pyplot), path, overwrite)
 
     def _repr_html_(self) -> str:
         return self.report()._repr_html_()
@@ -286,8 +274,8 @@ class Result:
         return load_result(path)
 
     @cached_property
-    def _scores(self) -> dict[tuple[str, bool, int | None], Floats]:
-        return {}
+    def _scores(self) -> RunScores:
+        return RunScores(self.batch, usable_cores())
 
     def _checkpoint_tables(self) -> Floats:
         if not len(self.checkpoints.times):

@@ -55,6 +55,8 @@ def write_atomically(path: PathLike, overwrite: bool = False) -> Iterator[Binary
             yield file
             file.flush()
             os.fsync(file.fileno())
+        if not overwrite:
+            path.touch(exist_ok=False)  # another process may have taken the name since it was checked
         partial.replace(path)
     except OSError as error:
         raise _unwritable(path, error.strerror) from error

@@ -4,6 +4,7 @@ import warnings
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
+from itertools import cycle
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
@@ -29,17 +30,29 @@ class Stroke(NamedTuple):
 
 
 def strokes(methods: Sequence[str]) -> list[Stroke]:
-    """A stroke for each line. A method keeps its colour; its several lines go from light to dark."""
+    """A stroke for each line. A method keeps its colour, and its several lines go from light to dark.
+
+    Where there is only one method, colour is free to tell its lines apart.
+    """
     from matplotlib.colors import to_rgb
 
     totals, seen, found = Counter(methods), Counter[str](), []
+    if len(totals) == 1 < len(methods) <= len(PALETTE):
+        return [Stroke(colour) for colour in PALETTE[: len(methods)]]
+    spare = cycle(colour for colour in PALETTE if colour not in METHOD_COLOURS.values())
+    colours = {method: METHOD_COLOURS.get(method) or next(spare) for method in totals}
     for method in methods:
         index, total = seen[method], totals[method]
         seen[method] += 1
         shade = 0 if total == 1 else 0.95 * index / (total - 1) - 0.45
-        colour = [c * (1 - abs(shade)) + max(-shade, 0) for c in to_rgb(METHOD_COLOURS.get(method, INK))]
+        colour = [c * (1 - abs(shade)) + max(-shade, 0) for c in to_rgb(colours[method])]
         found.append(Stroke(tuple(colour), _DASHES[index % len(_DASHES)]))
     return found
+
+
+def colour_of(method: str) -> Any:
+    """That of the method's line when it is drawn alone."""
+    return strokes([method])[0].colour
 
 
 def literal(text: object) -> str:

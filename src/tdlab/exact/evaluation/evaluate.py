@@ -93,9 +93,12 @@ class Evaluation:
     @cached_property
     def state_values(self) -> Floats:
         """(states,): the same as `v` where rows are states, otherwise averaged by state instead of by row."""
-        if self._product.plain:
-            return self.v
-        return self._mean_over(self._product.state[self._product.observation_target], self.model.n_states)
+        return self._by_state("total")
+
+    @cached_property
+    def relative_state_values(self) -> Floats:
+        """(states,): the bias, which tells states apart where their values are infinite."""
+        return self._by_state("bias")
 
     @cached_property
     def q(self) -> Floats:
@@ -168,7 +171,14 @@ class Evaluation:
         indptr = np.searchsorted(owner, np.arange(n_groups + 1))
         return from_parts(indptr, edges, visits / sums_by(owner, visits)[owner], len(group))
 
-    def _mean_over(self, group: Ints, n_groups: int) -> Floats:
+    def _by_state(self, part: str) -> Floats:
+        if self._product.plain:
+            return np.asarray(getattr(self._values, part))
+        return self._mean_over(
+            self._product.state[self._product.observation_target], self.model.n_states, part
+        )
+
+    def _mean_over(self, group: Ints, n_groups: int, part: str = "total") -> Floats:
         choices, weights = self._chain.choices, self._weights(group, n_groups)
         product, n_actions = self._product, self.model.n_actions
         acting = from_parts(
@@ -178,7 +188,7 @@ class Evaluation:
             choices.shape[1],
         )
         return np.where(
-            np.diff(weights.indptr) > 0, self._choice_values.averaged(weights @ acting).total, np.nan
+            np.diff(weights.indptr) > 0, getattr(self._choice_values.averaged(weights @ acting), part), np.nan
         )
 
 

@@ -11,12 +11,12 @@ from tdlab.explorer.cliff_world import CLIFF, FALLS, MAX_STEPS
 from tdlab.explorer.drawing import entitle, panels, wrap_legend
 from tdlab.explorer.scenes import SEED, Answer, Scene, Slider, evenly
 from tdlab.explorer.single_update import METHODS
+from tdlab.learning.scoring.scorecard import LATE, Scorecard, mean_of_last
 from tdlab.views.plots.heat_maps import draw_route, heat_map, value_limits
 from tdlab.views.plots.learning_curves import draw_learning
 from tdlab.views.plots.routes import route_of
 from tdlab.views.render.document import Block, Facts, Section, Table, share
-from tdlab.views.reports.judgement import LATE, Judgement, mean_of_last
-from tdlab.views.reports.policy_section import mean_over
+from tdlab.views.reports.units import REWARDS
 from tdlab.views.style import METHOD_COLOURS
 
 RUNS, EPISODES = 100, 500
@@ -30,8 +30,8 @@ def compute(alpha: float, epsilon: float) -> Answer:
         name: train(CLIFF, kind(alpha=alpha, epsilon=epsilon), **budget, progress=False)
         for name, kind in METHODS.items()
     }
-    judgements = [Judgement(result) for result in results.values()]
-    policies = [cast(Policy, judged.result.policy(judged.shown_run[0], epsilon)) for judged in judgements]
+    cards = [Scorecard(result) for result in results.values()]
+    policies = [cast(Policy, card.result.policy(card.shown_run[0], epsilon)) for card in cards]
     risks = [event_chance(CLIFF, policy, FALLS) for policy in policies]
 
     figure, (*maps, curves) = panels(
@@ -44,15 +44,15 @@ def compute(alpha: float, epsilon: float) -> Answer:
         heat_map(CLIFF, percent, label=label, colours="Purples", limits=limits, ax=ax)
         draw_route(ax, CLIFF, policy, METHOD_COLOURS[kind.method])
         entitle(ax, name)
-    draw_learning(results, judgements[:1], "returns", True, curves)
+    draw_learning(results, cards[:1], "returns", True, curves)
     wrap_legend(curves)
     entitle(curves, f"Mean of {RUNS} runs each, 95% band")
 
     rows = [
-        [name, mean_over(mean_of_last(result, "returns", LATE)), share(risk.value)]
+        [name, REWARDS.mean(mean_of_last(result, "returns", LATE)), share(risk.value)]
         for (name, result), risk in zip(results.items(), risks, strict=True)
     ]
-    best = judgements[0].best_exploring
+    best = cards[0].best_exploring
     assert best
     blocks: list[Block] = [
         Table(["", "return", "risk"], rows),

@@ -20,7 +20,7 @@ from tdlab.views.plots.draw_curves import Curve, draw_curves
 from tdlab.views.plots.heat_maps import heat_map, value_limits
 from tdlab.views.plots.learning_curves import error_curves
 from tdlab.views.render.document import Block, Facts, Section, Table, counted
-from tdlab.views.reports.policy_section import mean_over
+from tdlab.views.reports.units import REWARDS
 from tdlab.views.style import INK, Stroke, strokes, tidy
 
 SWEEPS = 30
@@ -77,7 +77,7 @@ def schedules(alpha: float, epsilon: float) -> Answer:
     error_curves(results, best, "rms", ax=errors)
     entitle(errors, f"SARSA's distance from Q* ({RUNS} runs)")
     _draw_visits(visits, results)
-    rows = [[name, mean_over(result.errors(best, "rms"))] for name, result in results.items()]
+    rows = [[name, REWARDS.mean(result.errors(best, "rms"))] for name, result in results.items()]
     bias = solve(NOISY, epsilon).q - best.q
     floor = np.sqrt(np.square(bias[NOISY.reachable]).mean())
     blocks: list[Block] = [

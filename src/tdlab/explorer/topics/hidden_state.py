@@ -11,12 +11,12 @@ from tdlab.exact.pomdp.diagnose import Diagnosis, diagnose
 from tdlab.experiments.statistics import summarise
 from tdlab.explorer.drawing import RIGHT, Place, entitle, panels, wrap_legend
 from tdlab.explorer.scenes import SEED, Answer, Scene, Slider, evenly
+from tdlab.learning.scoring.scorecard import Scorecard
 from tdlab.problems.builtin.pomdps import four_by_three, sutton_maze
 from tdlab.problems.model import Model
 from tdlab.views.plots.aliasing_map import plot_lookalikes
 from tdlab.views.plots.learning_curves import draw_greedy_values, draw_learning
 from tdlab.views.render.document import Facts, Section, Table, share
-from tdlab.views.reports.judgement import Judgement
 
 MAZE, SLIPPERY = sutton_maze(), four_by_three()
 RUNS, STEPS, MAX_STEPS, ALPHA = 10, 300_000, 200, 0.02
@@ -30,7 +30,7 @@ def _diagnosis(model: Model) -> Diagnosis:
 
 
 @lru_cache(64)
-def _trained(model: Model, lam: float, memory: int = 1) -> Judgement:
+def _trained(model: Model, lam: float, memory: int = 1) -> Scorecard:
     agent = Sarsa(alpha=ALPHA, epsilon=Linear(0.2, 0), lam=lam, memory=memory)
     max_steps, checkpoints = (None, 10) if model.continuing else (MAX_STEPS, None)
     result = train(
@@ -43,7 +43,7 @@ def _trained(model: Model, lam: float, memory: int = 1) -> Judgement:
         checkpoints=checkpoints,
         progress=False,
     )
-    return Judgement(result, exact=True)
+    return Scorecard(result, exact=True)
 
 
 def _draw_lookalikes(ax: Axes, model: Model) -> None:
@@ -52,12 +52,12 @@ def _draw_lookalikes(ax: Axes, model: Model) -> None:
 
 
 def lookalikes(lam: float) -> Answer:
-    judged = {f"SARSA({value:g})": _trained(MAZE, value) for value in (0, lam)}
-    # One judgement gives the exact lines at every λ, so that its search is done once.
+    card = {f"SARSA({value:g})": _trained(MAZE, value) for value in (0, lam)}
+    # One scorecard gives the exact lines at every λ, so that its search is done once.
     baseline = _trained(MAZE, 0)
     figure, (where, curves) = panels(_MAP, RIGHT)
     _draw_lookalikes(where, MAZE)
-    draw_learning({name: one.result for name, one in judged.items()}, [baseline], "lengths", False, curves)
+    draw_learning({name: one.result for name, one in card.items()}, [baseline], "lengths", False, curves)
     curves.set_ylim(bottom=0)
     wrap_legend(curves)
     entitle(curves, f"While learning ({RUNS} runs, 95% band)")
@@ -67,12 +67,12 @@ def lookalikes(lam: float) -> Answer:
             share((one.result.scores("ending_chance") == 1).mean()),
             summarise(one.result.scores("expected_steps")).median,
         ]
-        for name, one in judged.items()
+        for name, one in card.items()
     ]
-    assert baseline.best_deterministic
+    assert baseline.best_greedy
     assert baseline.optimum
     exact = {
-        "Best without memory": -baseline.best_deterministic.value,
+        "Best without memory": -baseline.best_greedy.score,
         "Seeing the state": -baseline.optimum.value,
     }
     note = "A run is sound if it reaches the goal from every start. Steps: the median run's mean over starts."
@@ -84,21 +84,21 @@ def lookalikes(lam: float) -> Answer:
 
 
 def memories(lam: float) -> Answer:
-    judged = {f"memory {memory}": _trained(SLIPPERY, lam, memory) for memory in (1, 2)}
+    card = {f"memory {memory}": _trained(SLIPPERY, lam, memory) for memory in (1, 2)}
     baselines = [_trained(SLIPPERY, DEFAULT_LAM, memory) for memory in (1, 2)]
     figure, (where, curves) = panels(_MAP, RIGHT)
     _draw_lookalikes(where, SLIPPERY)
-    draw_greedy_values({name: one.result for name, one in judged.items()}, baselines, curves)
+    draw_greedy_values({name: one.result for name, one in card.items()}, baselines, curves)
     wrap_legend(curves)
     entitle(curves, f"Median and middle half of {RUNS} runs")
     rows = [
         [name, summarise(one.values).median, summarise(one.result.scores("reward_per_step")).median]
-        for name, one in judged.items()
+        for name, one in card.items()
     ]
     exact = {
-        f"Best {'' if best.proved else 'found '}with memory {best.memory}": best.value
+        f"Best {'' if best.proved else 'found '}with memory {best.policy.rows.memory}": best.score
         for one in baselines
-        if (best := one.best_deterministic)
+        if (best := one.best_greedy)
     }
     assert baselines[0].optimum
     sections = [

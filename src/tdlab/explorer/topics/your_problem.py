@@ -17,12 +17,12 @@ from tdlab.explorer.scenes import SEED, Answer, Choice, Control, File, Scene, Sl
 from tdlab.explorer.single_update import METHODS
 from tdlab.formats.loading import load
 from tdlab.formats.python_objects import NameInFile
+from tdlab.learning.scoring.scorecard import Scorecard
 from tdlab.problems.grids.text_maps import from_map
 from tdlab.problems.model import Model
 from tdlab.views.plots.learning_curves import draw_learning
 from tdlab.views.plots.policy_plots import draw_routes, draw_values, subject_of
 from tdlab.views.render.document import Block, Section, Table, text_of
-from tdlab.views.reports.judgement import Judgement
 from tdlab.views.reports.policy_section import policy_section
 
 RUNS = 20
@@ -83,12 +83,12 @@ def _trained(
     rates: dict[str, Any] = {"alpha": alpha, "epsilon": epsilon, "lam": lam}
     budget: dict[str, Any] = {"steps": steps, "runs": RUNS, "seed": SEED}
     agent = METHODS[method](**rates)
-    judged = Judgement(train(model, agent, **budget, progress=False))
+    card = Scorecard(train(model, agent, **budget, progress=False))
     options = [f"--{name}={value}" for name, value in {"method": agent.method, **rates, **budget}.items()]
-    scores = policy_section(judged)
-    blocks = [*map(_narrow, scores.blocks), *judged.result.notes]
+    _, scores = policy_section(card)
+    blocks = [*map(_narrow, scores.blocks), *card.result.notes]
     command = shlex.join(["tdlab", "train", *source, *options])
-    return Answer([Section(scores.heading, blocks)], _draw(model, judged), command)
+    return Answer([Section(scores.heading, blocks)], _draw(model, card), command)
 
 
 def _narrow(block: Block) -> Block:
@@ -99,10 +99,10 @@ def _narrow(block: Block) -> Block:
     return Table([*map(text_of, head)], rows)
 
 
-def _draw(model: Model, judged: Judgement) -> Figure:
+def _draw(model: Model, card: Scorecard) -> Figure:
     figure, (curves, learned) = panels(LEFT, RIGHT_MAP if model.grid else RIGHT)
-    result, (run, name) = judged.result, judged.shown_run
-    draw_learning({result.agent.name: result}, [judged], None, True, curves)
+    result, (run, name) = card.result, card.shown_run
+    draw_learning({result.agent.name: result}, [card], None, True, curves)
     wrap_legend(curves)
     entitle(curves, f"While learning ({RUNS} runs, 95% band)")
     (draw_routes if model.grid else draw_values)(subject_of(result, run), None, learned)

@@ -3,12 +3,15 @@
 import math
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from tdlab.agents.agent import Agent, QLearning
+from tdlab.agents.agent import Agent, ExpectedSarsa, QLearning, Sarsa
+from tdlab.agents.policies.tabular_policy import Policy
 from tdlab.agents.schedules import ByVisits, as_schedule
 from tdlab.errors import InputError
+from tdlab.exact.evaluation.evaluate import evaluate
 from tdlab.exact.linalg.csr import TIED
 from tdlab.exact.solving import Solution, solve
 from tdlab.problems import Problem
@@ -20,27 +23,52 @@ if TYPE_CHECKING:
 
 SEARCH_SECONDS = 1.0
 """With hidden state, how long the best deterministic policy for each memory is searched for."""
+NO_LIMIT = (
+    "there is no one exact table with hidden state, memory, infinite values, a temperature that stays above "
+    "0, or a method whose fixed point is not known"
+)
+
+_infinite: WeakKeyDictionary[Model, bool] = WeakKeyDictionary()
+
+
+def never_ends_undiscounted(problem: Problem) -> bool:
+    return isinstance(problem, Model) and problem.gamma == 1 and problem.continuing
+
+
+def main_measure(problem: Problem) -> str:
+    """What policies are ranked by: their value or, where that is infinite for want of an end, their gain."""
+    if not (isinstance(problem, Model) and never_ends_undiscounted(problem)):
+        return "value"
+    if problem not in _infinite:  # values stay finite where play can come to rest at no reward
+        _infinite[problem] = solve(problem.fully_observed()).relative
+    return "reward_per_step" if _infinite[problem] else "value"
 
 
 class Best(NamedTuple):
-    value: float
+    """A best policy, and its score by the problem's main measure."""
+
+    policy: Policy
+    score: float
     proved: bool
 
 
-class Targets:
-    """NaN stands for an answer that this problem does not have."""
+class References:
+    """None or NaN stands for an answer that this problem does not have."""
 
     def __init__(self, problem: Problem) -> None:
         self.model = problem if isinstance(problem, Model) else None
         self._solutions: dict[float, Solution] = {}
         self._searched: dict[tuple[int, bool], BestDeterministic | None] = {}
 
-    def greedy(self, agent: Agent) -> Best:
+    def greedy(self, agent: Agent) -> Best | None:
         """The optimum; with hidden state, the best deterministic policy for the agent's memory."""
         if optimum := self.solution(0):
-            return Best(optimum.value, True)
-        found = self.deterministic(agent)
-        return Best(found.value, found.proved) if found else Best(math.nan, False)
+            return Best(optimum.policy, score_of(optimum), True)
+        if (found := self.deterministic(agent)) is None:
+            return None
+        assert self.model
+        score = found.value if main_measure(self.model) == "value" else found.reward_per_step or 0.0
+        return Best(found.policy, score, found.proved)
 
     def deterministic(self, agent: Agent) -> "BestDeterministic | None":
         """Where state is hidden: the best that a short search finds for the agent's memory."""
@@ -55,9 +83,9 @@ class Targets:
         return self._searched.get(memory)
 
     def exploring(self, epsilon: float) -> float:
-        """The value of the best ε-greedy policy."""
+        """The score of the best ε-greedy policy."""
         solution = self.solution(epsilon)
-        return solution.value if solution else math.nan
+        return score_of(solution) if solution else math.nan
 
     def solution(self, epsilon: float) -> Solution | None:
         if self.model is None or self.model.hidden or math.isnan(epsilon):
@@ -65,6 +93,11 @@ class Targets:
         if epsilon not in self._solutions:
             self._solutions[epsilon] = solve(self.model, epsilon)
         return self._solutions[epsilon]
+
+
+def score_of(solution: Solution) -> float:
+    """By the problem's main measure."""
+    return solution.value if main_measure(solution.model) == "value" else solution.reward_per_step
 
 
 def reaches(values: Floats, best: float | Floats) -> Bools:
@@ -78,20 +111,39 @@ def share_reaching(values: Floats, best: float | Floats) -> Floats:
     return np.where(np.isfinite(best), reaches(values, np.asarray(best)[..., None]).mean(axis=-1), np.nan)
 
 
-NO_LIMIT = "with hidden state, memory or a temperature that stays above 0, there is no one exact table"
+class Limit(NamedTuple):
+    """The exact table that an agent's Q approaches."""
+
+    epsilon: float | None
+    """It is the Q of the best policy that explores this much, or with None that of the policy followed."""
+    gamma: float | None
+    """None for the problem's."""
 
 
-def limit_of(agent: Agent) -> tuple[float, float | None] | None:
-    """The ε and the γ of the exact table that an agent's Q should approach. Softmax may have several."""
-    if isinstance(agent, QLearning) or agent.exploration is None or isinstance(agent.exploration, ByVisits):
-        return 0.0, agent.gamma
-    last = as_schedule(agent.exploration).numbers().end
-    return None if last and agent.temperature is not None else (last, agent.gamma)
-
-
-def limiting_table(model: Model, agent: Agent) -> Floats | None:
-    """That table, where the agent's rows are the states."""
-    if model.hidden or agent.remembers or (limit := limit_of(agent)) is None:
+def limit_of(agent: Agent, following: bool = False) -> Limit | None:
+    """None if there is no one table, or none is known. `following` says that a fixed policy acts."""
+    if type(agent) is QLearning:
+        return Limit(0.0, agent.gamma)
+    if type(agent) not in (Sarsa, ExpectedSarsa):
         return None
-    epsilon, gamma = limit
-    return solve(model if gamma is None else replace(model, gamma=gamma), epsilon).q
+    if following:
+        return Limit(None, agent.gamma)
+    if agent.exploration is None or isinstance(agent.exploration, ByVisits):
+        return Limit(0.0, agent.gamma)
+    last = as_schedule(agent.exploration).numbers().end
+    return None if last and agent.temperature is not None else Limit(last, agent.gamma)
+
+
+def limiting_table(problem: Problem, agent: Agent, followed: Policy | None = None) -> Floats | None:
+    """That table, if the problem has a model, the values are finite, and a best policy's rows are states."""
+    if not isinstance(problem, Model) or (limit := limit_of(agent, followed is not None)) is None:
+        return None
+    model = problem if limit.gamma is None else replace(problem, gamma=limit.gamma)
+    if limit.epsilon is None:
+        assert followed
+        evaluation = evaluate(model, followed)
+        return evaluation.q if np.isfinite(evaluation.value) else None
+    if model.hidden or agent.remembers:
+        return None
+    solution = solve(model, limit.epsilon)
+    return solution.q if np.isfinite(solution.value) else None

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tdlab.experiments.comparison import Comparison
 from tdlab.learning.result import Result
 from tdlab.views.plots.heat_maps import map_height, value_limits
+from tdlab.views.plots.learning_curves import MOST_LINES
 from tdlab.views.plots.policy_plots import draw_routes, policy_map, subject_of, visit_map
 from tdlab.views.plots.routes import grid_of
 from tdlab.views.reports.comparison_report import shown_runs
@@ -17,10 +17,12 @@ from tdlab.views.style import new_figure, set_title
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from tdlab.experiments.comparison import Comparison
+
 MAP_WIDTH = 3.6
 
 
-def overview(comparison: Comparison, pyplot: bool = False) -> "Figure":
+def overview(comparison: "Comparison", pyplot: bool = False) -> "Figure":
     """The learning curves beside the routes; for a sweep, the sensitivity beside the winners' curves."""
     if comparison.sweep.swept:
         figure = new_figure(13, 5.2, pyplot)
@@ -52,7 +54,7 @@ def overview(comparison: Comparison, pyplot: bool = False) -> "Figure":
     return figure
 
 
-def page_figures(comparison: Comparison) -> Iterator[tuple[str, "Figure"]]:
+def page_figures(comparison: "Comparison") -> Iterator[tuple[str, "Figure"]]:
     """Every figure that this comparison has the data for, with its caption."""
     swept, winners = comparison.sweep.swept, comparison.winners
     band = "Bands are 95% intervals for the mean."
@@ -66,10 +68,12 @@ def page_figures(comparison: Comparison) -> Iterator[tuple[str, "Figure"]]:
         yield f"Learning curves. {band}", overview(comparison)
     if comparison.conditions.checkpoints:
         yield (
-            "The greedy policy's exact value. Bands hold the middle half of the runs.",
+            "The greedy policy's exact score. Bands hold the middle half of the runs.",
             _row(comparison.plot_greedy_values),
         )
-        if not np.isnan(comparison.measured.columns["error_over_time"][comparison.ranking()[0]]).all():
+        if not np.isnan(
+            comparison.measured.columns["error_over_time"][comparison.ranking()[:MOST_LINES]]
+        ).all():
             yield (
                 f"The distance from the exact table that each tends to. {band}",
                 _row(comparison.plot_errors),
@@ -85,7 +89,7 @@ def _legends_below(figure: "Figure") -> None:
             ax.legend(loc="upper left", bbox_to_anchor=(0, -0.16), fontsize=8.5, frameon=False)
 
 
-def _title(comparison: Comparison) -> str:
+def _title(comparison: "Comparison") -> str:
     return f"{comparison.problem.name}, {comparison.runs:,} runs"
 
 

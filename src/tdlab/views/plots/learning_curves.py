@@ -1,26 +1,29 @@
-"""Results over time. Each function takes one result or several, and draws a curve for each."""
+"""Charts over time, of results or of a comparison. Each has a curve for each result or setting."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from tdlab.agents.agent import Agent
 from tdlab.errors import InputError
-from tdlab.exact.evaluation.evaluate import evaluate
 from tdlab.experiments.statistics import Moments, quantiles
 from tdlab.experiments.sweep import sweep_of
+from tdlab.learning.budget import Budget
 from tdlab.learning.result import Result
-from tdlab.learning.scoring.reference_values import NO_LIMIT, limiting_table
-from tdlab.problems.model import Model
+from tdlab.learning.scoring.reference_values import NO_LIMIT, main_measure
+from tdlab.learning.scoring.scorecard import Scorecard, usual_curve
+from tdlab.problems import Problem
 from tdlab.support.arrays import Floats, Ints
 from tdlab.views.plots.draw_curves import Curve, Level, draw_curves
-from tdlab.views.plots.reference_lines import curve_levels, policy_level, value_levels
-from tdlab.views.reports.judgement import Judgement
+from tdlab.views.plots.reference_lines import comparison_levels, greedy_levels, result_levels
+from tdlab.views.reports.units import REWARDS, Units
 from tdlab.views.style import strokes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+    from tdlab.experiments.comparison import Comparison
 
 Results = Result | Sequence[Result] | Mapping[str, Result]
 """The keys of a dict are the labels. Otherwise a label is the method, with the settings that differ."""
@@ -32,7 +35,64 @@ CURVES = {
     "reward_per_step": ("Reward per step", "reward_per_step"),
 }
 """Each curve's axis label, and the exact score that matches it."""
-MOST_POINTS = 500
+MEASURES = {
+    "return": CURVES["returns"],
+    "discounted_return": CURVES["discounted_returns"],
+    "reward_per_step": CURVES["reward_per_step"],
+}
+"""The same for a comparison's measure."""
+MOST_POINTS, MOST_LINES = 500, 12
+
+Points = tuple[Any, ...]
+"""x, y, and the two edges of a band."""
+
+
+class _Chart(NamedTuple):
+    """What results and comparisons have in common: a label and an agent for each curve."""
+
+    problem: Problem
+    budget: Budget
+    labels: Sequence[str]
+    agents: Sequence[Agent]
+
+    def draw(
+        self, points: Sequence[Points], levels: Sequence[Level], ylabel: str, units: Units, **options: Any
+    ) -> "Axes":
+        styles = strokes([agent.method for agent in self.agents])
+        curves = [Curve._make((*p, *rest)) for p, *rest in zip(points, self.labels, styles, strict=True)]
+        return draw_amounts(curves, levels, self.budget.unit.capitalize(), ylabel, units, **options)
+
+    def greedy_values(
+        self, scores: Sequence[tuple[Ints, Floats]], levels: Sequence[Level], ax: "Axes | None"
+    ) -> "Axes":
+        """`scores` has the times and the (runs, times) scores of each curve."""
+        points = [(times, *quantiles(runs.T, 0.5, 0.25, 0.75)) for times, runs in scores]
+        by_value = main_measure(self.problem) == "value"
+        ylabel = f"Exact greedy {f'value, γ = {self.problem.gamma:g}' if by_value else 'reward per step'}"
+        return self.draw(points, levels, ylabel, Units.of(self.problem), ax=ax)
+
+    def errors(self, errors: Sequence[tuple[Ints, Floats]], norm: str, ax: "Axes | None") -> "Axes":
+        points = [_mean_and_band(times, Moments.of(runs)) for times, runs in errors]
+        ylabel = f"{'Largest' if norm == 'max' else 'RMS'} error of Q"
+        ax = self.draw(points, [], ylabel, REWARDS, clip=False, ax=ax)
+        means = np.concatenate([mean for _, mean, *_ in points])
+        means = means[np.isfinite(means)]
+        if len(means) and 0 < 20 * means.min() < means.max():
+            ax.set(yscale="log", ylim=(means.min() / 2, means.max() * 2))
+        else:
+            ax.set_ylim(bottom=0)
+        return ax
+
+
+def draw_amounts(
+    curves: Sequence[Curve], levels: Sequence[Level], xlabel: str, ylabel: str, units: Units, **options: Any
+) -> "Axes":
+    """`draw_curves` for rewards, which are shown as costs if the problem was given in those."""
+    if units.costs:
+        edges = [[None if y is None else -np.asarray(y) for y in (c.y, c.high, c.low)] for c in curves]
+        curves = [Curve._make((c.x, *ys, c.label, c.stroke)) for c, ys in zip(curves, edges, strict=True)]
+        levels = [level._replace(value=-level.value) for level in levels]
+    return draw_curves(curves, levels, xlabel=xlabel, ylabel=units.words(ylabel), **options)
 
 
 def learning_curves(
@@ -48,38 +108,42 @@ def learning_curves(
     `of` is "returns", "discounted_returns", "lengths" or "reward_per_step". By default it is the return, or
     the reward per step where episodes do not end.
     """
-    labelled = _labelled(results)
-    judgements = [Judgement(result) for result in labelled.values()] if exact else []
-    return draw_learning(labelled, judgements, of, clip, ax)
+    cards = [Scorecard(result) for result in _of_results(results)[1]] if exact else []
+    return draw_learning(results, cards, of, clip, ax)
 
 
 def draw_learning(
-    labelled: Mapping[str, Result],
-    judgements: Sequence[Judgement],
-    of: str | None,
-    clip: bool,
-    ax: "Axes | None",
+    results: Results, cards: Sequence[Scorecard], of: str | None, clip: bool, ax: "Axes | None"
 ) -> "Axes":
-    first = next(iter(labelled.values()))
-    name = of or usual_curve(first)
+    """The exact lines are those of `cards`."""
+    chart, listed = _of_results(results)
+    name = of or usual_curve(listed[0])
     if name not in CURVES:
         raise InputError(f"of is {name!r}; give one of {', '.join(CURVES)}.")
-    levels = {level.label: level for judged in judgements for level in _exact_levels(judged, name)}
-    return draw_curves(
-        _curves(
-            labelled, lambda result: _mean_and_band(*_thinned(result, getattr(result, name)[result.furthest]))
-        ),
-        list(levels.values()),
-        xlabel=first.budget.unit.capitalize(),
-        ylabel=CURVES[name][0],
-        clip=clip,
-        ax=ax,
-    )
+    ylabel, score = CURVES[name]
+    levels = {level.label: level for card in cards for level in result_levels(card, score)}
+    points = [_thinned(result, getattr(result, name)[result.furthest]) for result in listed]
+    units = REWARDS if name == "lengths" else Units.of(chart.problem)
+    return chart.draw(points, list(levels.values()), ylabel, units, clip=clip, ax=ax)
 
 
-def usual_curve(result: Result) -> str:
-    continuing = isinstance(result.problem, Model) and result.problem.continuing
-    return "reward_per_step" if continuing or not result.episodes.any() else "returns"
+def greedy_value_curves(results: Results, *, exact: bool = True, ax: "Axes | None" = None) -> "Axes":
+    """The greedy policy's exact value at each checkpoint: the median run, with the middle half of the runs.
+
+    The line is `solve`'s: the optimum or, where state is hidden, the best deterministic policy. Where values
+    are infinite because the problem never ends, it is the reward per step that is drawn.
+    """
+    cards = [Scorecard(result, exact=True) for result in _of_results(results)[1]]
+    return draw_greedy_values(results, cards if exact else [], ax)
+
+
+def draw_greedy_values(results: Results, cards: Sequence[Scorecard], ax: "Axes | None") -> "Axes":
+    chart, listed = _of_results(results)
+    # With hidden state each line takes a search, which results with the same rows can share.
+    distinct = {(card.result.agent.memory, card.result.agent.remember_actions): card for card in cards}
+    levels = [line for c in distinct.values() for line in greedy_levels(c.references, [c.result.agent])]
+    scores = [(result.checkpoints.times, result.checkpoint_scores()) for result in listed]
+    return chart.greedy_values(scores, list({level.label: level for level in levels}.values()), ax)
 
 
 def error_curves(
@@ -88,125 +152,79 @@ def error_curves(
     """The distance of Q from an exact table at each checkpoint, over the pairs that can be reached.
 
     By default the table is the one that the method tends to: that of a followed policy, the best at the last
-    ε for the SARSAs, or Q* for Q-learning.
+    ε for the SARSAs, or Q* for Q-learning. A result that has none is left out.
     """
-
-    def errors(result: Result) -> tuple[Any, ...]:
-        table = target_table(result) if exact is None else exact
-        return _mean_and_band(result.checkpoints.times, result.errors(table, norm, at_checkpoints=True))
-
-    labelled = _labelled(results)
-    curves = _curves(labelled, errors)
-    ylabel = f"{'Largest' if norm == 'max' else 'RMS'} error of Q"
-    ax = draw_curves(curves, xlabel=_unit(labelled), ylabel=ylabel, clip=False, ax=ax)
-    means = np.concatenate([np.asarray(curve.y) for curve in curves])
-    means = means[np.isfinite(means)]
-    if len(means) and 0 < 20 * means.min() < means.max():
-        ax.set(yscale="log", ylim=(means.min() / 2, means.max() * 2))
-    else:
-        ax.set_ylim(bottom=0)
-    return ax
-
-
-def target_table(result: Result) -> Floats:
-    model, agent = as_the_agent_discounts(result), result.agent
-    if (followed := result.followed) and agent.method != "q-learning":
-        return np.where(result.visits.any(axis=0), evaluate(model, followed).q, np.nan)
-    if (table := limiting_table(model, agent)) is None:
+    chart, listed = _of_results(results)
+    tables = [Scorecard(result, exact=True).limiting_table if exact is None else exact for result in listed]
+    known = [place for place, table in enumerate(tables) if table is not None]
+    if not known:
         raise InputError(f"{NO_LIMIT}; give the one to use.")
-    return table
+    chart = _of_results({chart.labels[place]: listed[place] for place in known})[0]
+    errors = [(listed[at].checkpoints.times, listed[at].errors(tables[at], norm, True)) for at in known]
+    return chart.errors(errors, norm, ax)
 
 
-def greedy_value_curves(results: Results, *, exact: bool = True, ax: "Axes | None" = None) -> "Axes":
-    """The greedy policy's exact value at each checkpoint: the median run, with the middle half of the runs.
-
-    The line is `solve`'s: the optimum or, where state is hidden, the best deterministic policy.
-    """
-    labelled = _labelled(results)
-    judgements = [Judgement(result, exact=True) for result in labelled.values()]
-    return draw_greedy_values(labelled, judgements if exact else [], ax)
-
-
-def draw_greedy_values(
-    labelled: Mapping[str, Result], judgements: Sequence[Judgement], ax: "Axes | None"
-) -> "Axes":
-    def quartiles(result: Result) -> tuple[Any, ...]:
-        return result.checkpoints.times, *quantiles(result.checkpoint_scores().T, 0.5, 0.25, 0.75)
-
-    lines = (value_levels(judged.targets, [judged.result.agent]) for judged in _one_per_memory(judgements))
-    levels = {level.label: level for line in lines for level in line}
-    gamma = next(iter(labelled.values())).problem.gamma
-    return draw_curves(
-        _curves(labelled, quartiles),
-        list(levels.values()),
-        xlabel=_unit(labelled),
-        ylabel=f"Exact greedy value, γ = {gamma:g}",
-        ax=ax,
-    )
+def compared_curves(comparison: "Comparison", settings: Any, exact: bool, ax: "Axes | None") -> "Axes":
+    chart, shown = _of_comparison(comparison, settings)
+    ylabel, score = MEASURES[comparison.conditions.measure]
+    moments = (Moments._make(field[row] for field in comparison.measured.curves) for row in shown)
+    points = [_mean_and_band(comparison.times, own) for own in moments]
+    levels = comparison_levels(comparison, shown, score) if exact else []
+    return chart.draw(points, levels, ylabel, Units.of(chart.problem), ax=ax)
 
 
-def as_the_agent_discounts(result: Result) -> Model:
-    """The model whose values the table learns."""
-    if not isinstance(result.problem, Model):
-        raise InputError(
-            f"{result.problem.name} has no model, so nothing is exact; draw its learning curves."
-        )
-    gamma = result.agent.gamma
-    return result.problem if gamma is None else replace(result.problem, gamma=gamma)
+def compared_greedy_values(comparison: "Comparison", settings: Any, ax: "Axes | None") -> "Axes":
+    (chart, shown), of_row = _of_comparison(comparison, settings), _over_time(comparison, "greedy_over_time")
+    return chart.greedy_values([*map(of_row, shown)], greedy_levels(comparison.references, chart.agents), ax)
 
 
-def _exact_levels(judged: Judgement, curve: str) -> list[Level]:
-    """Each is scored as the curve is: with its discount, and within its time limit."""
-    if not (judged.model and judged.exact):
-        return []
-    result = judged.result
-    score, limit = CURVES[curve][1], result.budget.max_steps
-    if followed := result.followed:
-        return [policy_level(judged.model, followed, "the policy followed", score, limit)]
-    return curve_levels(judged.targets, [result.agent], [judged.epsilon or 0], score, limit)
+def compared_errors(comparison: "Comparison", settings: Any, ax: "Axes | None") -> "Axes":
+    of_row = _over_time(comparison, "error_over_time")
+    known = [row for row in _of_comparison(comparison, settings)[1] if not np.isnan(of_row(row)[1]).all()]
+    if not known:
+        raise InputError(f"{NO_LIMIT}; plot the greedy values.")
+    return _of_comparison(comparison, known)[0].errors([*map(of_row, known)], "rms", ax)
 
 
-def _one_per_memory(judgements: Sequence[Judgement]) -> Iterable[Judgement]:
-    return {(one.result.agent.memory, one.result.agent.remember_actions): one for one in judgements}.values()
-
-
-def _labelled(results: Results) -> dict[str, Result]:
+def _of_results(results: Results) -> tuple[_Chart, Sequence[Result]]:
     listed = list(results.values()) if isinstance(results, Mapping) else results
     listed = listed if isinstance(listed, Sequence) else [listed]
     if not listed or not all(isinstance(result, Result) for result in listed):
         raise InputError("there is nothing to draw; give what train returned, or a list or dict of such.")
     if len({result.budget.unit for result in listed}) > 1:
         raise InputError("some results count episodes and some steps; draw them on separate axes.")
-    if isinstance(results, Mapping):
-        return dict(results)
-    return dict(zip(sweep_of([result.agent for result in listed], {}).labels, listed, strict=True))
+    agents = [result.agent for result in listed]
+    labels = list(results) if isinstance(results, Mapping) else sweep_of(agents, {}).labels
+    return _Chart(listed[0].problem, listed[0].budget, labels, agents), listed
 
 
-def _unit(labelled: Mapping[str, Result]) -> str:
-    return next(iter(labelled.values())).budget.unit.capitalize()
+def _of_comparison(comparison: "Comparison", settings: Any) -> tuple[_Chart, list[int]]:
+    """By default all settings, or the best few by their final score."""
+    if settings is None:
+        settings = sorted(comparison.ranking()[:MOST_LINES].tolist())
+    shown = [*map(comparison.sweep.index, [settings] if isinstance(settings, str | int) else settings)]
+    labels, agents = [comparison.labels[row] for row in shown], [comparison.agents[row] for row in shown]
+    return _Chart(comparison.problem, comparison.budget, labels, agents), shown
 
 
-def _curves(labelled: Mapping[str, Result], points: Callable[[Result], tuple[Any, ...]]) -> list[Curve]:
-    styles = strokes([result.agent.method for result in labelled.values()])
-    return [
-        Curve._make((*points(result), label, stroke))
-        for (label, result), stroke in zip(labelled.items(), styles, strict=True)
-    ]
+def _over_time(comparison: "Comparison", column: str) -> Callable[[int], tuple[Ints, Floats]]:
+    if not comparison.conditions.checkpoints:
+        raise InputError("this comparison has no checkpoints; compare with checkpoints=20, say.")
+    return lambda row: (np.array(comparison.conditions.checkpoints), comparison.measured.columns[column][row])
 
 
-def _mean_and_band(x: Ints, runs: Floats) -> tuple[Any, ...]:
-    moments = Moments.of(runs)
+def _mean_and_band(x: Ints, moments: Moments) -> Points:
     return x, moments.mean, *moments.interval
 
 
-def _thinned(result: Result, curves: Floats) -> tuple[Ints, Floats]:
+def _thinned(result: Result, curves: Floats) -> Points:
     """Average neighbouring episodes within each run: more of them where few runs would leave only noise."""
     ends = result.budget.bin_ends
     size = -(-len(ends) // (MOST_POINTS if result.runs >= 1000 else 100))
-    if size == 1:
-        return ends, curves
-    firsts, known = np.arange(0, len(ends), size), ~np.isnan(curves)
-    with np.errstate(invalid="ignore"):
-        sums = np.add.reduceat(np.where(known, curves, 0), firsts, axis=1)
-        means = sums / np.add.reduceat(known, firsts, axis=1, dtype=np.int64)
-    return ends[np.minimum(firsts + size, len(ends)) - 1], means
+    if size > 1:
+        firsts, known = np.arange(0, len(ends), size), ~np.isnan(curves)
+        with np.errstate(invalid="ignore"):
+            sums = np.add.reduceat(np.where(known, curves, 0), firsts, axis=1)
+            curves = sums / np.add.reduceat(known, firsts, axis=1, dtype=np.int64)
+        ends = ends[np.minimum(firsts + size, len(ends)) - 1]
+    return _mean_and_band(ends, Moments.of(curves))

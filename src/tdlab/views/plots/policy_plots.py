@@ -12,14 +12,15 @@ from tdlab.errors import InputError
 from tdlab.exact.evaluation.evaluate import Evaluation, evaluate
 from tdlab.exact.solving import Solution
 from tdlab.learning.result import Result
+from tdlab.learning.scoring.scorecard import Scorecard
 from tdlab.problems import Problem
 from tdlab.problems.model import Model
 from tdlab.support.arrays import Floats, Ints
 from tdlab.support.labels import as_text
 from tdlab.views.plots.heat_maps import draw_arrows, draw_route, heat_map
 from tdlab.views.plots.routes import grid_of, route_of
-from tdlab.views.reports.judgement import Judgement
-from tdlab.views.style import INK, METHOD_COLOURS, axes_or_new, literal, tidy
+from tdlab.views.reports.units import Units
+from tdlab.views.style import INK, axes_or_new, colour_of, literal, tidy
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -37,32 +38,40 @@ class Subject(NamedTuple):
     values: Floats
     """For each state."""
     label: str
-    colour: str = INK
+    colour: Any = INK
     actions: Ints | None = None
     """One safe action for each state, where following any of the policy's ties might never end."""
 
 
 def subject_of(source: Source, run: int | str | None = None) -> Subject:
+    subject = _in_rewards(source, run)
+    units = Units.of(subject.problem)
+    return subject._replace(values=units.sign * subject.values, label=units.words(subject.label))
+
+
+def _in_rewards(source: Source, run: int | str | None) -> Subject:
     if isinstance(source, Solution):
-        return Subject(source.model, source.greedy_policy, source.v, "Exact value", INK, source.actions)
+        values, label = (source.bias, "Relative value") if source.relative else (source.v, "Exact value")
+        return Subject(source.model, source.greedy_policy, values, label, INK, source.actions)
     if isinstance(source, Evaluation):
         policy = Policy(source.rows, source.probabilities)
+        if source.model.continuing and np.isinf(source.value):
+            return Subject(source.model, policy, source.relative_state_values, "Relative value")
         return Subject(source.model, policy, source.state_values, "Exact value")
     if not isinstance(source, Result):
         raise InputError(
             f"a {type(source).__name__} cannot be drawn; give what train, solve or evaluate gave."
         )
-    learned = source.policy(Judgement(source).shown_run[0] if run is None else run)
+    learned = source.policy(Scorecard(source).shown_run[0] if run is None else run)
     if isinstance(learned, TilePolicy):
         raise InputError(f"{source.problem.name} has continuous observations; draw its value_surface.")
-    problem, colour = source.problem, METHOD_COLOURS[source.agent.method]
+    problem, colour = source.problem, colour_of(source.agent.method)
     if isinstance(problem, Model) and not source.rows_are_states:
-        return Subject(problem, learned, evaluate(problem, learned).state_values, "Exact value", colour)
+        return _in_rewards(evaluate(problem, learned), None)._replace(policy=learned, colour=colour)
     if followed := source.followed:
         learned = replace(learned, probabilities=followed.probabilities)
-    values = learned.v
-    assert values is not None
-    return Subject(problem, learned, np.where(learned.unvisited, np.nan, values), "Learned value", colour)
+    assert learned.v is not None
+    return Subject(problem, learned, np.where(learned.unvisited, np.nan, learned.v), "Learned value", colour)
 
 
 def value_map(
@@ -83,14 +92,15 @@ def draw_values(subject: Subject, limits: Limits, ax: "Axes | None") -> "Axes":
 def draw_against(subject: Subject, exact: Floats, ax: "Axes") -> "Axes":
     """A point for each visited state. One on the diagonal has been learned exactly."""
     known = np.isfinite(subject.values) & np.isfinite(exact)
-    x, y = exact[known], subject.values[known]
+    units = Units.of(subject.problem)
+    x, y = units.sign * exact[known], subject.values[known]
     ax.plot(
         x, y, "o", color=subject.colour, ms=4, mew=0, alpha=0.6, rasterized=len(x) > 5000, label="a state"
     )
     if len(x):
         ax.axline((x[0], x[0]), slope=1, color=INK, linestyle="--", linewidth=1, label="no error")
         ax.legend(fontsize=8.5, edgecolor="none")
-    tidy(ax, "Optimal value", subject.label)
+    tidy(ax, units.words("Optimal value"), subject.label)
     return ax
 
 
@@ -134,16 +144,14 @@ def visit_map(result: Result, run: int | None = None, *, ax: "Axes | None" = Non
     if getattr(result.problem, "grid", None) and result.rows_are_states:
         return heat_map(result.problem, visits, label=label, colours="magma", log=True, ax=ax)
     names = result.rows.texts if len(visits) <= MOST_NAMED else ()
-    ax = _by_state(
-        names, np.where(visits > 0, visits, np.nan), label, METHOD_COLOURS[result.agent.method], ax
-    )
+    ax = _by_state(names, np.where(visits > 0, visits, np.nan), label, colour_of(result.agent.method), ax)
     if visits.any():
         ax.set_yscale("log")
     ax.set_xlabel("State" if result.rows_are_states else "Row of Q")
     return ax
 
 
-def _by_state(names: Any, values: Floats, label: str, colour: str, ax: "Axes | None") -> "Axes":
+def _by_state(names: Any, values: Floats, label: str, colour: Any, ax: "Axes | None") -> "Axes":
     ax, few = axes_or_new(ax), len(values) <= MOST_NAMED
     shown = np.where(np.isfinite(values), values, np.nan)
     ax.plot(
@@ -172,7 +180,7 @@ def value_surface(
     """
     policy = source
     if isinstance(source, Result):
-        policy = source.policy(Judgement(source).shown_run[0] if run is None else run)  # type: ignore[assignment]
+        policy = source.policy(Scorecard(source).shown_run[0] if run is None else run)  # type: ignore[assignment]
     if not (isinstance(policy, TilePolicy) and len(policy.coder.low) == 2):
         raise InputError(
             "a value surface needs observations of two continuous numbers; draw the curves instead."

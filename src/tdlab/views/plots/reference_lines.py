@@ -1,49 +1,68 @@
 """The exact lines that are drawn beside the curves of a training or a comparison."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 from tdlab.agents.agent import Agent
 from tdlab.agents.policies.tabular_policy import Policy
 from tdlab.exact.evaluation.evaluate import evaluate
 from tdlab.exact.evaluation.finite_horizon import MAX_HORIZON
-from tdlab.learning.scoring.reference_values import Targets
+from tdlab.learning.scoring.reference_values import Best, References
+from tdlab.learning.scoring.scorecard import Scorecard
 from tdlab.problems.model import Model
 from tdlab.views.plots.draw_curves import Level
 
+if TYPE_CHECKING:
+    from tdlab.experiments.comparison import Comparison
 
-def curve_levels(
-    targets: Targets, agents: Iterable[Agent], epsilons: Iterable[float], score: str, limit: int | None
+
+def result_levels(card: Scorecard, score: str) -> list[Level]:
+    """Each is scored as the curve is: by that `score` of an Evaluation, within the curve's time limit."""
+    if not (card.model and card.exact):
+        return []
+    result, limit = card.result, card.result.budget.max_steps
+    if followed := result.followed:
+        return [_level(card.model, followed, "the policy followed", score, limit)]
+    return _best_levels(card.references, [result.agent], [card.epsilon or 0], score, limit)
+
+
+def comparison_levels(comparison: "Comparison", shown: Sequence[int], score: str) -> list[Level]:
+    agents, epsilons = (comparison.agents[row] for row in shown), comparison.exact_epsilons(list(shown))
+    return _best_levels(comparison.references, agents, epsilons, score, comparison.budget.max_steps)
+
+
+def greedy_levels(references: References, agents: Iterable[Agent]) -> list[Level]:
+    """What `solve` gives, for the curves of the greedy policies' scores."""
+    return [Level(best.score, label) for label, best in _best_greedy(references, agents).items()]
+
+
+def _best_levels(
+    references: References, agents: Iterable[Agent], epsilons: Iterable[float], score: str, limit: int | None
 ) -> list[Level]:
-    """The best policies, each by the `score` of an Evaluation that matches the curve."""
-    model = targets.model
+    model = references.model
     if model is None:
         return []
-    policies = {label: policy for label, (policy, _) in _best_greedy(targets, agents).items()}
+    policies = {label: best.policy for label, best in _best_greedy(references, agents).items()}
     for epsilon in epsilons:
-        if epsilon and (best := targets.solution(epsilon)):
-            policies[f"best policy at ε = {epsilon:.3g}"] = best.policy
+        if epsilon and (solution := references.solution(epsilon)):
+            policies[f"best policy at ε = {epsilon:.3g}"] = solution.policy
     # The best by its value need not be the best on this axis.
     discount = f" for γ = {model.gamma:g}" if model.gamma < 1 else ""
-    return [policy_level(model, policy, label + discount, score, limit) for label, policy in policies.items()]
+    return [_level(model, policy, label + discount, score, limit) for label, policy in policies.items()]
 
 
-def policy_level(model: Model, policy: Policy, label: str, score: str, limit: int | None) -> Level:
+def _level(model: Model, policy: Policy, label: str, score: str, limit: int | None) -> Level:
     limit = limit and min(limit, MAX_HORIZON)
     within = f", within {limit:,} steps" if limit else ""
     return Level(getattr(evaluate(model, policy, limit), score), label + within)
 
 
-def value_levels(targets: Targets, agents: Iterable[Agent]) -> list[Level]:
-    """What `solve` gives, for the curves of the greedy policies' values."""
-    return [Level(value, label) for label, (_, value) in _best_greedy(targets, agents).items()]
-
-
-def _best_greedy(targets: Targets, agents: Iterable[Agent]) -> dict[str, tuple[Policy, float]]:
-    if optimum := targets.solution(0):
-        return {"optimal policy": (optimum.policy, optimum.value)}
+def _best_greedy(references: References, agents: Iterable[Agent]) -> dict[str, Best]:
     found = {}
-    for agent in agents:
-        if best := targets.deterministic(agent):
-            memory = f"memory-{agent.memory} policy{' with actions' if agent.remember_actions else ''}"
-            found[f"best deterministic {memory}{'' if best.proved else ' found'}"] = best.policy, best.value
+    for best in filter(None, map(references.greedy, agents)):
+        rows, label = best.policy.rows, "optimal policy"
+        if references.model and references.model.hidden:
+            memory = f"memory-{rows.memory} policy{' with actions' if rows.remember_actions else ''}"
+            label = f"best deterministic {memory}{'' if best.proved else ' found'}"
+        found[label] = best
     return found

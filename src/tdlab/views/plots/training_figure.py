@@ -8,13 +8,13 @@ import numpy as np
 from tdlab.agents.features.tile_coder import TileCoder
 from tdlab.exact.evaluation.evaluate import Evaluation
 from tdlab.exact.solving import Solution
-from tdlab.learning.scoring.reference_values import limit_of
+from tdlab.learning.scoring.scorecard import Scorecard
 from tdlab.problems import Problem
 from tdlab.support.files import PathLike
 from tdlab.views.plots import learning_curves, policy_plots
 from tdlab.views.plots.heat_maps import map_height, value_limits
-from tdlab.views.render.document import counted, number
-from tdlab.views.reports.judgement import Judgement
+from tdlab.views.render.document import counted
+from tdlab.views.reports.units import Units
 from tdlab.views.style import PALETTE, check_figure_path, literal, new_figure, save_figure, set_title, tidy
 
 if TYPE_CHECKING:
@@ -38,17 +38,17 @@ def shown_or_saved(draw: Callable[[bool], "Figure"], path: PathLike | None, over
     return figure
 
 
-def training_figure(judged: Judgement, pyplot: bool = False) -> "Figure":
+def training_figure(card: Scorecard, pyplot: bool = False) -> "Figure":
     """The learning curve beside what one run learned, and below them whatever the checkpoints show."""
-    result = judged.result
+    result = card.result
     labelled = {result.agent.name: result}
     runs = int(result.furthest.sum())
     spread = f"mean of {runs:,} runs, 95% band" if runs > 1 else "one run"
     curve: Panel = (
         f"While learning ({spread})",
-        lambda ax: learning_curves.draw_learning(labelled, [judged], None, True, ax),
+        lambda ax: learning_curves.draw_learning(labelled, [card], None, True, ax),
     )
-    learned, over_time = _learned_panels(judged), _checkpoint_panels(judged)
+    learned, over_time = _learned_panels(card), _checkpoint_panels(card)
     top = max(CHART_HEIGHT, _heights(result.problem, len(learned)))
     heights = [top, CHART_HEIGHT - 0.6] if over_time else [top]
     width = CHART_WIDTH * (2 if learned or len(over_time) > 1 else 1.1)
@@ -63,44 +63,48 @@ def training_figure(judged: Judgement, pyplot: bool = False) -> "Figure":
     return figure
 
 
-def _checkpoint_panels(judged: Judgement) -> list[Panel]:
-    result, panels = judged.result, list[Panel]()
-    if not (len(result.checkpoints.times) and judged.model and judged.exact):
+def _checkpoint_panels(card: Scorecard) -> list[Panel]:
+    result, panels = card.result, list[Panel]()
+    if not (len(result.checkpoints.times) and card.model and card.exact):
         return panels
     if result.followed is None:
         labelled, title = {result.agent.name: result}, "Greedy policy (median and middle half of the runs)"
-        panels.append((title, lambda ax: learning_curves.draw_greedy_values(labelled, [judged], ax)))
-    predicts = result.followed is not None and result.agent.method != "q-learning"
-    if predicts or (result.rows_are_states and limit_of(result.agent)):
+        panels.append((title, lambda ax: learning_curves.draw_greedy_values(labelled, [card], ax)))
+    if (table := card.limiting_table) is not None:
         panels.append(
             (
                 "Error against the exact table",
-                lambda ax: learning_curves.error_curves(result, None, "rms", ax=ax),
+                lambda ax: learning_curves.error_curves(result, table, "rms", ax=ax),
             )
         )
     return panels
 
 
-def _learned_panels(judged: Judgement) -> list[Panel]:
-    result, (run, name) = judged.result, judged.shown_run
+def _learned_panels(card: Scorecard) -> list[Panel]:
+    result, (run, name) = card.result, card.shown_run
+    values = f"{Units.of(result.problem).words('Values')} of {name}"
     if isinstance(result.rows, TileCoder):
-        surface: Panel = (f"Values of {name}", lambda ax: policy_plots.value_surface(result, run, ax=ax))
+        surface: Panel = (values, lambda ax: policy_plots.value_surface(result, run, ax=ax))
         return [surface] if len(result.rows.low) == 2 else []
-    if not judged.exact and judged.model and not result.rows_are_states:
+    if not card.exact and card.model and not result.rows_are_states:
         return []
     learned = policy_plots.subject_of(result, run)
-    if not (judged.model and judged.model.grid):
-        if judged.model and judged.optimum and not judged.model.hidden and result.followed is None:
-            exact = judged.optimum.v
-            return [(f"Values of {name}", lambda ax: policy_plots.draw_against(learned, exact, ax))]
-        return [(f"Values of {name}", lambda ax: policy_plots.draw_values(learned, None, ax))]
+    if not (card.model and card.model.grid):
+        if (
+            card.model
+            and card.optimum
+            and not (card.model.hidden or card.optimum.relative or result.followed)
+        ):
+            exact = card.optimum.v
+            return [(values, lambda ax: policy_plots.draw_against(learned, exact, ax))]
+        return [(values, lambda ax: policy_plots.draw_values(learned, None, ax))]
     if result.followed is not None:
         return [("The policy followed", lambda ax: policy_plots.draw_values(learned, None, ax))]
     subjects = {f"Greedy route of {name}": learned}
-    if best := judged.best_exploring:
+    if best := card.best_exploring:
         title = f"Best route at ε = {best.epsilon:g}" if best.epsilon else "An optimal route"
         subjects[title] = policy_plots.subject_of(best)
-    limits = value_limits(judged.model, *(subject.values for subject in subjects.values()))
+    limits = value_limits(card.model, *(subject.values for subject in subjects.values()))
     return [
         (title, lambda ax, subject=subject: policy_plots.draw_routes(subject, limits, ax))  # type: ignore[misc]
         for title, subject in subjects.items()
@@ -124,17 +128,21 @@ def answer_figure(answer: Solution | Evaluation, pyplot: bool = False) -> "Figur
     draw = policy_plots.policy_map if model.grid else policy_plots.value_map
     figure = new_figure(6.8, map_height(model.grid, 5.6) + 0.5 if model.grid else 4, pyplot)
     figure.set_layout_engine("constrained", w_pad=0.15, h_pad=0.08)
-    what = "value"
+    what, score, units = "value", answer.value, Units.of(model)
+    if model.continuing and np.isinf(answer.value):
+        what, score = "reward per step", answer.reward_per_step
     if isinstance(answer, Solution):
-        what = f"best value at ε = {answer.epsilon:g}" if answer.epsilon else "optimal value"
-    _stack(figure, [(f"{model.name}: the {what} is {number(answer.value)}", lambda ax: draw(answer, ax=ax))])
+        what = f"best {what} at ε = {answer.epsilon:g}" if answer.epsilon else f"optimal {what}"
+    title = f"{model.name}: the {units.words(what)} is {units.amount(score).text}"
+    _stack(figure, [(title, lambda ax: draw(answer, ax=ax))])
     return figure
 
 
 def rollouts_figure(played: "Rollouts") -> "Figure":
     figure = new_figure()
     ax = figure.add_subplot()
-    ax.hist(played.returns, min(40, 2 * len(np.unique(played.returns)) + 1), color=PALETTE[0])
-    tidy(ax, "Return", "Episodes")
+    units = Units.of(played.problem)
+    ax.hist(units.sign * played.returns, min(40, 2 * len(np.unique(played.returns)) + 1), color=PALETTE[0])
+    tidy(ax, units.words("Return"), "Episodes")
     set_title(ax, f"{played.problem.name}: {counted(len(played.returns), 'fresh episode')}")
     return figure

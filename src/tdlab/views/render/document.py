@@ -23,16 +23,21 @@ class Shown(NamedTuple):
 class Facts:
     """Labelled values. In JSON they are entries of their section, each under the key made from its label."""
 
-    items: Mapping[str, Any]
+    items: Mapping[Any, Any]
+    """A label is text, or a `Shown` whose value gives the key."""
 
 
 @dataclass(frozen=True)
 class Table:
     """Each row is known by its first cell. In JSON it is a list of records, under `key`."""
 
-    columns: Sequence[str]
+    columns: Sequence[Any]
     rows: Sequence[Sequence[Any]]
     key: str = "table"
+
+    @classmethod
+    def of_columns(cls, columns: Mapping[Any, Sequence[Any]], key: str = "table") -> "Table":
+        return cls(list(columns), list(zip(*columns.values(), strict=True)), key)
 
 
 @dataclass(frozen=True)
@@ -63,6 +68,8 @@ class Report:
     sections: Sequence[Section]
     data: Mapping[str, Any] = field(default_factory=dict)
     """Further entries for JSON alone, such as a score for each run."""
+    answer: str = ""
+    """One sentence, which comes before all else."""
 
     def __repr__(self) -> str:
         from tdlab.views.render.terminal import as_plain_text
@@ -75,7 +82,7 @@ class Report:
         return as_html(self)
 
     def to_dict(self) -> dict[str, Any]:
-        content: dict[str, Any] = {"title": self.title}
+        content: dict[str, Any] = {"title": self.title} | ({"answer": self.answer} if self.answer else {})
         for section in self.sections:
             entries = _entries(section.blocks)
             # A section of notes alone is just their list.
@@ -108,9 +115,10 @@ def _entries(blocks: Sequence[Block]) -> dict[str, Any]:
 _SPELLED = {"α": "alpha", "γ": "gamma", "ε": "epsilon", "λ": "lam"}
 
 
-def key_for(label: str) -> str:
+def key_for(label: str | Shown) -> str:
     """A label as a key: "Reward per step" becomes "reward_per_step"."""
-    return "_".join(re.findall(r"\w+", label.lower().replace("'s", "").translate(str.maketrans(_SPELLED))))
+    words: str = label.value if isinstance(label, Shown) else label
+    return "_".join(re.findall(r"\w+", words.lower().replace("'s", "").translate(str.maketrans(_SPELLED))))
 
 
 def for_json(value: Any) -> Any:

@@ -3,18 +3,21 @@
 from collections.abc import Sequence
 from html import escape
 
-from tdlab.views.render.document import Arrows, Block, Facts, Report, Table, numeric_columns, text_of
+from tdlab.views.render.document import Arrows, Block, Facts, Report, Shown, Table, numeric_columns, text_of
 
 # Notebooks strip style sheets from untrusted output, so each element carries its own.
 _TABLE = "border-collapse:collapse;margin:.4em 0;font-variant-numeric:tabular-nums;width:auto"
 _CELL = "padding:.15em .7em;vertical-align:top;text-align:"
 _HEAD = "border-bottom:1px solid #8888;"
+_ANSWER = "font-size:1.1em;font-weight:600;max-width:50em"
 _GRID = "font-family:monospace;line-height:1.25;overflow-x:auto"
 
 
-def as_html(report: Report) -> str:
-    """A fragment, with the title as its one h2."""
+def as_html(report: Report, after_answer: str = "") -> str:
+    """A fragment, with the title as its one h2. `after_answer` is HTML."""
     parts = [f"<h2>{_text(report.title)}</h2>"]
+    if report.answer:
+        parts += [f'<p class="answer" style="{_ANSWER}">{_text(report.answer)}</p>', after_answer]
     for section in report.sections:
         if section.blocks:
             parts += [f"<h3>{_text(section.heading)}</h3>", *map(_block, section.blocks)]
@@ -32,7 +35,7 @@ def _block(block: Block) -> str:
             f'<tr><th style="{_CELL}left">{_text(label)}</th><td style="{_CELL}left">{_text(value)}</td></tr>'
             for label, value in block.items.items()
         )
-        return f'<table style="{_TABLE}">{"".join(rows)}</table>'
+        return f'<div style="overflow-x:auto"><table style="{_TABLE}">{"".join(rows)}</table></div>'
     if isinstance(block, Table):
         return _table(block)
     if isinstance(block, Arrows):
@@ -47,7 +50,8 @@ def _table(table: Table) -> str:
     def row(cells: Sequence[object], tag: str, style: str) -> str:
         pairs = zip(cells, sides, strict=True)
         inner = "".join(f'<{tag} style="{style}{side}">{_text(cell)}</{tag}>' for cell, side in pairs)
-        return f"<tr>{inner}</tr>"
+        best = any(isinstance(cell, Shown) and cell.text == "best" for cell in cells)
+        return f'<tr style="font-weight:600">{inner}</tr>' if best else f"<tr>{inner}</tr>"
 
     head, body = row(table.columns, "th", _HEAD + _CELL), "\n".join(row(r, "td", _CELL) for r in table.rows)
     whole = f'<table style="{_TABLE}"><thead>{head}</thead><tbody>{body}</tbody></table>'

@@ -76,6 +76,8 @@ class _Layout:
         from tdlab.views.render.document import Arrows, Facts, Table
 
         yield from ((line, "bold") for line in self._wrapped(self._text(report.title), ""))
+        if report.answer:
+            yield from ((line, "") for line in self._wrapped(self._text(report.answer), ""))
         for section in (section for section in report.sections if section.blocks):
             yield "", ""
             yield from ((line, "bold") for line in self._wrapped(self._text(section.heading), ""))

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tdlab.agents.schedules import Schedule
-from tdlab.experiments.comparison import Comparison
 from tdlab.support.files import PathLike, check_writable, write_text
 from tdlab.views.plots.comparison_figure import page_figures
 from tdlab.views.render.document import text_of
@@ -18,6 +17,8 @@ from tdlab.views.style import write_figure
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from tdlab.experiments.comparison import Comparison
 
 _PAGE = """<!doctype html>
 <html lang="en">
@@ -33,6 +34,8 @@ body {{ font: 15px/1.45 system-ui, sans-serif; color: #222; background: #fff; ma
 h3 {{ margin: 1.6em 0 .3em; }}
 p, figcaption {{ color: #444; max-width: 50em; }}
 td:first-child {{ white-space: nowrap; }}
+body {{ overflow-wrap: anywhere; }}
+table {{ overflow-wrap: normal; }}
 figure {{ margin: 1.5em 0; }}
 img {{ max-width: 100%; }}
 code {{ display: block; background: #f4f4f4; padding: .8em; white-space: pre-wrap; overflow-wrap: anywhere; }}
@@ -42,34 +45,34 @@ code {{ display: block; background: #f4f4f4; padding: .8em; white-space: pre-wra
 {report}
 <h3>Figures</h3>
 {figures}
-<h3>To reproduce</h3>
-<code>{command}</code>
 <p>Made by tdlab {version}.</p>
 </body>
 </html>
 """
 
 
-def save_page(comparison: Comparison, path: PathLike, overwrite: bool, command: str | None) -> None:
+def save_page(comparison: "Comparison", path: PathLike, overwrite: bool, command: str | None) -> None:
     check_writable(path, overwrite)
     report = comparison.report()
     page = _PAGE.format(
         title=escape(text_of(report.title)),
-        report=as_html(report),
+        report=as_html(
+            report, f"<p>To reproduce it:</p>\n<code>{escape(command or python_call(comparison))}</code>"
+        ),
         figures="\n".join(_figure(*captioned) for captioned in page_figures(comparison)),
-        command=escape(command or python_call(comparison)),
         version=escape(version("tdlab")),
     )
     write_text(path, page, overwrite)
 
 
-def python_call(comparison: Comparison) -> str:
+def python_call(comparison: "Comparison") -> str:
     """The call that gives this comparison. A problem or table given as an object stands as a name."""
     sweep, budget, conditions = comparison.sweep, comparison.budget, comparison.conditions
     agents = []
     for family, agent in zip(sweep.families, sweep.agents[:: sweep.n_points], strict=True):
         own = {name: value for name, value in agent.settings().items() if name not in sweep.swept}
-        agents.append(f"        {family!r}: tdlab.{type(agent).__name__}({', '.join(_keywords(own))}),")
+        kind = f"{'tdlab.' if type(agent).__module__.startswith('tdlab.') else ''}{type(agent).__name__}"
+        agents.append(f"        {family!r}: {kind}({', '.join(_keywords(own))}),")
     options = {
         **sweep.swept,
         budget.unit: budget.size,

@@ -1,58 +1,63 @@
 """The report of a comparison."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tdlab.agents.features.tile_coder import TileCoder
 from tdlab.agents.policies.tabular_policy import Policy
-from tdlab.experiments.comparison import Comparison
 from tdlab.experiments.dataframes import main_columns, paired_differences, setting_columns
-from tdlab.experiments.judging import EXPLORING_RUNS
-from tdlab.experiments.run_shard import SPANS, window
+from tdlab.experiments.run_shard import EXPLORING_RUNS, SPANS, window
 from tdlab.experiments.statistics import Summary, interval_warning
 from tdlab.experiments.sweep import spelled
-from tdlab.learning.engine.choose_features import layout_for
-from tdlab.learning.learned_policies import divergence_message
 from tdlab.learning.result import Result
+from tdlab.learning.scoring.reference_values import main_measure
 from tdlab.learning.scoring.score_runs import ROLLOUT_EPISODES
 from tdlab.problems.model import Model
-from tdlab.support.arrays import Bools, Ints
+from tdlab.support.arrays import Ints
+from tdlab.views.plots.learning_curves import MEASURES
 from tdlab.views.plots.routes import route_blocks
-from tdlab.views.render.document import Block, Facts, Report, Section, Shown, Table, counted, estimate, share
+from tdlab.views.plots.sensitivity import score_name
+from tdlab.views.render.document import Block, Facts, Report, Section, Shown, Table, counted, share, text_of
 from tdlab.views.reports.settings_section import describe_problem, setting_label
+from tdlab.views.reports.standings import Standings, comparison_answer
+from tdlab.views.reports.units import Units
 
-MEASURE_NAMES = {
-    "return": "Return per episode",
-    "discounted_return": "Discounted return per episode",
-    "reward_per_step": "Reward per step",
-}
+if TYPE_CHECKING:
+    from tdlab.experiments.comparison import Comparison
+
 MOST_ROWS = 40
 MOST_ROUTES = 4
-MOST_NAMED = 3
+_STANDING = "A setting is level if its runs, paired with the best one's, cannot tell the two apart."
+_INFINITY = "An infinite score is that of a run that diverged, or of a policy that may never end, at γ = 1."
 
 
-def comparison_report(comparison: Comparison, routes: bool = True) -> Report:
-    count, measure = len(comparison.labels), MEASURE_NAMES[comparison.conditions.measure]
-    shown: Any = range(count) if count <= MOST_ROWS else comparison.ranking()[:MOST_ROWS].tolist()
-    title = counted(count, "setting" if comparison.sweep.swept else "agent")
-    sections = [
-        Section("Settings", [_settings(comparison)]),
-        Section(f"{measure} while exploring", _while_exploring(comparison, shown), "while_exploring"),
-        Section("Learned policies", _policies(comparison, shown)),
-        Section("Winners, measured again on fresh runs", _winners(comparison), "winners"),
-        Section("Differences, paired by run", _differences(comparison), "differences"),
-        Section("Greedy routes", _routes(comparison) if routes else []),
+def comparison_report(comparison: "Comparison", routes: bool = True) -> Report:
+    """Every table has its best row first."""
+    units, standings = Units.of(comparison.problem), Standings.of(comparison)
+    shown = comparison.ranking(standings.score)[:MOST_ROWS].tolist()
+    measure = units.words(MEASURES[comparison.conditions.measure][0])
+    sections: list[tuple[str, Sequence[Block], str]] = [
+        ("Winners, measured again on fresh runs", _winners(comparison, standings, units), "winners"),
+        (f"{measure} while exploring", _exploring(comparison, shown, standings, units), "while_exploring"),
+        ("Learned policies", _policies(comparison, shown, units), ""),
+        ("Differences, paired by run", _differences(comparison, units), "differences"),
+        ("Greedy routes", _routes(comparison) if routes else [], ""),
+        ("Settings", [_settings(comparison)], ""),
+        ("Notes", list(comparison.notes), ""),
     ]
-    doubts = [block for section in sections for block in _doubts(section)]
-    sections.append(Section("Notes", [*dict.fromkeys(doubts), *_notes(comparison)]))
     columns = main_columns(comparison)
     records = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-    return Report(f"{title} on {comparison.problem.name}", sections, {"table": records})
+    title = counted(len(comparison.labels), "setting" if comparison.sweep.swept else "agent")
+    return Report(
+        f"{title} on {comparison.problem.name}",
+        [Section(heading, [*blocks, *_key(blocks)], key) for heading, blocks, key in sections],
+        {"table": records},
+        comparison_answer(comparison, standings),
+    )
 
 
-def shown_runs(comparison: Comparison) -> dict[str, Result]:
+def shown_runs(comparison: "Comparison") -> dict[str, Result]:
     """On a grid, one run of each of a few agents or winners, by its caption."""
     few, problem = comparison.winners or comparison, comparison.problem
     if not isinstance(problem, Model) or problem.grid is None or len(few.labels) > MOST_ROUTES:
@@ -67,20 +72,22 @@ class _Mean(Shown):
     warning: str | None = None
 
 
-def _mean(summary: Summary, row: int) -> Shown:
+def _mean(units: Units, summary: Summary, row: int) -> Shown:
     own = Summary._make(field[row].item() for field in summary)
-    value, text = estimate(own.mean, own.low, own.high)
+    value, text = units.estimate(own.mean, own.low, own.high)
     cell = _Mean(value | {"doubtful": own.doubtful}, text + ("*" if own.doubtful else " "))
     cell.warning = interval_warning(own)
     return cell
 
 
-def _doubts(section: Section) -> Iterator[str]:
-    rows = (row for block in section.blocks if isinstance(block, Table) for row in block.rows)
-    return (f"* {cell.warning}" for row in rows for cell in row if isinstance(cell, _Mean) and cell.warning)
+def _key(blocks: Sequence[Block]) -> list[str]:
+    """What the marks in a section's tables mean."""
+    cells = [cell for block in blocks if isinstance(block, Table) for row in block.rows for cell in row[1:]]
+    doubts = dict.fromkeys(f"* {cell.warning}" for cell in cells if isinstance(cell, _Mean) and cell.warning)
+    return [*doubts, *([_INFINITY] if any(text_of(cell) in ("inf", "-inf") for cell in cells) else [])]
 
 
-def _settings(comparison: Comparison) -> Facts:
+def _settings(comparison: "Comparison") -> Facts:
     budget, swept = comparison.budget, comparison.sweep.swept
     facts: dict[str, Any] = {
         "Problem": describe_problem(comparison.problem),
@@ -102,152 +109,114 @@ def _settings(comparison: Comparison) -> Facts:
     return Facts(facts)
 
 
-def _while_exploring(comparison: Comparison, shown: Sequence[int]) -> list[Block]:
-    spans, final = [comparison.statistics(span) for span in SPANS], comparison.statistics("final")
-    others = final.median, final.iqm, final.sd, final.worst
-    rows = [
-        [comparison.labels[row], *(_mean(span, row) for span in spans), *(other[row] for other in others)]
-        for row in shown
-    ]
-    budget = comparison.budget
+def _exploring(comparison: "Comparison", shown: list[int], standings: Standings, units: Units) -> list[Block]:
+    final, budget = comparison.statistics("final"), comparison.budget
+    columns: dict[str, Sequence[Any]] = {"Agent": [comparison.labels[row] for row in shown]}
+    if len(shown) > 1:
+        columns["Standing"] = [*map(standings.mark, shown)]
+    for span in SPANS:
+        columns[span.capitalize()] = [_mean(units, comparison.statistics(span), row) for row in shown]
+    columns |= {"Median": _amounts(units, final.median[shown]), "IQM": _amounts(units, final.iqm[shown])}
+    columns |= {"SD": final.sd[shown], "Worst 5%": _amounts(units, final.worst[shown])}
     size = budget.bin_ends[window(budget.bins) - 1]
     blocks: list[Block] = [
-        Table(["Agent", "Early", "Final", "Overall", "Median", "IQM", "SD", "Worst 5%"], rows),
+        Table.of_columns(columns),
         f"Early is the first {counted(size, budget.unit[:-1])} and final the last; ± is the 95% interval for "
         "the mean over runs. The rest describe the final scores of single runs: their median, interquartile "
         "mean, standard deviation, and the mean of the worst 5%.",
     ]
+    by = units.words(score_name(comparison, standings.score))
+    if len(shown) > 1:
+        blocks.append(f"The standings go by the {by}. {_STANDING}")
     if len(shown) < len(comparison.labels):
-        blocks.append(
-            f"These are the best {len(shown)} by their final mean; table() and --csv have them all."
-        )
+        blocks.append(f"These are the best {len(shown)}; table() and --csv have them all.")
     return blocks
 
 
-def _policies(comparison: Comparison, shown: Sequence[int]) -> list[Block]:
+def _amounts(units: Units, values: Any) -> list[Shown]:
+    return [*map(units.amount, values)]
+
+
+def _policies(comparison: "Comparison", shown: list[int], units: Units) -> list[Block]:
     problem, kept = comparison.problem, comparison.measured.columns
-    greedy = comparison.statistics("greedy")
-    columns: dict[str, Sequence[Any]] = {"Agent": [comparison.labels[row] for row in shown]}
+    columns: dict[Any, Sequence[Any]] = {"Agent": [comparison.labels[row] for row in shown]}
+
+    def medians(score: str) -> list[Shown]:
+        return _amounts(units, comparison.statistics(score).median[shown])
+
     if not isinstance(problem, Model):
-        returns = comparison.statistics("greedy_return")
-        columns["Greedy return"] = [_mean(returns, row) for row in shown]
-        columns["Median"] = returns.median[shown]
-        columns["Greedy value"] = [_mean(greedy, row) for row in shown]
+        columns["Greedy return"] = [_mean(units, comparison.statistics("greedy_return"), r) for r in shown]
+        columns["Median"] = medians("greedy_return")
+        columns["Greedy value"] = [_mean(units, comparison.statistics("greedy"), row) for row in shown]
         about = f"Estimated from {ROLLOUT_EPISODES} fresh episodes of each run, as there is no model."
-        return [_table(columns), f"{about} A value is discounted, and a return is not."]
+        return [Table.of_columns(columns), f"{about} A value is discounted, and a return is not."]
 
-    best = "Best deterministic" if problem.hidden else "Optimum"
-    columns |= {"Greedy": greedy.median[shown], best: comparison.greedy_best[shown].tolist()}
+    best, by_value = "Best deterministic" if problem.hidden else "Optimum", main_measure(problem) == "value"
+    columns |= {"Greedy": medians("greedy"), best: _amounts(units, comparison.greedy_best[shown])}
     columns["Runs optimal"] = [*map(share, comparison.optimal_share[shown])]
-    if problem.continuing:
-        columns["Reward per step"] = comparison.statistics("greedy_reward_per_step").median[shown]
-    else:
+    if not problem.continuing:
         columns["May never end"] = [*map(share, kept["never_ends"].mean(axis=1)[shown])]
-    about = "Exact values at the start, for the median run" + (
-        ", with no time limit." if problem.time_limit else "."
+    elif by_value:
+        columns[units.label("Reward per step")] = medians("greedy_reward_per_step")
+    about = units.words(
+        f"Exact {'values at the start' if by_value else 'reward per step'}, for the median run"
     )
+    about += ", with no time limit." if problem.time_limit else "."
     if (comparison.last_epsilon != 0).any():
-        columns["Exploring"] = comparison.statistics("exploring").median[shown]
+        columns["Exploring"] = medians("exploring")
         if not np.isnan(comparison.exploring_best).all():
-            columns["Best exploring"] = comparison.exploring_best[shown].tolist()
+            columns["Best exploring"] = _amounts(units, comparison.exploring_best[shown])
         some = f", in the first {EXPLORING_RUNS:,} runs" if comparison.runs > EXPLORING_RUNS else ""
-        about += f" A policy is judged greedy, and exploring as it did at the end{some}."
-    return [_table(columns), f"{about} The shares are of the greedy policies."]
+        about += f" A policy is scored greedy, and exploring as it did at the end{some}."
+    return [Table.of_columns(columns), f"{about} The shares are of the greedy policies."]
 
 
-def _table(columns: dict[str, Sequence[Any]]) -> Table:
-    return Table(list(columns), list(zip(*columns.values(), strict=True)))
-
-
-def _differences(comparison: Comparison) -> list[Block]:
+def _differences(comparison: "Comparison", units: Units) -> list[Block]:
     """In a sweep it is the winners that are set against each other."""
     few = comparison.winners or comparison
     if not 1 < len(few.labels) <= MOST_ROWS:
         return []
     found = [paired_differences(few, span) for span in SPANS]
     rows = [
-        [f"{few.labels[one]} − {few.labels[other]}", *(_mean(summary, row) for _, _, summary in found)]
+        [f"{few.labels[one]} − {few.labels[other]}", *(_mean(units, summary, row) for _, _, summary in found)]
         for row, (one, other) in enumerate(zip(*found[0][:2], strict=True))
     ]
     table = Table(["Pair", "Early", "Final", "Overall"], rows[:MOST_ROWS])
     return [table] if few is comparison else [table, "These are of the winners, on their fresh runs."]
 
 
-def _winners(comparison: Comparison) -> list[Block]:
-    winners = comparison.winners
-    if winners is None or winners.picked_by is None:
+def _winners(comparison: "Comparison", standings: Standings, units: Units) -> list[Block]:
+    winners, score = comparison.winners, standings.score
+    if winners is None:
         return []
-    score = winners.picked_by
-    before, after = comparison.statistics(score), winners.statistics(score)
 
-    def typical(summary: Summary, row: int) -> Any:
-        return _mean(summary, row) if score in SPANS else summary.median[row]
+    def typical(of: "Comparison", row: int) -> Shown:
+        summary = of.statistics(score)
+        return _mean(units, summary, row) if score in SPANS else units.amount(summary.median[row])
 
-    rows = [
-        [label, typical(before, comparison.sweep.index(label)), typical(after, row)]
-        for row, label in enumerate(winners.labels[:MOST_ROWS])
-    ]
+    rows = []
+    for row in winners.ranking(score)[:MOST_ROWS].tolist():
+        place = comparison.sweep.index(winners.labels[row])
+        rows.append(
+            [winners.labels[row], standings.mark(place), typical(winners, row), typical(comparison, place)]
+        )
+    by = f"{'mean' if score in SPANS else 'median'} {units.words(score_name(comparison, score))}"
     return [
-        Table(["Agent", "In the sweep", "Fresh runs"], rows),
-        f"Each agent's best setting by the {'mean' if score in SPANS else 'median'} of its {score} score. "
-        "Picking the best flatters it, so quote the fresh runs.",
+        Table(["Agent", "Standing", "Fresh runs", "In the sweep"], rows),
+        f"Each agent's best setting by its {by}. Picking the best flatters it, so quote the fresh runs.",
     ]
 
 
-def _routes(comparison: Comparison) -> list[Block]:
+def _routes(comparison: "Comparison") -> list[Block]:
     policies: dict[str, Policy | Ints] = {}
     for caption, result in shown_runs(comparison).items():
         policy = result.policy()
         assert isinstance(policy, Policy)
         policies[caption] = policy
     if policies:
-        for epsilon in exact_epsilons(comparison.winners or comparison):
-            if solution := comparison.targets.solution(epsilon):
+        for epsilon in (comparison.winners or comparison).exact_epsilons():
+            if solution := comparison.references.solution(epsilon):
                 policies[f"Exact best at ε = {epsilon:.3g}" if epsilon else "Exact optimum"] = (
                     solution.actions
                 )
     return route_blocks(comparison.problem, policies) if policies else []
-
-
-def exact_epsilons(comparison: Comparison, shown: Any = slice(None)) -> list[float]:
-    """0 and the values that ε ended at, unless there are too many to show."""
-    found = np.unique(np.append(0.0, np.nan_to_num(comparison.last_epsilon[shown])))
-    return found.tolist() if len(found) <= MOST_ROUTES else [0.0]
-
-
-def _notes(comparison: Comparison) -> Iterator[str]:
-    problem, kept = comparison.problem, comparison.measured.columns
-    yield from (*problem.notes, *comparison.sweep.notes)
-    coders = (layout_for(problem, agent).rows for agent in comparison.agents[:MOST_ROWS])
-    yield from dict.fromkeys(f"Features: {coder}." for coder in coders if isinstance(coder, TileCoder))
-    if cut := int(kept["cut_episodes"].sum()):
-        yield (
-            f"{cut:,} of {kept['episodes'].sum():,.0f} episodes were cut by a time limit, in "
-            f"{_where(comparison, kept['cut_episodes'] > 0)}. They count with what they had earned."
-        )
-    if (diverged := kept["diverged"] > 0).any():
-        first = comparison.agents[int(diverged.any(axis=1).argmax())]
-        yield (
-            f"The table diverged in {_where(comparison, diverged)}. Such a run scores -inf, so its setting "
-            f"has a median but no mean, and it leaves the curve where it stopped. {divergence_message(first)}"
-        )
-    if (missing := np.isnan(kept["final"]) | np.isnan(kept["early"])).any():
-        yield (
-            f"No episode ended in the early or the final part of {_where(comparison, missing)}, so that "
-            "score is of the other runs. The measure reward_per_step counts every run."
-        )
-    unproved = {agent.memory for agent in comparison.agents if not comparison.targets.greedy(agent).proved}
-    if isinstance(problem, Model) and unproved:
-        yield (
-            f"For memory {', '.join(map(str, sorted(unproved)))}, the best deterministic policy is only the "
-            "best that a short search found, so no share of optimal runs is given."
-        )
-
-
-def _where(comparison: Comparison, runs: Bools) -> str:
-    """How many runs are marked, and of which settings."""
-    counts = runs.sum(axis=1)
-    worst = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
-    named = [f"{comparison.labels[row]}: {counts[row]:,}" for row in worst[:MOST_NAMED]]
-    more = [f"and {len(worst) - MOST_NAMED:,} more"] if len(worst) > MOST_NAMED else []
-    return f"{counted(int(counts.sum()), 'run')} ({'; '.join([*named, *more])})"

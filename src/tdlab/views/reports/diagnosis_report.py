@@ -19,7 +19,6 @@ def diagnosis_report(diagnosis: Diagnosis) -> Report:
         Section("Observations whose states want different actions", _conflicts(diagnosis), "conflicts"),
         Section("Value at the start", _values(diagnosis), "values"),
         Section("λ-discrepancy", _discrepancy(diagnosis), "lambda_discrepancy"),
-        Section("Advice", [diagnosis.advice]),
     ]
     conflicts = [
         {
@@ -31,7 +30,9 @@ def diagnosis_report(diagnosis: Diagnosis) -> Report:
         for conflict in diagnosis.conflicts
     ]
     data = {"problem": model.name, "gamma": model.gamma, "conflicts": conflicts, "advice": diagnosis.advice}
-    return Report(f"Aliasing in {model.name}: {describe_problem(model).text}", sections, data)
+    return Report(
+        f"Aliasing in {model.name}: {describe_problem(model).text}", sections, data, diagnosis.advice
+    )
 
 
 def _conflicts(diagnosis: Diagnosis) -> list[Block]:

@@ -8,14 +8,15 @@ import numpy as np
 from tdlab.agents.policies.tabular_policy import Policy
 from tdlab.exact.evaluation.evaluate import Evaluation, evaluate
 from tdlab.exact.solving import Solution, solve
+from tdlab.learning.scoring.scorecard import QUICK_OUTCOMES
 from tdlab.problems.model import Model
 from tdlab.support.arrays import Floats
 from tdlab.support.labels import as_text
 from tdlab.views.plots.routes import has_route, route_blocks
 from tdlab.views.render.document import Block, Facts, Report, Section, Shown, Table, counted, precise, share
-from tdlab.views.reports.judgement import QUICK_OUTCOMES
-from tdlab.views.reports.policy_section import gap, mean_over
+from tdlab.views.reports.answers import against, gap, scoring, sentence
 from tdlab.views.reports.settings_section import describe_problem
+from tdlab.views.reports.units import REWARDS, Units
 
 if TYPE_CHECKING:
     from tdlab.agents.policies.linear_policy import TilePolicy
@@ -26,69 +27,87 @@ MOST_LISTED = 30
 
 
 def solution_report(solution: Solution) -> Report:
-    model, epsilon = solution.model, solution.epsilon
-    facts = _value(solution)
+    model, epsilon, units = solution.model, solution.epsilon, Units.of(solution.model)
+    facts, (measure, score) = _value(solution, units), _main_score(solution)
+    title = f"the best ε-greedy policy at ε = {epsilon:g}" if epsilon else "the optimal policy"
+    answer = f"{title} {scoring(units, score, measure, 6)}"
     if _is_quick(model):
-        facts |= _behaviour(evaluate(model, solution.policy))
+        evaluation = evaluate(model, solution.policy)
+        facts |= _behaviour(evaluation, units)
+        answer += _within_limit(evaluation, units)
     route = route_blocks(model, {"Greedy actions" if epsilon else "An optimal policy": solution.actions})
+    values = ("relative value", solution.bias) if solution.relative else ("value", solution.v)
+    listed = _listed(solution.greedy_policy, units, "state", *values, ties=model.gamma < 1)
     sections = [
         Section("At the start", [Facts(facts)], "solution"),
         Section("Route", route),
-        Section("Policy", [] if route else _listed(solution.greedy_policy, solution.v, "state")),
+        Section("Policy", [] if route else listed),
         Section("Notes", [*model.notes, *solution.notes]),
     ]
-    title = f"The best ε-greedy policy at ε = {epsilon:g}" if epsilon else "The optimal policy"
-    return Report(f"{title} for {model.name}", sections, {"value": solution.value, "epsilon": epsilon})
+    data = {"value": solution.value, "epsilon": epsilon}
+    return Report(f"T{title[1:]} for {model.name}", sections, data, sentence(model, answer))
 
 
 def search_report(model: Model, best: "BestDeterministic") -> Report:
+    units, evaluation = Units.of(model), evaluate(model, best.policy)
+    optimum, (measure, score) = solve(model.fully_observed()), _main_score(evaluation)
     facts = {
         "Problem": describe_problem(model),
         "Memory": best.memory,
-        "Value": precise(best.value),
+        units.label("Value"): units.amount(best.value, 10),
         "Proved": best.proved or Shown(False, "no, it is the best found; --seconds searches for longer"),
-        "Upper bound": precise(best.upper_bound),
-        "Fully observed optimum": precise(solve(model.fully_observed()).value),
-        **_behaviour(evaluate(model, best.policy)),
+        units.label("Upper bound"): units.amount(best.upper_bound, 10),
+        "Fully observed optimum": units.amount(_main_score(optimum)[1], 10),
+        **_behaviour(evaluation, units),
     }
     sections = [
         Section("At the start", [Facts(facts)], "solution"),
         Section("Route", route_blocks(model, {"Where the policy goes": best.policy})),
-        Section("Policy", _listed(best.policy)),
-        Section("Notes", [*model.notes, "With hidden state, a stochastic policy may do better."]),
+        Section("Policy", _listed(best.policy, units, values=best.policy.v)),
+        Section("Notes", [*best.notes, "With hidden state, a stochastic policy may do better."]),
     ]
-    return Report(f"The best deterministic policy for {model.name}", sections, {"value": best.value})
+    answer = (
+        f"the best deterministic policy {'' if best.proved else 'found '}with memory {best.memory} "
+        f"{scoring(units, score, measure, 6)}, {_against_optimum(evaluation, optimum, units)}"
+    )
+    title = f"The best deterministic policy for {model.name}"
+    return Report(title, sections, {"value": best.value}, sentence(model, answer))
 
 
 def evaluation_report(evaluation: Evaluation, name: str = "a policy") -> Report:
-    model, horizon = evaluation.model, evaluation.horizon
-    facts = _value(evaluation)
-    notes = list(evaluation.notes)
+    model, horizon, units = evaluation.model, evaluation.horizon, Units.of(evaluation.model)
+    facts, (measure, score) = _value(evaluation, units), _main_score(evaluation)
+    within = "" if horizon is None else f" within {counted(horizon, 'step')}"
+    answer = f"the policy {scoring(units, score, measure, 6)}{within}"
     if horizon is None and _is_quick(model):
-        best = solve(model.fully_observed()).value
-        facts["Fully observed optimum" if model.hidden else "Optimum"] = precise(best)
-        facts["Gap"] = gap(evaluation.value, best)
-    if evaluation.limit_matters:
-        facts["Value within limit"] = precise(evaluation.value_within_limit)
+        optimum = solve(model.fully_observed())
+        best = optimum.value if measure == "value" else optimum.reward_per_step
+        facts["Fully observed optimum" if model.hidden else "Optimum"] = units.amount(best, 10)
+        facts["Gap"] = gap(score, best)
+        answer += f", {_against_optimum(evaluation, optimum, units)}"
     policy = Policy(evaluation.rows, evaluation.probabilities)
-    within = "" if horizon is None else f", within {counted(horizon, 'step')}"
     sections = [
-        Section(f"Exact scores at the start{within}", [Facts(facts | _behaviour(evaluation))], "scores"),
+        Section(
+            f"Exact scores at the start{within}", [Facts(facts | _behaviour(evaluation, units))], "scores"
+        ),
         Section("Route", route_blocks(model, {"Likeliest actions": policy}) if has_route(policy) else []),
-        Section("Notes", notes),
+        Section("Notes", evaluation.notes),
     ]
-    data = {"value": evaluation.value, "exact": True, "horizon": horizon}
-    return Report(f"{name} on {model.name}", sections, data)
+    data = {"value": evaluation.value, "exact": True, "horizon": horizon, **_both_values(evaluation)}
+    answer += _within_limit(evaluation, units)
+    return Report(f"{name} on {model.name}", sections, data, sentence(model, answer))
 
 
 def rollouts_report(played: "Rollouts", name: str = "a policy") -> Report:
+    units, cut = Units.of(played.problem), played.cut.any()
+    value = units.mean(played.discounted_returns)
     facts = {
         "Problem": describe_problem(played.problem),
-        "Value": mean_over(played.discounted_returns),
-        "Plain return": mean_over(played.returns),
-        "Episode length": mean_over(played.lengths.astype(float)),
+        Shown("Value", units.words("Value within limit" if cut else "Value")): value,
+        units.label("Plain return"): units.mean(played.returns),
+        "Episode length": REWARDS.mean(played.lengths.astype(float)),
         "Chance of ending": share(played.ending_chance),
-        "Reward per step": played.reward_per_step,
+        units.label("Reward per step"): units.amount(played.reward_per_step),
         "Episodes": len(played.returns),
         "Seed": Shown(played.seed, str(played.seed)),
     }
@@ -96,27 +115,59 @@ def rollouts_report(played: "Rollouts", name: str = "a policy") -> Report:
         Section("Estimated scores (mean ± 95% interval)", [Facts(facts)], "scores"),
         Section("Notes", played.notes),
     ]
-    data = {"value": played.value, "exact": False, "horizon": played.horizon}
-    return Report(f"{name} on {played.problem.name}", sections, data)
+    data = {"value": played.value, "exact": False, "horizon": played.horizon, **_both_values(played)}
+    answer = (
+        f"the policy {units.words('is worth')} {value.text}{' within the time limit' if cut else ''}, "
+        f"by {counted(len(played.returns), 'fresh episode')}"
+    )
+    return Report(f"{name} on {played.problem.name}", sections, data, sentence(played.problem, answer))
 
 
 def policy_report(policy: "Policy | TilePolicy", name: str) -> Report:
+    title, answer = (
+        f"The policy in {name}",
+        f"A policy alone has no score; run `tdlab evaluate PROBLEM {name}`.",
+    )
     if not isinstance(policy, Policy):
         facts = Facts({"Features": str(policy.coder), "Actions": len(policy.coder.actions)})
-        return Report(f"The policy in {name}", [Section("Summary", [facts])])
+        return Report(title, [Section("Summary", [facts])], answer=answer)
     rows = policy.rows
     sizes = {"Rows": len(rows), "Never visited": int(policy.unvisited.sum()), "Actions": len(rows.actions)}
     sections = [
         Section("Summary", [Facts({**sizes, "Memory": rows.memory})]),
-        Section("Policy", _listed(policy)),
+        Section("Policy", _listed(policy, REWARDS, values=policy.v)),
     ]
-    return Report(f"The policy in {name}", sections)
+    return Report(title, sections, answer=answer)
 
 
-def _value(answer: Solution | Evaluation) -> dict[str, Any]:
-    facts = {"Problem": describe_problem(answer.model), "Value": precise(answer.value)}
-    bound = precise(answer.error_bound, 2)
-    return facts | {"Error bound": bound} if np.isfinite(answer.value) else facts
+def _main_score(answer: Solution | Evaluation) -> tuple[str, float]:
+    if answer.model.continuing and np.isinf(answer.value):
+        return "reward_per_step", answer.reward_per_step
+    return "value", answer.value
+
+
+def _against_optimum(evaluation: Evaluation, optimum: Solution, units: Units) -> str:
+    measure, score = _main_score(evaluation)
+    best = optimum.value if measure == "value" else optimum.reward_per_step
+    return against(units, score, best, f"the {'fully observed ' if evaluation.model.hidden else ''}optimum")
+
+
+def _within_limit(evaluation: Evaluation, units: Units) -> str:
+    if not evaluation.limit_matters:
+        return ""
+    limit, score = evaluation.model.time_limit, scoring(units, evaluation.value_within_limit, digits=6)
+    return f"; within the time limit of {limit:,} steps it {score}"
+
+
+def _both_values(found: "Evaluation | Rollouts") -> dict[str, float]:
+    return {"value_within_limit": found.value_within_limit, "value_without_limit": found.value_without_limit}
+
+
+def _value(answer: Solution | Evaluation, units: Units) -> dict[Any, Any]:
+    facts = {"Problem": describe_problem(answer.model), units.label("Value"): units.amount(answer.value, 10)}
+    if _main_score(answer)[0] != "value":
+        facts[units.label("Reward per step")] = units.amount(answer.reward_per_step, 10)
+    return facts | {"Error bound": precise(answer.error_bound, 2)} if np.isfinite(answer.value) else facts
 
 
 def _is_quick(model: Model) -> bool:
@@ -124,25 +175,43 @@ def _is_quick(model: Model) -> bool:
     return len(model.outcomes.pair) <= QUICK_OUTCOMES
 
 
-def _behaviour(evaluation: Evaluation) -> dict[str, Any]:
-    if evaluation.model.continuing:
-        return {"Reward per step": precise(evaluation.reward_per_step)}
-    plain = {"Plain return": precise(evaluation.expected_return)} if evaluation.model.gamma < 1 else {}
+def _behaviour(evaluation: Evaluation, units: Units) -> dict[Any, Any]:
+    model, amounts = evaluation.model, {}
+    if evaluation.limit_matters:
+        amounts["Value within limit"] = evaluation.value_within_limit
+    if model.continuing or evaluation.value == np.inf:
+        amounts["Reward per step"] = evaluation.reward_per_step
+    elif model.gamma < 1:
+        amounts["Plain return"] = evaluation.expected_return
+    facts = {units.label(label): units.amount(value, 10) for label, value in amounts.items()}
+    if model.continuing:
+        return facts
     length = precise(evaluation.expected_steps, 6)
-    return {**plain, "Chance of ending": share(evaluation.ending_chance), "Episode length": length}
+    return facts | {"Chance of ending": share(evaluation.ending_chance), "Episode length": length}
 
 
-def _listed(policy: Policy, values: Floats | None = None, noun: str = "observation") -> list[Block]:
-    """The first rows of a policy, each with its likeliest actions."""
+def _listed(
+    policy: Policy,
+    units: Units,
+    noun: str = "observation",
+    head: str = "value",
+    values: Floats | None = None,
+    ties: bool = False,
+) -> list[Block]:
+    """The first rows of a policy. `ties` says that any choice among tied actions is as good as another."""
     whole, first = policy.rows, slice(MOST_LISTED)
     few = replace(whole, histories=whole.histories[first], legal=whole.legal[first])
-    values = policy.v if values is None else values
     rows: list[list[Any]] = []
-    for row, (text, chances) in enumerate(zip(few.texts, policy.probabilities[first], strict=True)):
-        names = [as_text(whole.actions[int(a)]) for a in np.flatnonzero(np.isclose(chances, chances.max()))]
-        action = Shown(names, " or ".join(names[:4]) + (" or ..." if len(names) > 4 else ""))
-        rows.append([text, action, *([] if values is None else [precise(values[row], 6)])])
-    columns = ["history" if whole.memory > 1 else noun, "action", "value"][: len(rows[0])]
+    for row, (text, one) in enumerate(zip(few.texts, policy.actions[first], strict=True)):
+        listed = np.flatnonzero(policy.probabilities[row]) if ties or one < 0 else [one]
+        names = [as_text(whole.actions[int(action)]) for action in listed]
+        shares = [
+            f" ({share(policy.probabilities[row, action]).text})" if one < 0 else "" for action in listed
+        ]
+        words = [*map(str.__add__, names, shares)]
+        action = Shown(names, " or ".join(words[:4]) + (" or ..." if len(words) > 4 else ""))
+        rows.append([text, action, *([] if values is None else [units.amount(values[row], 6)])])
+    columns = ["history" if whole.memory > 1 else noun, "action", units.label(head)][: len(rows[0])]
     return [Table(columns, rows, "rows"), *_rest(len(whole), "row", "--save and `tdlab export`")]
 
 

@@ -1,5 +1,6 @@
-"""The part of a training report that says how good the learned policies are."""
+"""The part of a training report that says how good the learned policies are, and says it in a sentence."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,12 @@ from tdlab.exact.evaluation.evaluate import evaluate
 from tdlab.exact.evaluation.finite_horizon import MAX_HORIZON
 from tdlab.exact.pomdp.histories import histories
 from tdlab.experiments.statistics import summarise
-from tdlab.learning.scoring.reference_values import SEARCH_SECONDS, reaches, share_reaching
+from tdlab.learning.scoring.reference_values import SEARCH_SECONDS, limit_of, score_of, share_reaching
+from tdlab.learning.scoring.scorecard import Scorecard
 from tdlab.problems.model import Model
-from tdlab.support.arrays import Floats
-from tdlab.views.plots.learning_curves import as_the_agent_discounts, target_table
-from tdlab.views.render.document import Block, Facts, Section, Shown, Table, counted, estimate, number, share
-from tdlab.views.reports.judgement import Judgement
+from tdlab.views.render.document import Block, Facts, Section, Shown, Table, counted, share
+from tdlab.views.reports.answers import against, gap, scoring
+from tdlab.views.reports.units import REWARDS, Units
 
 HEADS = {
     "returns": "return",
@@ -23,147 +24,191 @@ HEADS = {
     "reward_per_step": "reward per step",
 }
 
+Findings = tuple[str, list[Block]]
+"""A clause that gives the answer, and the figures behind it."""
 
-def policy_section(judged: Judgement) -> Section:
-    model, result = judged.model, judged.result
-    if not judged.can_play:
+
+def policy_section(card: Scorecard) -> tuple[str, Section]:
+    """The clause that opens the report, and the section."""
+    model, result, units = card.model, card.result, Units.of(card.result.problem)
+    if not card.can_play:
         note = "A saved file holds no environment. Score its policy with `tdlab evaluate PROBLEM FILE`."
-        return Section("Learned policies", [note])
-    if not (model and judged.exact):
-        heading = f"Learned policies (estimated from fresh episodes, γ = {result.problem.gamma:g})"
-        return Section(heading, _sampled(judged), "learned_policies")
-    followed = result.followed
-    model = as_the_agent_discounts(result) if followed else model
-    terms = f"exact value at the start, γ = {model.gamma:g}{', no time limit' if model.time_limit else ''}"
+        return "", Section("Learned policies", [note])
+    if not (model and card.exact):
+        answer, blocks = _sampled(card, units)
+        terms = f"estimated from fresh episodes, γ = {result.problem.gamma:g}"
+        return answer, Section(f"Learned policies ({terms})", blocks, "learned_policies")
+    if (followed := result.followed) and result.agent.gamma is not None:
+        model = replace(model, gamma=result.agent.gamma)
+    what = "value at the start" if card.measure == "value" or model.gamma < 1 else "reward per step"
+    terms = units.words(f"exact {what}, γ = {model.gamma:g}{', no time limit' if model.time_limit else ''}")
     if followed:
-        return Section(f"Prediction ({terms})", _prediction(judged, model, followed), "prediction")
-    blocks = _hidden(judged, model) if model.hidden else _observed(judged, model)
-    if diverged := int(result.diverged.sum()):
-        blocks.append(f"{counted(diverged, 'run')} diverged, and each is scored as it was when it stopped.")
-    return Section(f"Learned policies ({terms})", blocks, "learned_policies")
+        answer, blocks = _prediction(card, model, followed, units)
+        return answer, Section(f"Prediction ({terms})", blocks, "prediction")
+    answer, blocks = _hidden(card, model, units) if model.hidden else _observed(card, model, units)
+    answer, blocks = _with_caveats(card, model, units, (answer, blocks))
+    return answer, Section(f"Learned policies ({terms})", blocks, "learned_policies")
 
 
-def mean_over(samples: Floats) -> Shown:
-    summary = summarise(samples)
-    return estimate(summary.mean, summary.low, summary.high)
-
-
-def _name(judged: Judgement, exploring: bool) -> Shown:
+def _name(card: Scorecard, exploring: bool) -> Shown:
     if not exploring:
         return Shown("greedy", "greedy")
-    if judged.result.followed is not None:
+    if card.result.followed is not None:
         return Shown("exploring", "followed")
-    how = "as at the end" if judged.epsilon is None else f"at ε = {judged.epsilon:.3g}"
+    how = "as at the end" if card.epsilon is None else f"at ε = {card.epsilon:.3g}"
     return Shown("exploring", f"exploring {how}")
 
 
-def _observed(judged: Judgement, model: Model) -> list[Block]:
-    assert judged.optimum
+def _verdict(card: Scorecard, units: Units, best: float, name: str) -> str:
+    median = summarise(card.scores()).median
+    subject = "the greedy policy" if len(card.ranking) == 1 else "the median run's greedy policy"
+    return f"{subject} {scoring(units, median, card.measure)}, {against(units, median, best, name)}"
+
+
+def _observed(card: Scorecard, model: Model, units: Units) -> Findings:
+    assert card.optimum
     rows: list[list[Any]] = []
-    for exploring in judged.ways:
-        values = judged.scores("value", exploring)
-        top = ((exploring and judged.best_exploring) or judged.optimum).value
-        median, optimal = summarise(values).median, share(float(share_reaching(values, top)))
-        rows.append([_name(judged, exploring), median, values.max(), top, gap(median, top), optimal])
+    for exploring in card.ways:
+        scores = card.scores(None, exploring)
+        top = score_of((exploring and card.best_exploring) or card.optimum)
+        median, optimal = summarise(scores).median, share(float(share_reaching(scores, top)))
+        amounts = map(units.amount, (median, scores.max(), top))
+        rows.append([_name(card, exploring), *amounts, gap(median, top), optimal])
         if not model.continuing:
-            rows[-1].append(share((judged.scores("ending_chance", exploring) < 1).mean()))
+            rows[-1].append(share((card.scores("ending_chance", exploring) < 1).mean()))
     columns = ["policy", "median", "best run", "exact best", "median gap", "runs optimal", "may never end"]
     blocks: list[Block] = [Table(columns[: len(rows[0])], rows, "policies")]
-    if not judged.best_exploring:
+    if not card.best_exploring:
         blocks.append(
             "No exact best is defined for this way of exploring, so both are held against the optimum."
         )
-    return blocks
+    return _verdict(card, units, score_of(card.optimum), "the optimum"), blocks
 
 
-def gap(value: float, best: float) -> Shown:
-    """How far `value` falls short of `best`. Between equal infinities there is no saying."""
-    short = 0.0 if np.isfinite(best) and reaches(np.array(value), best) else float(best) - float(value)
-    relative = f" ({share(short / abs(best)).text})" if 0 < short < abs(best) else ""
-    return Shown(short, number(short, 3) + relative)
-
-
-def _hidden(judged: Judgement, model: Model) -> list[Block]:
-    result, best, optimum = judged.result, judged.best_deterministic, judged.optimum
+def _hidden(card: Scorecard, model: Model, units: Units) -> Findings:
+    result, best, optimum = card.result, card.best_greedy, card.optimum
+    search = card.references.deterministic(result.agent)
     assert best
+    assert search
     assert optimum
-    measure, limit = "reward_per_step", None
-    if not model.continuing:
-        measure, limit = "ending_chance", min(result.budget.max_steps or MAX_HORIZON, MAX_HORIZON)
+    limit = None if model.continuing else min(result.budget.max_steps or MAX_HORIZON, MAX_HORIZON)
+    measure = "reward_per_step" if model.continuing else "ending_chance"
     rows: list[list[Any]] = []
-    for exploring in judged.ways:
-        name = _name(judged, exploring)
-        both = judged.scores("value", exploring), judged.scores(measure, exploring, limit)
+    for exploring in card.ways:
+        name = _name(card, exploring)
+        both = card.scores("value", exploring), card.scores(measure, exploring, limit)
         rows.append([Shown(name.value, f"{name.text}, median"), *(summarise(one).median for one in both)])
         if not exploring:
-            run = judged.ranking[0]
-            own = result.scores()[run], result.scores(measure, horizon=limit)[run]
+            run = card.ranking[0]
+            own = result.scores("value")[run], result.scores(measure, horizon=limit)[run]
             rows.append([Shown("best run", f"greedy, best run (number {run})"), *own])
     status = "proved" if best.proved else f"found in {SEARCH_SECONDS:g} s"
     for title, problem, answer in [
-        (Shown("best deterministic", f"best deterministic, memory {best.memory} ({status})"), model, best),
+        (
+            Shown("best deterministic", f"best deterministic, memory {search.memory} ({status})"),
+            model,
+            search,
+        ),
         ("fully observed optimum", optimum.model, optimum),
     ]:
         rows.append([title, answer.value, getattr(evaluate(problem, answer.policy, limit), measure)])  # type: ignore[attr-defined]
-    head, shown = ("reward per step", float) if model.continuing else (f"ends within {limit:,} steps", share)
-    table = Table(["policy", "value", head], [[*row[:2], shown(row[2])] for row in rows], "policies")
-    facts: dict[str, Any] = {}
-    if best.proved and np.isfinite(best.value):
-        as_good = float(share_reaching(judged.scores("value"), best.value))
-        facts["Runs as good"] = _of_runs(as_good, "reach the best deterministic value")
-    if not model.continuing:
-        facts["May never end"] = _of_runs((judged.scores("ending_chance") < 1).mean(), "of greedy policies")
-    if best.proved:
-        search = "no deterministic policy with this memory has a higher value; a stochastic one may"
+    columns: dict[Any, list[Any]] = {"policy": [row[0] for row in rows]}
+    if card.measure == "value":
+        columns[units.label("value")] = [units.amount(row[1]) for row in rows]
+    if model.continuing:
+        columns[units.label("reward per step")] = [units.amount(row[2]) for row in rows]
     else:
-        search = (
-            f"unfinished, so a run may beat it; no deterministic policy with this memory exceeds "
-            f"{number(best.upper_bound)}, and `tdlab solve` searches for longer"
+        columns[f"ends within {limit:,} steps"] = [share(row[2]) for row in rows]
+
+    facts: dict[str, Any] = {}
+    if best.proved and np.isfinite(best.score):
+        as_good = float(share_reaching(card.scores(), best.score))
+        facts["Runs as good"] = _of_runs(as_good, "match the best deterministic policy")
+    if not model.continuing:
+        facts["May never end"] = _of_runs((card.scores("ending_chance") < 1).mean(), "of greedy policies")
+    about = "no deterministic policy with this memory does better; a stochastic one may"
+    if not best.proved:
+        about = "unfinished, so a run may beat it; `tdlab solve` searches for longer"
+        if np.isfinite(search.upper_bound):
+            bound = units.amount(search.upper_bound).text
+            about += f", and no deterministic policy with this memory {units.words('exceeds')} {bound}"
+    facts["Search"] = Shown({"proved": best.proved, "upper_bound": search.upper_bound}, about)
+    rival = f"the best {'' if best.proved else 'known '}deterministic policy with memory {search.memory}"
+    return _verdict(card, units, best.score, rival), [Table.of_columns(columns, "policies"), Facts(facts)]
+
+
+def _with_caveats(card: Scorecard, model: Model, units: Units, findings: Findings) -> Findings:
+    """What the values leave out: a time limit, how fast an infinite one grows, and divergence."""
+    (answer, blocks), (run, name), result = findings, card.shown_run, card.result
+    if model.time_limit and (shown := evaluate(model, result.policy(run))).limit_matters:  # type: ignore[arg-type]
+        amount, limit = (
+            units.amount(shown.value_within_limit),
+            f"the time limit of {model.time_limit:,} steps",
         )
-    facts["Search"] = Shown({"proved": best.proved, "upper_bound": best.upper_bound}, search)
-    return [table, Facts(facts)]
+        blocks.append(
+            Facts({units.label("Value within limit"): amount._replace(text=f"{amount.text} for {name}")})
+        )
+        answer += f" (within {limit}, {name} {scoring(units, shown.value_within_limit)})"
+    if np.isposinf(card.values[run]):
+        rate = result.scores("reward_per_step")[run]
+        blocks.append(Facts({units.label("Reward per step"): units.amount(rate)}))
+        answer += f" (in the long run, {name} {scoring(units, rate, 'reward_per_step')})"
+    if diverged := int(result.diverged.sum()):
+        blocks.append(f"{counted(diverged, 'run')} diverged, and each is scored as it was when it stopped.")
+        answer += f", and {counted(diverged, 'run')} diverged"
+    return answer, blocks
 
 
 def _of_runs(fraction: float, words: str) -> Shown:
     return Shown(fraction, f"{share(fraction).text} {words}")
 
 
-def _prediction(judged: Judgement, model: Model, followed: Policy) -> list[Block]:
-    result, runs = judged.result, judged.result.furthest
+def _prediction(card: Scorecard, model: Model, followed: Policy, units: Units) -> Findings:
+    result, runs, truth = card.result, card.result.furthest, evaluate(model, followed)
+    if model.continuing and np.isinf(truth.value):
+        answer = f"the policy {scoring(units, truth.reward_per_step, 'reward_per_step')}"
+        rate = Facts({units.label("Reward per step"): units.amount(truth.reward_per_step)})
+        return answer, [rate, "It never ends, so at γ = 1 there is no finite Q to learn; give a lower gamma."]
     known = histories(model, followed.rows.memory, followed.rows.remember_actions)
     first = known.successors[known.offsets[len(known.rows)] + known.rows.symbol(model.starts.observation)]
-    learned = np.nansum(result.q[:, first] * followed.probabilities[first], axis=2) @ model.starts.probability
-    facts = {"Learned value": mean_over(learned[runs]), "Exact value": evaluate(model, followed).value}
-    if result.agent.method == "q-learning":
-        return [Facts(facts), "Q-learning learns the optimal values, whatever policy it follows."]
-    table = target_table(result)
-    if np.isfinite(table).any():
-        facts["RMS error of Q"] = mean_over(result.errors(table, "rms")[runs])
-        facts["Largest error of Q"] = mean_over(result.errors(table, "max")[runs])
-    return [Facts(facts), "The errors count only the pairs that the policy tried."]
+    values = np.nansum(result.q[:, first] * followed.probabilities[first], axis=2) @ model.starts.probability
+    learned = units.mean(values[runs])
+    facts = {units.label("Learned value"): learned, units.label("Exact value"): units.amount(truth.value)}
+    answer = f"the policy {scoring(units, truth.value)}, and the learned table puts it at {learned.text}"
+    if (limit := limit_of(result.agent, following=True)) and limit.epsilon is not None:
+        off_policy = f"{result.agent.title} learns the optimal values, whatever policy it follows."
+        return answer, [Facts(facts), off_policy]
+    if (table := card.limiting_table) is None or not np.isfinite(table).any():
+        return answer, [Facts(facts)]
+    facts["RMS error of Q"] = REWARDS.mean(result.errors(table, "rms")[runs])
+    facts["Largest error of Q"] = REWARDS.mean(result.errors(table, "max")[runs])
+    return answer, [Facts(facts), "The errors count only the pairs that the policy tried."]
 
 
-def _sampled(judged: Judgement) -> list[Block]:
-    result, runs, rows = judged.result, judged.result.furthest, []
-    continuing = bool(judged.model and judged.model.continuing)
+def _sampled(card: Scorecard, units: Units) -> Findings:
+    result, runs, rows = card.result, card.result.furthest, list[list[Any]]()
+    continuing = bool(card.model and card.model.continuing)
     curves = ["reward_per_step"] if continuing else ["returns", "lengths"]
     curves[1:1] = ["discounted_returns"] if result.problem.gamma < 1 else []
-    for exploring in judged.ways:
-        played = judged.played(exploring)
+    for exploring in card.ways:
+        played = card.played(exploring)
         # Runs differ from each other, so with several the interval is over runs, not over episodes.
         samples = [getattr(played, curve)[runs].mean(axis=1 if runs.sum() > 1 else 0) for curve in curves]
+        means = [(REWARDS if c == "lengths" else units).mean(s) for c, s in zip(curves, samples, strict=True)]
         cut = [] if continuing else [share(played.cut_episodes[runs].sum() / played.episodes[runs].sum())]
-        rows.append([_name(judged, exploring), *map(mean_over, samples), *cut])
-    columns = ["policy", *(HEADS[curve] for curve in curves), "cut short"][: len(rows[0])]
+        rows.append([_name(card, exploring), *means, *cut])
+    columns = ["policy", *(units.label(HEADS[curve]) for curve in curves), "cut short"][: len(rows[0])]
     why = "There is no model, so nothing is exact:"
-    if judged.model:
-        too_slow = (
-            "Exact scores on a model this large would take far longer than training (--exact insists), so"
-        )
-        why = too_slow if judged.wanted is None else "As asked,"
-    episodes = counted(judged.played().budget.size, "fresh episode")
+    if card.model:
+        slow = "Exact scores on a model this large would take far longer than training (--exact insists), so"
+        why = slow if card.wanted is None else "As asked,"
+    episodes = counted(card.played().budget.size, "fresh episode")
     note = (
-        f"{why} each greedy policy played {episodes} of at most {judged.horizon:,} steps. "
+        f"{why} each greedy policy played {episodes} of at most {card.horizon:,} steps. "
         f"± is the 95% interval over {'runs' if runs.sum() > 1 else 'episodes'}."
     )
-    return [Table(columns, rows, "policies"), note]
+    answer = (
+        f"in fresh episodes the greedy policy {units.words('earns')} {rows[0][1].text} "
+        f"{'a step' if continuing else 'an episode'}, with no exact optimum to hold it against"
+    )
+    return answer, [Table(columns, rows, "policies"), note]

@@ -8,6 +8,7 @@ from tdlab.problems import Problem
 from tdlab.problems.live_environment import Box
 from tdlab.problems.model import Model
 from tdlab.views.render.document import Block, Facts, Shown, counted
+from tdlab.views.reports.units import Units
 
 if TYPE_CHECKING:
     from tdlab.agents.agent import Agent, Rate
@@ -37,6 +38,7 @@ def describe_problem(problem: Problem) -> Shown:
         parts += [counted(len(problem.observations), "observation")] if hidden or not parts else []
     parts += [counted(problem.n_actions, "action"), f"γ = {problem.gamma:.10g}"]
     value = {"name": problem.name, **sizes, "gamma": problem.gamma, "hidden": hidden}
+    value["costs"] = Units.of(problem).costs
     return Shown(value, ", ".join(parts))
 
 
@@ -63,8 +65,8 @@ def training_settings(result: "Result") -> dict[str, Any]:
             facts["Behaviour"] = "follows the given policy"
         elif rate is not None:
             facts[setting_label(name)] = _marked(describe_rate(rate), rate == getattr(usual, name))
-    if agent.lam:
-        facts |= {"λ": given.pop("lam"), "Trace": given.pop("trace", agent.trace)}
+    if "lam" in given:
+        facts |= {"λ": given.pop("lam"), "Trace": given.pop("trace", "replacing")}
     for name, value in given.items():
         shown = Shown("table", "a table") if isinstance(value, np.ndarray) else value
         facts[setting_label(name)] = shown
@@ -90,9 +92,10 @@ def convergence_conditions(result: "Result") -> list[Block]:
 
 
 def _usual_agent(result: "Result") -> "Agent":
+    from tdlab.agents.agent import Sarsa
     from tdlab.learning.budget import with_defaults
 
-    return with_defaults(type(result.agent)(), result.problem, result.budget)
+    return with_defaults(Sarsa(), result.problem, result.budget)
 
 
 def _marked(shown: Shown, is_default: bool) -> Shown:

@@ -8,41 +8,48 @@ from tdlab.agents.features.tabular import Rows
 from tdlab.agents.policies.tabular_policy import Policy
 from tdlab.experiments.statistics import FEWEST_RUNS, interval_warning, summarise
 from tdlab.learning.result import Result
+from tdlab.learning.scoring.scorecard import LATE, Scorecard, mean_of_last, usual_curve
 from tdlab.problems.model import Model
-from tdlab.views.plots.learning_curves import usual_curve
 from tdlab.views.plots.routes import has_route, route_blocks
 from tdlab.views.render.document import Block, Facts, Report, Section, Shown, Table, counted
-from tdlab.views.reports.judgement import LATE, Judgement, mean_of_last
-from tdlab.views.reports.policy_section import HEADS, mean_over, policy_section
+from tdlab.views.reports.answers import sentence
+from tdlab.views.reports.policy_section import HEADS, policy_section
 from tdlab.views.reports.settings_section import convergence_conditions, training_settings
+from tdlab.views.reports.units import REWARDS, Units
 
 
-def training_report(judged: Judgement) -> Report:
-    result = judged.result
+def training_report(card: Scorecard) -> Report:
+    result = card.result
+    (learned, policies), (earned, while_learning) = policy_section(card), _while_learning(result)
     sections = [
+        policies,
+        while_learning,
+        Section("Route", _route(card)),
         Section("Settings", [Facts(training_settings(result))]),
-        _while_learning(result),
-        policy_section(judged),
-        Section("Route", _route(judged)),
         Section(
             "Conditions for convergence, were training endless", convergence_conditions(result), "convergence"
         ),
-        Section("Notes", [*result.notes, *_about_infinity(judged)]),
+        Section("Notes", [*result.notes, *_about_infinity(card)]),
     ]
     runs: dict[str, Any] = {"steps": result.steps, "episodes": result.episodes}
     runs |= {"cut_episodes": result.cut_episodes, "diverged": result.diverged}
-    if result.followed is None and (judged.exact or judged.can_play):
-        runs["greedy_value"] = judged.values
-    data = {"exact": judged.exact, "finished": result.finished, "runs": runs}
-    return Report(f"{result.agent.name} on {result.problem.name}", sections, data)
+    if result.followed is None and (card.exact or card.can_play):
+        runs[f"greedy_{card.measure}"] = card.values
+    data = {"exact": card.exact, "finished": result.finished, "runs": runs}
+    clauses = [learned, earned, "" if result.finished else "training was interrupted"]
+    answer = sentence(result.problem, "; ".join(filter(None, clauses)) or "the runs ended no episode")
+    return Report(f"{result.agent.name} on {result.problem.name}", sections, data, answer)
 
 
-def _about_infinity(judged: Judgement) -> tuple[str, ...]:
-    return judged.optimum.notes if judged.optimum and np.isinf(judged.optimum.value) else ()
+def _about_infinity(card: Scorecard) -> tuple[str, ...]:
+    if card.measure != "value":
+        return ("The problem never ends, so at γ = 1 values are infinite; policies are scored per step.",)
+    return card.optimum.notes if card.optimum and np.isinf(card.optimum.value) else ()
 
 
-def _while_learning(result: Result) -> Section:
-    curves = [usual_curve(result)]
+def _while_learning(result: Result) -> tuple[str, Section]:
+    """A clause for the report's answer, and the section."""
+    curves, units = [usual_curve(result)], Units.of(result.problem)
     if curves == ["returns"]:
         curves += ["discounted_returns", "lengths"] if result.problem.gamma < 1 else ["lengths"]
     periods = {Shown("end", f"last {LATE:.0%} of training"): LATE, Shown("all", "all of training"): 1.0}
@@ -50,8 +57,11 @@ def _while_learning(result: Result) -> Section:
     means = {
         name: [mean_of_last(result, curve, part)[kept] for curve in curves] for name, part in periods.items()
     }
-    rows = [[name, *map(mean_over, samples)] for name, samples in means.items()]
-    blocks: list[Block] = [Table(["period", *(HEADS[curve] for curve in curves)], rows, "periods")]
+    kinds = [REWARDS if curve == "lengths" else units for curve in curves]
+    rows = [[name, *map(Units.mean, kinds, samples)] for name, samples in means.items()]
+    blocks: list[Block] = [
+        Table(["period", *(units.label(HEADS[curve]) for curve in curves)], rows, "periods")
+    ]
     if isinstance(result.rows, Rows):
         blocks.append(Facts({"Visits": _visits(result)}))
     late = summarise(next(iter(means.values()))[0])
@@ -64,7 +74,9 @@ def _while_learning(result: Result) -> Section:
     doing = "exploring" if result.followed is None else "following the policy"
     over = f"mean ± 95% interval over runs{f', rough with only {runs}' if few else ''}"
     over = over if runs > 1 else "one run, so no interval"
-    return Section(f"While {doing} ({over})", blocks, "while_learning")
+    per = "an episode" if curves[0] == "returns" else "a step"
+    clause = f"while {doing}, the end of training {units.words('earned')} {rows[0][1].text} {per}"
+    return clause if late.runs else "", Section(f"While {doing} ({over})", blocks, "while_learning")
 
 
 def _visits(result: Result) -> Shown:
@@ -77,17 +89,17 @@ def _visits(result: Result) -> Shown:
     return Shown({"pairs": total, "tried": tried}, f"{run} tried {tried:,} of {counted(total, 'pair')}")
 
 
-def _route(judged: Judgement) -> list[Block]:
-    result = judged.result
-    if not (judged.model and judged.model.grid):
+def _route(card: Scorecard) -> list[Block]:
+    result = card.result
+    if not (card.model and card.model.grid):
         return []
     if followed := result.followed:
         return (
-            route_blocks(judged.model, {"Likeliest actions of the policy": followed})
+            route_blocks(card.model, {"Likeliest actions of the policy": followed})
             if has_route(followed)
             else []
         )
-    run, name = judged.shown_run
+    run, name = card.shown_run
     policy = result.policy(run)
     assert isinstance(policy, Policy)
-    return route_blocks(judged.model, {f"Greedy policy of {name}": policy})
+    return route_blocks(card.model, {f"Greedy policy of {name}": policy})

@@ -5,21 +5,19 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tdlab.agents.agent import Agent
 from tdlab.errors import InputError
-from tdlab.exact.evaluation.product_mdp import product_mdp
 from tdlab.exact.solving import Solution, solve
 from tdlab.kernels import state
 from tdlab.learning.learned_policies import last_epsilons
-from tdlab.learning.result import Result
-from tdlab.learning.scoring.reference_values import Targets
-from tdlab.problems import Problem
+from tdlab.learning.scoring import reference_values
+from tdlab.learning.scoring.reference_values import Best, References, main_measure, never_ends_undiscounted
+from tdlab.learning.scoring.score_runs import product_for
 from tdlab.problems.live_environment import Sampled
 from tdlab.problems.model import Model
 from tdlab.support.arrays import Floats
 
 if TYPE_CHECKING:
-    from tdlab.exact.pomdp.policy_search import BestDeterministic
+    from tdlab.learning.result import Result
 
 CONTINUING_HORIZON = 1_000
 """Where play never ends, rollouts stop here."""
@@ -30,33 +28,26 @@ LATE = 0.1
 FEW_OUTCOMES = 10_000
 """On a model this small the scores are always exact."""
 QUICK_OUTCOMES = 500_000
-"""Summed over the runs, this many outcomes are judged in a few seconds."""
+"""Summed over the runs, this many outcomes are evaluated in a few seconds."""
 FEWEST_EPISODES, MOST_EPISODES = 5, 2_000
 STEPS_PER_OUTCOME = 100
-"""With this many steps for each outcome, judging a run takes at most a few times as long as it did."""
+"""With this many steps for each outcome, evaluating a run takes at most a few times as long as it did."""
 
 
-def check_judgeable(problem: Problem, agent: Agent) -> None:
-    """Refuse what cannot be scored exactly."""
-    if not isinstance(problem, Model):
-        raise InputError(f"{problem.name} has no model, so nothing is exact; leave out exact (--exact).")
-    product_mdp(problem, agent.memory, agent.remember_actions)
-
-
-class Judgement:
+class Scorecard:
     """Scores are exact on a model, unless that would take far longer than the training did.
 
     `exact=True` insists on them, and `exact=False` uses rollouts.
     """
 
-    def __init__(self, result: Result, exact: bool | None = None) -> None:
+    def __init__(self, result: "Result", exact: bool | None = None) -> None:
         self.result = result
         problem = result.problem
         if exact:
-            check_judgeable(problem, result.agent)
+            product_for(problem, result.agent)
         self.model = problem if isinstance(problem, Model) else None
         self.wanted = exact
-        self.targets = Targets(problem)
+        self.references = References(problem)
         self._played: dict[bool, Result] = {}
 
     @cached_property
@@ -70,12 +61,21 @@ class Judgement:
         if size > max(FEW_OUTCOMES, allowed):
             return False
         try:
-            check_judgeable(self.model, self.result.agent)
+            product_for(self.model, self.result.agent)
         except InputError:  # too many histories, which must not cost the user the report
             return False
         return True
 
-    def scores(self, measure: str, exploring: bool = False, horizon: int | None = None) -> Floats:
+    @property
+    def measure(self) -> str:
+        """What the runs are ranked by."""
+        if self.exact:
+            return main_measure(self.result.problem)
+        return "reward_per_step" if never_ends_undiscounted(self.result.problem) else "value"
+
+    def scores(
+        self, measure: str | None = None, exploring: bool = False, horizon: int | None = None
+    ) -> Floats:
         """An exact measure of the policy of each run that got furthest."""
         return self.result.scores(measure, exploring, horizon)[self.result.furthest]
 
@@ -90,15 +90,24 @@ class Judgement:
         """For an agent that sees the state."""
         if not (self.model and self.exact):
             return None
-        return self.targets.solution(0) or solve(self.model.fully_observed())
+        return self.references.solution(0) or solve(self.model.fully_observed())
 
     @property
     def best_exploring(self) -> Solution | None:
-        return self.targets.solution(self.epsilon) if self.exact and self.epsilon is not None else None
+        return self.references.solution(self.epsilon) if self.exact and self.epsilon is not None else None
 
     @property
-    def best_deterministic(self) -> "BestDeterministic | None":
-        return self.targets.deterministic(self.result.agent) if self.exact else None
+    def best_greedy(self) -> Best | None:
+        return self.references.greedy(self.result.agent) if self.exact else None
+
+    @cached_property
+    def limiting_table(self) -> Floats | None:
+        """The exact table that Q tends to, if there is one. Of a followed policy, only the pairs tried."""
+        result, followed = self.result, self.result.followed
+        table = (
+            reference_values.limiting_table(result.problem, result.agent, followed) if self.exact else None
+        )
+        return table if table is None or not followed else np.where(result.visits.any(axis=0), table, np.nan)
 
     @property
     def ways(self) -> list[bool]:
@@ -116,7 +125,7 @@ class Judgement:
         longest = max(LONG_EPISODE, int(self.result.steps.max()))
         return min(self.result.budget.max_steps or CONTINUING_HORIZON, longest)
 
-    def played(self, exploring: bool = False) -> Result:
+    def played(self, exploring: bool = False) -> "Result":
         """Fresh episodes with each run's policy: as many as take about a fifth of the steps of training."""
         if exploring not in self._played:
             trial = self.result.rollouts(FEWEST_EPISODES, exploring, self.horizon)
@@ -131,20 +140,18 @@ class Judgement:
 
     @cached_property
     def values(self) -> Floats:
-        """(runs,): the value of each greedy policy or, failing all else, what the run last earned."""
+        """(runs,): the `measure` of each greedy policy or, failing all else, what the run last earned."""
         if self.exact:
             return self.result.scores()
+        curve = "discounted_returns" if self.measure == "value" else "reward_per_step"
         if self.can_play:
-            values: Floats = self.played().discounted_returns.mean(axis=1)
+            values: Floats = getattr(self.played(), curve).mean(axis=1)
             return values
-        return mean_of_last(self.result, "discounted_returns", LATE)
+        return mean_of_last(self.result, curve, LATE)
 
-    @property
+    @cached_property
     def ranking(self) -> list[int]:
-        """The runs that got furthest, best first, and those that diverged last."""
-        order = np.lexsort((-self.values, self.result.diverged))
-        runs: list[int] = order[self.result.furthest[order]].tolist()
-        return runs
+        return rank_runs(self.result, self.values)
 
     @property
     def shown_run(self) -> tuple[int, str]:
@@ -156,7 +163,21 @@ class Judgement:
         return self.ranking[(self.result.furthest.sum() - 1) // 2], "the median run"
 
 
-def mean_of_last(result: Result, curve: str, part: float) -> Floats:
+def rank_runs(result: "Result", scores: Floats) -> list[int]:
+    """The runs that got furthest, best first, and those that diverged last."""
+    # Policies that collect reward for ever all have the value inf, and differ in how fast they do.
+    rates = result.scores("reward_per_step") if np.isposinf(scores).any() else scores
+    order = np.lexsort((-np.where(np.isposinf(scores), rates, 0), -scores, result.diverged))
+    runs: list[int] = order[result.furthest[order]].tolist()
+    return runs
+
+
+def usual_curve(result: "Result") -> str:
+    continuing = isinstance(result.problem, Model) and result.problem.continuing
+    return "reward_per_step" if continuing or not result.episodes.any() else "returns"
+
+
+def mean_of_last(result: "Result", curve: str, part: float) -> Floats:
     """(runs,): a curve's mean, by episode or by step, over the last `part` of what each run has done."""
     batch, bins = result.batch, np.arange(result.budget.bins)
     done = np.searchsorted(result.budget.bin_ends, batch.spent, "right")[:, None]
