@@ -7,6 +7,8 @@ import numpy as np
 
 from tdlab.problems.build_model import build_model
 
+DELTA = Fraction(1, 10**240)
+
 
 def from_rows(rows, gamma=1, start=0, **options):
     """Rows of (state, action, probability, next state, reward). The next state None ends the episode."""
@@ -28,31 +30,32 @@ def from_rows(rows, gamma=1, start=0, **options):
 
 
 def random_mdp(seed, gamma, states=4, actions=2):
-    """Whole rewards and chances in halves and quarters, so that ties and fair loops are common."""
+    """Whole rewards and probabilities in halves and quarters, so that ties and fair loops are common."""
     random = np.random.default_rng(seed)
     rewards = [(-1, 0, 0, 1), (-1, 0), (0, 0, 1), (-2, -1, 1), (-1, 1)][seed % 5]
     ending, rows = random.choice([0, 0.1, 0.3]), []
     for state, action in itertools.product(range(states), range(actions)):
         if action == (state + 1) % actions or random.random() < 0.85:
-            for chance in [(1,), (1,), (0.5, 0.5), (0.25, 0.75)][random.integers(4)]:
+            for probability in [(1,), (1,), (0.5, 0.5), (0.25, 0.75)][random.integers(4)]:
                 target = None if random.random() < ending else int(random.integers(states))
-                rows.append((state, action, chance, target, int(random.choice(rewards))))
+                rows.append((state, action, probability, target, int(random.choice(rewards))))
     return from_rows(rows, gamma, start=np.array([0.5, 0.5] + [0] * (states - 2)))
 
 
 def true_values(model, probabilities):
-    """v as fractions. γ = 1 is taken as 1 − 1e-30, which makes what diverges huge."""
-    gamma = Fraction(model.gamma) if model.gamma < 1 else 1 - Fraction(1, 10**30)
+    """v as fractions. γ = 1 is taken as 1 − DELTA, which makes what diverges huge."""
+    gamma = Fraction(model.gamma) if model.gamma < 1 else 1 - DELTA
     n, table = model.n_states, model.outcomes
     rows = [[Fraction(int(i == j)) for j in range(n + 1)] for i in range(n)]
+    totals = np.zeros(model.legal.size, object)
+    np.add.at(totals, table.pair, [Fraction(p) for p in table.probability])
     for entry, pair in enumerate(table.pair.tolist()):
         state, action = divmod(pair, model.n_actions)
-        chance = Fraction(probabilities[state, action]).limit_denominator(10**6) * Fraction(
-            table.probability[entry]
-        )
-        rows[state][n] += chance * Fraction(table.reward[entry])
+        weight = Fraction(probabilities[state, action]) / sum(map(Fraction, probabilities[state]))
+        weight *= Fraction(table.probability[entry]) / totals[pair]
+        rows[state][n] += weight * Fraction(table.reward[entry])
         if not table.terminated[entry]:
-            rows[state][table.next_state[entry]] -= gamma * chance
+            rows[state][table.next_state[entry]] -= gamma * weight
     for i in range(n):
         rows[i] = [x / rows[i][i] for x in rows[i]]
         rows = [
@@ -81,7 +84,7 @@ def at_start(model, v):
 
 def limit(fractions):
     values = np.asarray(fractions).astype(float)
-    return np.where(np.abs(values) > 1e20, np.copysign(np.inf, values), values)
+    return np.where(np.abs(values) > 1e100, np.copysign(np.inf, values), values)
 
 
 def corridor(length, gamma=1, forward=0.5, reward=-1):

@@ -49,7 +49,7 @@ def test_iteration_where_the_factors_would_not_fit(name, steps, monkeypatch):
     transitions, dense, b = example(name)
     system = System(transitions, 0.999)
     x, truth = system.solve(b), np.linalg.solve(dense, b)
-    assert np.abs(x - truth).max() <= system.error(b, x) < 1e-9 * np.abs(truth).max()
+    assert np.abs(x - truth).max() <= system.errors(b, x, 0 * b).max() < 1e-9 * np.abs(truth).max()
     assert system.solve(b, transposed=True) == pytest.approx(np.linalg.solve(dense.T, b), abs=1e-6)
 
 

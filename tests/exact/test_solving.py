@@ -7,11 +7,21 @@ from scipy.stats import binom
 
 from tdlab.agents.exploration import epsilon_greedy
 from tdlab.errors import InputError
+from tdlab.exact import judging
 from tdlab.exact.bellman import distance, optimality_operator
 from tdlab.exact.evaluation.evaluate import evaluate
 from tdlab.exact.solving import solve
 from tdlab.formats.loading import load
-from tests.exact.small_models import at_start, corridor, from_rows, limit, random_mdp, tangle, true_optimum
+from tests.exact.small_models import (
+    at_start,
+    corridor,
+    from_rows,
+    limit,
+    random_mdp,
+    tangle,
+    true_optimum,
+    uniform,
+)
 
 
 @pytest.mark.parametrize(
@@ -77,9 +87,32 @@ def test_against_every_policy(gamma, epsilon, models):
         assert np.array_equal(np.isnan(solution.q), ~model.legal)
 
 
-def test_ties_are_split_evenly():
-    model = from_rows([(0, 0, 1, None, 0.3), (0, 1, 1, 1, 0.1), (0, 2, 1, None, 0.29), (1, 0, 1, None, 0.2)])
-    assert solve(model).policy.probabilities.tolist() == [[0.5, 0.5, 0], [1, 0, 0]]
+@pytest.mark.parametrize("gamma", [0.5, 1])
+def test_ties_go_to_the_soonest_end_and_are_then_split_evenly(gamma):
+    rows = [(0, 0, 1, 1, 0.1), (0, 1, 1, None, 0.3), (0, 2, 1, None, 0.29), (0, 3, 1, None, 0.1 + 0.2)]
+    best = solve(from_rows([*rows, (1, 0, 1, None, 0.2 / gamma)], gamma))
+    assert best.policy.probabilities[0].tolist() == [0, 0.5, 0, 0.5]
+    assert best.actions[0] in (1, 3)
+
+
+@pytest.mark.parametrize("epsilon", [0, 0.25])
+def test_no_best_policy_ends_sooner(epsilon):
+    for seed in range(2, 100, 5):
+        model = random_mdp(seed, 1)
+        model = replace(model, outcomes=model.outcomes._replace(reward=model.outcomes.terminated * 1.0))
+        best = solve(model, epsilon)
+        choices = list(itertools.product(*map(np.flatnonzero, model.legal)))
+        stack = (1 - epsilon) * np.eye(2)[choices] + epsilon * uniform(model)
+        optimal = judging.start_values(model, best.policy.rows, stack) > best.value - 1e-12
+        steps = judging.expected_steps(model, best.policy.rows, stack)
+        assert evaluate(model, best.policy).expected_steps == pytest.approx(steps[optimal].min())
+        assert steps[choices.index(tuple(best.actions))] == pytest.approx(steps[optimal].min())
+
+
+def test_the_lake_is_crossed_in_time():
+    lake = load("FrozenLake-v1", 1)
+    for policy in solve(lake).policy, solve(lake).actions:
+        assert evaluate(lake, policy, 100).value == pytest.approx(0.740, abs=5e-4)
 
 
 def test_a_free_loop_beats_a_costly_exit():

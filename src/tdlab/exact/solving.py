@@ -12,14 +12,16 @@ import numpy as np
 from tdlab.agents.exploration import epsilon_greedy
 from tdlab.agents.policies.tabular_policy import Policy
 from tdlab.errors import InputError, check_number
-from tdlab.exact.evaluation.evaluate import Evaluation
+from tdlab.exact.evaluation.evaluate import NO_BOUND
 from tdlab.exact.evaluation.markov_reward_process import Values
 from tdlab.exact.evaluation.product_mdp import product_mdp
-from tdlab.exact.linalg.csr import ROUNDING, largest
+from tdlab.exact.mdp.certificate import certify
 from tdlab.exact.mdp.end_components import safe_actions
+from tdlab.exact.mdp.high_precision import Answer, is_small, refine
 from tdlab.exact.mdp.matrices import mdp_matrices
-from tdlab.exact.mdp.policy_iteration import Candidate, best_actions, iterate_policies, of_best_gain
-from tdlab.exact.mdp.value_iteration import FEW_ENTRIES, Backup
+from tdlab.exact.mdp.policy_iteration import blend, discounted_optimum, iterate_policies, of_best_gain
+from tdlab.exact.mdp.ties import break_ties
+from tdlab.exact.mdp.value_iteration import Backup
 from tdlab.problems.build_model import check_model_fits
 from tdlab.problems.model import Model, Outcomes
 from tdlab.support.arrays import Bools, Floats, Ints
@@ -30,22 +32,19 @@ if TYPE_CHECKING:
 
     from tdlab.views.render.document import Report
 
-POLICY_PRECISION = 1e-9
-"""The share of the largest value that splitting near ties may cost."""
+MAX_RIVALS = 5
 
 
 class Solution:
-    """The best that an agent which sees the state can do, while exploring with chance `epsilon`."""
+    """The best that an agent which sees the state can do, while exploring with probability `epsilon`."""
 
-    def __init__(self, model: Model, epsilon: float, values: Values, actions: Ints) -> None:
+    def __init__(self, model: Model, epsilon: float, answer: Answer) -> None:
         self.model = model
         self.epsilon = epsilon
-        self.actions = actions
-        """(states,): the number of one best action. Following these alone is optimal, at ε = 0."""
-        self._values = values
-        self.value = values.mean(model.starts.state, model.starts.probability)
+        self._values, self._start, self._found = answer
+        self.value = float(self._start.total[0])
         """The expected discounted return from the start."""
-        self.v = values.total
+        self.v = self._values.total
         """(states,)"""
         self.relative = bool(np.isinf(self.value)) and model.continuing
         """Whether the value is infinite as the problem never ends, so that `q` holds relative values."""
@@ -64,7 +63,12 @@ class Solution:
         model = self.model
         if model.gamma < 1 or not model.continuing:
             return solve(_restarting(model), self.epsilon).reward_per_step
-        return float(model.start @ self._values.gain) if self.relative else 0.0
+        return float(self._start.gain[0])
+
+    @property
+    def actions(self) -> Ints:
+        """(states,): the number of one best action. Following these alone is optimal, at ε = 0."""
+        return self._best[1]
 
     @property
     def bias(self) -> Floats:
@@ -80,26 +84,26 @@ class Solution:
         mdp, values = mdp_matrices(self.model), self._values
         if self.relative:
             q = mdp.rewards + mdp.expect(values.bias - values.gain)
-            q[~of_best_gain(mdp, values.gain)] = -np.inf
+            q[~of_best_gain(Backup.of(mdp, 1, 0), values.gain)] = -np.inf
         else:
             q = values.averaged(mdp.transitions, mdp.rewards.ravel(), self.model.gamma).total
         return np.where(mdp.legal, q.reshape(mdp.legal.shape), np.nan)
 
     @cached_property
     def error_bound(self) -> float:
-        """No finite `value` or entry of `v` is further than this from the truth."""
-        summing = ROUNDING * (2 + np.log2(len(self.model.starts.state)))
-        return self._values.error() + float(summing) * largest(self.v[np.isfinite(self.v)])
+        """No finite `value` or entry of `v` is further from the truth, nor, if `relative`, the gain."""
+        of_gain = float(self._start.gain_errors[0]) if self.relative else 0
+        return max(self._values.error_bound, self._start.error_bound, of_gain)
 
     @cached_property
     def policy(self) -> Policy:
-        """ε-greedy on the best actions, with ties split evenly. It evaluates to `value`."""
-        return self._policy(self._best, self.epsilon)
+        """ε-greedy on the best actions that end soonest, split evenly. It evaluates to `value`."""
+        return self._policy(self.epsilon)
 
     @cached_property
     def greedy_policy(self) -> Policy:
         """The same actions without exploration."""
-        return self._policy(self._best, 0.0)
+        return self._policy(0.0)
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -116,6 +120,8 @@ class Solution:
             notes.append("Reward can be collected for ever, so at γ = 1 the best value is infinite.")
         elif self.value == -np.inf:
             notes.append("Every policy may go on losing reward for ever, so at γ = 1 the best value is -inf.")
+        if self._values.in_doubt or self._start.in_doubt:
+            notes.append(NO_BOUND)
         return tuple(notes)
 
     def report(self) -> "Report":
@@ -133,30 +139,15 @@ class Solution:
     def _repr_html_(self) -> str:
         return self.report()._repr_html_()
 
-    def _policy(self, best: Bools, epsilon: float) -> Policy:
-        preferences = np.where(self.model.legal, best, np.nan)
+    def _policy(self, epsilon: float) -> Policy:
+        preferences = np.where(self.model.legal, self._best[0], np.nan)
         return Policy(
             product_mdp(self.model).rows, epsilon_greedy(preferences, epsilon), self.q, None, self.actions
         )
 
     @cached_property
-    def _best(self) -> Bools:
-        gamma = self.model.gamma
-        tolerance = 1e-12 if gamma == 1 else min(max(POLICY_PRECISION * (1 - gamma), 16 * ROUNDING), 1e-12)
-        tied = best_actions(mdp_matrices(self.model), self._values, gamma, tolerance)
-        if gamma < 1:
-            return tied
-        # Undiscounted, actions can each be tied and yet lose together, by going round for ever.
-        one: Bools = self.actions[:, None] == np.arange(self.model.n_actions)
-        slack = POLICY_PRECISION * largest(self.v[np.isfinite(self.v)])
-        for _ in range(3):
-            if np.array_equal(tied, one):
-                break
-            worse = ~(Evaluation(self.model, self._policy(tied, self.epsilon)).v >= self.v - slack)
-            if not worse.any():
-                return tied
-            tied = np.where(worse[:, None], one, tied)
-        return one
+    def _best(self) -> tuple[Bools, Ints]:
+        return break_ties(self.model, self.epsilon, self._values, self._found)
 
 
 def solve(model: Model, epsilon: float = 0, tolerance: float = 0) -> Solution:
@@ -168,28 +159,34 @@ def solve(model: Model, epsilon: float = 0, tolerance: float = 0) -> Solution:
     epsilon, tolerance = check_number("epsilon", epsilon, 0, 1), check_number("tolerance", tolerance, 0)
     if model.hidden:
         raise InputError(f"{model.name} has hidden state; solve its fully_observed() form, or search it.")
-    table, gamma = mdp_matrices(model), model.gamma
-    backup = Backup(table, table.legal_rewards, table.legal, gamma, epsilon)
-    if gamma == 1:
-        best = iterate_policies(product_mdp(model), backup, safe_actions(table, epsilon > 0))
-        values = Values(best.values.gain, lambda: best.values.bias, lambda: _undiscounted_error(backup, best))
-        return Solution(model, epsilon, values, best.actions)
-
-    actions, enough = table.legal.argmax(axis=1), 0.9 * tolerance * (1 - gamma)
-    may_mix = table.transitions.nnz > FEW_ENTRIES and not table.ends.any()
-    if may_mix and (found := backup.extrapolate(actions, enough)):
-        v, residual = found
+    backup = Backup.of(mdp_matrices(model), model.gamma, epsilon)
+    if model.gamma == 1:
+        values, actions = _undiscounted_optimum(model, backup)
     else:
-        v = _sweep_from_below(backup, actions, enough)
-        residual = backup.residual(v, actions)
-        if residual > max(enough, 8 * ROUNDING * largest(v)):
-            best = iterate_policies(product_mdp(model), backup, actions)
-            v, actions = best.values.bias, best.actions
-            residual = backup.residual(v, actions)
-    # The backup contracts by γ, so v is within its residual / (1 − γ) of the fixed point.
-    rounding = 2 * table.rounding * (largest(v) + epsilon * largest(table.rewards))
-    error = (residual + rounding) / (1 - gamma)
-    return Solution(model, epsilon, Values.finite(v, lambda: error), actions)
+        values, actions = discounted_optimum(
+            product_mdp(model), backup, backup.allowed.argmax(axis=1), tolerance
+        )
+    answer = Answer(values, values.mean(model.starts.state, model.starts.probability), actions)
+    enough = model.gamma < 1 and tolerance > 0 and values.error_bound <= tolerance
+    if is_small(model) and not enough and not (values.accurate and answer.start.accurate):
+        answer = refine(model, 1.0 * model.legal, epsilon, actions) or answer
+    return Solution(model, epsilon, answer)
+
+
+def _undiscounted_optimum(model: Model, backup: Backup) -> tuple[Values, Ints]:
+    """Policy iteration cannot see an advantage below rounding, which may add up over very many steps.
+
+    The search for a proof meets the policy that gains most in that way, so that one is tried too.
+    """
+    product = product_mdp(model)
+    best = iterate_policies(product, backup, safe_actions(backup.mdp, backup.epsilon > 0))
+    values, rival = certify(backup, best, model.continuing)
+    for _ in range(MAX_RIVALS):
+        if values.accurate or (better := blend(product, backup, best, rival)) is best:
+            break
+        best = iterate_policies(product, backup, better.actions)
+        values, rival = certify(backup, best, model.continuing)
+    return values, best.actions
 
 
 def _restarting(model: Model) -> Model:
@@ -204,24 +201,3 @@ def _restarting(model: Model) -> Model:
     table.probability[ends] *= np.tile(starts.probability, n_ends)
     table.next_state[ends] = table.observation[ends] = np.tile(starts.state, n_ends)
     return replace(model, gamma=1.0, outcomes=table._replace(terminated=np.zeros_like(ends)))
-
-
-def _sweep_from_below(backup: Backup, actions: Ints, enough: float) -> Floats:
-    """From a value that is too low everywhere, news is always good, and the best action passes it on."""
-    at_once = backup.apply(np.zeros(len(actions)), actions)
-    v = np.full(len(actions), min(at_once.min(), 0) / (1 - backup.gamma))
-    if backup.mdp.transitions.nnz > FEW_ENTRIES or not backup.settle(v, actions, enough):
-        backup.sweep(v, actions, enough)
-    return v
-
-
-def _undiscounted_error(backup: Backup, best: Candidate) -> float:
-    """The error of the policy's evaluation, and what its near ties could add over its expected steps."""
-    mdp, values = backup.mdp, best.values
-    finite, states = values.gain == 0, np.arange(len(best.actions))
-    q = values.averaged(mdp.transitions, backup.rewards.ravel()).total.reshape(mdp.legal.shape)[finite]
-    missed = np.zeros(len(states))
-    missed[finite] = (
-        np.where(mdp.legal[finite], q, -np.inf).max(axis=1) - q[states[: len(q)], best.actions[finite]]
-    )
-    return values.error() + largest(best.chain.values(missed * ~best.chain.recurrent).bias)

@@ -1,4 +1,4 @@
-"""What a policy is worth on the true model."""
+"""The exact scores of a policy on the true model."""
 
 import math
 from functools import cached_property
@@ -10,13 +10,18 @@ from tdlab.exact.evaluation.align_policy import PolicyLike, match_policy
 from tdlab.exact.evaluation.finite_horizon import MAX_HORIZON
 from tdlab.exact.evaluation.induced_chain import InducedChain
 from tdlab.exact.evaluation.markov_reward_process import Values
-from tdlab.exact.linalg.csr import Matrix, from_parts, largest, sums_by
+from tdlab.exact.linalg.csr import Matrix, from_parts, sums_by
 from tdlab.exact.linalg.solve_chain import System
+from tdlab.exact.mdp.high_precision import is_small, refine
 from tdlab.problems.model import Model
 from tdlab.support.arrays import Floats, Ints
 
 LARGEST_WEIGHING_DISCOUNT = 1 - 1e-6
 """Keeps the visits of a policy that never ends finite, where they weigh the states behind a row."""
+NO_BOUND = (
+    "Rounding leaves it open whether some loop gains reward, loses it or breaks even, so there is no error "
+    "bound and a value may be infinite. A gamma below 1 would settle it."
+)
 
 
 class Evaluation:
@@ -31,8 +36,16 @@ class Evaluation:
         self._product, self.probabilities = match_policy(model, policy)
         self._chain = InducedChain(self._product, self.probabilities[None], horizon)
         self.horizon = self._chain.horizon
-        self._values = self._chain.totals(self._chain.rewards, model.gamma, self.horizon)
-        self.value = float(self._chain.at_start(self._values).total[0])
+        self.by_node = self._chain.values(model.gamma, self.horizon)
+        self._start = self._chain.at_start(self.by_node)
+        # Rewards of one sign cannot cancel, and then elimination keeps all its digits.
+        refinable = (
+            self._product.plain and horizon is None and is_small(model) and self._product.mdp.mixed_signs
+        )
+        if refinable and not (self.by_node.accurate and self._start.accurate):
+            refined = refine(model, self.probabilities, 1, self.probabilities.argmax(axis=1))
+            self.by_node, self._start = refined[:2] if refined else (self.by_node, self._start)
+        self.value = float(self._start.total[0])
         """The expected discounted return from the start, within the horizon if there is one."""
 
     def __repr__(self) -> str:
@@ -54,7 +67,7 @@ class Evaluation:
         if limit is None or (self.horizon is not None and self.horizon <= limit):
             return self.value
         chain = self._chain
-        return float(chain.at_start(chain.totals(chain.rewards, self.model.gamma, limit)).total[0])
+        return float(chain.at_start(chain.values(self.model.gamma, limit)).total[0])
 
     @property
     def value_without_limit(self) -> float:
@@ -76,6 +89,8 @@ class Evaluation:
             )
         if self.model.continuing and np.isinf(self.value):
             notes.append("No episode ends, so at γ = 1 the value is infinite; go by the reward per step.")
+        if self.model.gamma == 1 and (self.by_node if self._product.plain else self._start).in_doubt:
+            notes.append(NO_BOUND)
         return tuple(notes)
 
     @property
@@ -87,7 +102,7 @@ class Evaluation:
     def v(self) -> Floats:
         """(rows,)"""
         if self._product.plain:
-            return self._values.total
+            return self.by_node.total
         return self._mean_over(self._product.observation_row, len(self.rows))
 
     @cached_property
@@ -118,10 +133,7 @@ class Evaluation:
     @cached_property
     def error_bound(self) -> float:
         """No finite `value` is further than this from the truth, nor any of `v` where rows are states."""
-        transitions, total = self._chain.transitions, self._values.total
-        finite = total[np.isfinite(total)]
-        averaging = transitions.rounding * np.log2(2 * np.count_nonzero(self._product.start))
-        return self._values.error() + float(averaging) * largest(finite)
+        return max(self._start.error_bound, self.by_node.error_bound if self._product.plain else 0)
 
     @cached_property
     def expected_return(self) -> float:
@@ -131,11 +143,13 @@ class Evaluation:
     @cached_property
     def reward_per_step(self) -> float:
         """The long-run mean reward, starting afresh after each ending and at the horizon."""
+        if self.model.gamma == 1 and self.horizon is None and self.model.continuing:
+            return float(self._start.gain[0])
         return float(self._chain.reward_per_step()[0])
 
     @cached_property
     def ending_chance(self) -> float:
-        """The chance that an episode ends, within the horizon if there is one."""
+        """The probability that an episode ends, within the horizon if there is one."""
         return float(self._chain.ending_chance()[0])
 
     @cached_property
@@ -145,12 +159,12 @@ class Evaluation:
 
     @cached_property
     def _choice_values(self) -> Values:
-        product, gamma, later = self._product, self.model.gamma, self._values
+        product, gamma, later = self._product, self.model.gamma, self.by_node
         rewards = product.mdp.rewards[product.state].ravel()
         if self.horizon == 0:
             return later.averaged(product.transitions, 0.0, 0.0)
         if self.horizon is not None:
-            later = self._chain.totals(self._chain.rewards, gamma, self.horizon - 1)
+            later = self._chain.values(gamma, self.horizon - 1)
         return later.averaged(product.transitions, rewards, gamma)
 
     @cached_property
@@ -164,7 +178,7 @@ class Evaluation:
         return edges
 
     def _weights(self, group: Ints, n_groups: int) -> Matrix:
-        """(groups, sights): each sight's share of the visits to its group."""
+        """(groups, observation edges): each edge's share of the visits to its group."""
         edges = np.flatnonzero(self._observation_visits)
         edges = edges[np.argsort(group[edges], kind="stable")]
         visits, owner = self._observation_visits[edges], group[edges]

@@ -1,6 +1,7 @@
-"""The worth of a chain within a number of steps: r + γPr + ... + (γP)^(steps − 1) r."""
+"""The values of a chain within a number of steps: r + γPr + ... + (γP)^(steps − 1) r."""
 
-from typing import Any
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,35 +19,56 @@ DENSE_SPEEDUP = 25
 MAX_DENSE_ENTRIES = 30_000_000
 STEPS_BETWEEN_CHECKS = 16
 NEGLIGIBLE = 1e-100
-"""Smaller ones are dropped, since their products would be subnormal numbers, which are slow."""
+"""Smaller probabilities are dropped, since their products would be subnormal numbers, which are slow."""
+
+
+class _Sum(NamedTuple):
+    total: Floats
+    rounding: float
+    """The relative error of each term."""
+    tail_error: float = 0.0
+    """Of the terms that were estimated."""
 
 
 def values_within(
-    transitions: Transitions, rewards: Floats, gamma: float, steps: int, copies: int = 1
+    transitions: Transitions, rewards: Floats, errors: Floats | None, gamma: float, steps: int, copies: int
 ) -> Values:
     """`copies` says that the chain is made of that many separate chains of one size, side by side."""
-    size = len(rewards) // copies
+    found = _add_up(transitions, rewards, gamma, steps, copies)
+
+    def total_errors() -> Floats:
+        each_step = found.rounding * np.abs(rewards) + (0 if errors is None else errors)
+        added = _add_up(transitions, each_step, gamma, steps, copies)
+        dropped = NEGLIGIBLE * len(rewards) * steps**2 * largest(rewards)
+        return 2 * (added.total + added.tail_error) + found.tail_error + dropped
+
+    return Values.finite(found.total, total_errors)
+
+
+def _add_up(transitions: Transitions, rewards: Floats, gamma: float, steps: int, copies: int) -> _Sum:
     if not rewards.any():
-        total, error = rewards, 0.0
-    elif len(transitions.stages) == 1 and np.diff(transitions.matrix.indptr).max() <= 1:
-        total, error = _by_doubling(gamma * transitions.matrix, rewards, steps, 1)
-    else:
-        # Most chains settle early. Stepping gets as long to show it as doubling would take.
-        patience = steps
-        if size * len(rewards) <= MAX_DENSE_ENTRIES:
-            doubling = size * size * len(rewards) * steps.bit_length() / DENSE_SPEEDUP
-            patience = int(doubling / (transitions.n_entries + 2 * len(rewards) + 10_000))
-        total, error = _by_steps(transitions, rewards, gamma, steps, copies, patience) or _by_dense_doubling(
-            transitions, rewards, gamma, steps, copies
-        )
-    return Values.finite(total, lambda: error)
+        return _Sum(rewards, 0)
+    if len(transitions.stages) == 1 and np.diff(transitions.matrix.indptr).max() <= 1:
+        return _by_doubling(gamma * transitions.matrix, rewards, steps, transitions.rounding)
+    # Most chains settle early. Stepping gets as long to show it as doubling would take.
+    size, patience = len(rewards) // copies, steps
+    if size * len(rewards) <= MAX_DENSE_ENTRIES:
+        doubling = size * size * len(rewards) * steps.bit_length() / DENSE_SPEEDUP
+        patience = int(doubling / (transitions.n_entries + 2 * len(rewards) + 10_000))
+    if found := _by_steps(transitions, rewards, gamma, steps, copies, patience):
+        return found
+    matrix, dense = transitions.matrix, np.zeros((len(rewards), size))
+    dense[row_of_entry(matrix), matrix.indices % size] = gamma * matrix.data
+    rounding = transitions.rounding + size * ROUNDING
+    found = _by_doubling(dense.reshape(copies, size, size), rewards.reshape(copies, size, 1), steps, rounding)
+    return found._replace(total=found.total.ravel())
 
 
 def _by_steps(
     transitions: Transitions, rewards: Floats, gamma: float, steps: int, copies: int, patience: int
-) -> tuple[Floats, float] | None:
+) -> _Sum | None:
     """Add up the steps until those that are left can be told to full precision."""
-    total, term, rounding = np.zeros_like(rewards), rewards, 0.0
+    total, term, entries = np.zeros_like(rewards), rewards, transitions.n_entries
     ends = transitions.ends.reshape(copies, -1).any(axis=1)
     for done in range(steps):
         if done % STEPS_BETWEEN_CHECKS == 0:
@@ -56,49 +78,37 @@ def _by_steps(
             terms = term.reshape(copies, -1)
             low, high = terms.min(axis=1), terms.max(axis=1)
             low, high = np.where(ends, np.minimum(low, 0), low), np.where(ends, np.maximum(high, 0), high)
-            left = steps - done if gamma == 1 else (1 - gamma ** (steps - done)) / (1 - gamma)
+            left = discounted_steps(gamma, steps - done)
             guess = total + left * np.repeat((low + high) / 2, terms.shape[1])
             doubt = left * (high - low) / 2
-            rounding += transitions.rounding * largest(term) * STEPS_BETWEEN_CHECKS
             if (doubt <= PRECISION * np.abs(guess).reshape(copies, -1).max(axis=1)).all():
-                return guess, largest(doubt) + rounding * (done + 1) + transitions.rounding * done * largest(
-                    guess
-                )
-            if (
-                done > 1_000
-                and done * transitions.n_entries > MAX_WORK / 100
-                and (left * transitions.n_entries > MAX_WORK)
-            ):
+                return _Sum(guess, transitions.rounding * (done + 2), largest(doubt))
+            if done > 1_000 and done * entries > MAX_WORK / 100 and left * entries > MAX_WORK:
                 raise InputError(
                     f"horizon is {steps:,}, and this chain has not settled after {done:,} steps; "
-                    f"give at most {int(MAX_WORK / transitions.n_entries):,}, or no horizon."
+                    f"give at most {int(MAX_WORK / entries):,}, or no horizon."
                 )
         total += term
         term = gamma * transitions.expect(term)
-    return total, rounding * steps
+    return _Sum(total, transitions.rounding * steps)
 
 
-def _by_dense_doubling(
-    transitions: Transitions, rewards: Floats, gamma: float, steps: int, copies: int
-) -> tuple[Floats, float]:
-    matrix, size = transitions.matrix, len(rewards) // copies
-    dense = np.zeros((len(rewards), size))
-    dense[row_of_entry(matrix), matrix.indices % size] = gamma * matrix.data
-    total, error = _by_doubling(
-        dense.reshape(copies, size, size), rewards.reshape(copies, size, 1), steps, size
-    )
-    return total.ravel(), error
+def discounted_steps(gamma: float, steps: int) -> float:
+    """1 + γ + ... + γ^(steps − 1), without losing digits near γ = 1."""
+    if gamma in (0, 1):
+        return steps if gamma else min(steps, 1)
+    return -math.expm1(steps * math.log(gamma)) / (1 - gamma)
 
 
-def _by_doubling(power: Any, rewards: Floats, steps: int, row_length: int) -> tuple[Floats, float]:
+def _by_doubling(power: Any, rewards: Floats, steps: int, rounding: float) -> _Sum:
     """The sum over 2n steps is the sum over n, plus Pⁿ times that."""
-    total, block, size, span = np.zeros_like(rewards), rewards, np.abs(rewards), 1
+    total, block, span = np.zeros_like(rewards), rewards, 1
     while True:
         if steps & span:
             total = block + power @ total
         if 2 * span > steps:
             break
-        block, size, span = block + power @ block, size + power @ size, 2 * span
+        block, span = block + power @ block, 2 * span
         power = power @ power
         probabilities = power if isinstance(power, np.ndarray) else power.data
         probabilities[probabilities < NEGLIGIBLE] = 0
@@ -106,4 +116,4 @@ def _by_doubling(power: Any, rewards: Floats, steps: int, row_length: int) -> tu
             total = block
             break
     # A reward t steps ahead has been through about t roundings.
-    return total, 4 * largest(size) * ROUNDING * (row_length + 2) * span
+    return _Sum(total, 2 * span * rounding)

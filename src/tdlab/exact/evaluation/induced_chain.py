@@ -24,11 +24,17 @@ class InducedChain:
         self._copies = len(probabilities)
         self._chains: dict[float, Chain] = {}
 
-    def totals(self, rewards: Floats, gamma: float, horizon: int | None) -> Values:
-        """The worth at each node of a reward given for each node."""
+    def totals(
+        self, rewards: Floats, gamma: float, horizon: int | None, errors: Floats | None = None
+    ) -> Values:
+        """The value at each node of a reward given for each node."""
         if horizon is not None:
-            return values_within(self.transitions, rewards, gamma, horizon, self._copies)
-        return self._chains.setdefault(gamma, Chain(self.transitions, gamma)).values(rewards)
+            return values_within(self.transitions, rewards, errors, gamma, horizon, self._copies)
+        return self._chains.setdefault(gamma, Chain(self.transitions, gamma)).values(rewards, errors)
+
+    def values(self, gamma: float, horizon: int | None) -> Values:
+        """The same for the model's own rewards."""
+        return self.totals(self._rewards, gamma, horizon, self._reward_errors)
 
     def at_start(self, values: Values) -> Values:
         nodes, n = np.flatnonzero(self.product.start), self.product.n_nodes
@@ -38,11 +44,15 @@ class InducedChain:
         return values.averaged(from_parts(indptr, columns, probabilities, self._copies * n))
 
     @lazy
-    def rewards(self) -> Floats:
+    def _rewards(self) -> Floats:
         return self.product.expected(self.choices, self.product.mdp.rewards)
 
+    @lazy
+    def _reward_errors(self) -> Floats:
+        return self.product.reward_errors(self.choices, self._rewards)
+
     def value(self, gamma: float) -> Floats:
-        return self.at_start(self.totals(self.rewards, gamma, self.horizon)).total
+        return self.at_start(self.values(gamma, self.horizon)).total
 
     def ending_chance(self) -> Floats:
         if self.horizon is None and (self._steps.gain == 0).all():
@@ -55,7 +65,7 @@ class InducedChain:
 
     def reward_per_step(self) -> Floats:
         """Over episode after episode. If one of them can last for ever, sooner or later one does."""
-        steps, earned = self._steps, self.at_start(self.totals(self.rewards, 1, self.horizon))
+        steps, earned = self._steps, self.at_start(self.values(1, self.horizon))
         if steps.gain.all():
             return earned.gain / steps.gain
         with np.errstate(invalid="ignore", divide="ignore"):

@@ -1,4 +1,4 @@
-"""The worth of a Markov chain with rewards.
+"""The values of a Markov chain with rewards.
 
 At γ = 1 a value is the limit of the discounted value as γ rises to 1. That is ±inf by the sign of the gain
 (the long-run reward per step), and where the gain is 0 it is the bias: the expected total reward, or the mean
@@ -6,12 +6,15 @@ of the partial sums if these swing for ever.
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from tdlab.exact.linalg.csr import (
+    ROUNDING,
+    TIED,
     Matrix,
     Numbers,
     largest,
@@ -32,43 +35,92 @@ FAINTEST_GAIN = 1e-200
 """Stands in for a gain that is known not to be 0 but is too small to compute."""
 
 
+@dataclass(frozen=True, eq=False)
 class Values:
-    """A gain and a bias for each node. The bias is worked out only if it is needed."""
+    """A gain and a bias for each node, with bounds on their errors. The bias is worked out only if needed."""
 
-    def __init__(self, gain: Floats, bias: Callable[[], Floats], error: Callable[[], float]) -> None:
-        self.gain = gain
-        self._bias = bias
-        self.error = error
-        """Works out a bound on the error of the bias."""
+    gain: Floats
+    gain_errors: Floats
+    find_bias: Callable[[], Floats]
+    find_errors: Callable[[], Floats]
 
     @classmethod
-    def finite(cls, total: Floats, error: Callable[[], float]) -> "Values":
-        return cls(np.zeros_like(total), lambda: total, error)
+    def finite(cls, total: Floats, errors: Callable[[], Floats]) -> "Values":
+        zeros = np.zeros(len(total))
+        return cls(zeros, zeros, lambda: total, errors)
 
     @lazy
     def bias(self) -> Floats:
         """The value, wherever the gain is 0."""
-        return self._bias()
+        return self.find_bias()
+
+    @lazy
+    def errors(self) -> Floats:
+        """Bounds on the error of the bias, wherever the gain is truly 0."""
+        return self.find_errors()
 
     @property
     def total(self) -> Floats:
         infinite = np.copysign(np.inf, self.gain)
         return infinite if self.gain.all() else np.where(self.gain == 0, self.bias, infinite)
 
+    @property
+    def in_doubt(self) -> bool:
+        """Whether the sign of some gain is not known."""
+        errors = self.gain_errors
+        return bool(errors.any() and ((errors > 0) & (errors >= np.abs(self.gain))).any())
+
+    @property
+    def error_bound(self) -> float:
+        """Holds for every finite total."""
+        return np.inf if self.in_doubt else self.largest_error
+
+    @property
+    def largest_error(self) -> float:
+        """The same, taking the signs of the gains on trust."""
+        return 0.0 if self.gain.all() else float(self.errors.max(where=self.gain == 0, initial=0))
+
+    @property
+    def accurate(self) -> bool:
+        """Whether each gain, and the largest finite total, is known to nine digits."""
+        if not (self.gain_errors <= TIED * np.abs(self.gain)).all():
+            return False
+        return bool(self.gain.all()) or self.largest_error <= TIED * largest(self.bias[self.gain == 0])
+
     def averaged(self, weights: Matrix, rewards: Floats | float = 0.0, gamma: float = 1.0) -> "Values":
         """rewards + γ · weights @ values, in which infinities are weighed by their gains."""
-        gain = np.zeros(weights.shape[0])
-        if self.gain.any():
-            sizes = times(weights, np.abs(self.gain))
-            gain = zero_if_cancelled(times(weights, self.gain), sizes, GAIN_PRECISION)
-        return Values(gain, lambda: rewards + gamma * times(weights, self.bias), self.error)
+        return self._mapped(
+            lambda x: times(weights, x), weights.shape[0], lambda: np.diff(weights.indptr), rewards, gamma
+        )
 
-    def mean(self, nodes: Numbers, probabilities: Floats) -> float:
-        """The value of starting at each of `nodes` with its chance."""
-        gains = probabilities * self.gain[nodes]
-        if abs(gains.sum()) > GAIN_PRECISION * np.abs(gains).sum():
-            return float(np.copysign(np.inf, gains.sum()))
-        return float((probabilities * self.bias[nodes]).sum())
+    def mean(self, nodes: Numbers, probabilities: Floats) -> "Values":
+        """One entry, for starting at each of `nodes` with its probability."""
+        # NumPy adds pairwise, so a long sum has few roundings in a row.
+        return self._mapped(
+            lambda x: (probabilities * x[nodes]).sum(keepdims=True),
+            1,
+            lambda: min(len(nodes), 50) + abs(probabilities.sum() - 1) / ROUNDING,
+        )
+
+    def _mapped(
+        self,
+        mean: Callable[[Floats], Floats],
+        size: int,
+        roundings: Callable[[], Numbers | float],
+        rewards: Floats | float = 0.0,
+        gamma: float = 1.0,
+    ) -> "Values":
+        gain = gain_errors = np.zeros(size)
+        if self.gain.any() or self.gain_errors.any():
+            sizes = mean(np.abs(self.gain))
+            gain = zero_if_cancelled(mean(self.gain), sizes, GAIN_PRECISION)
+            gain_errors = mean(self.gain_errors) + GAIN_PRECISION * (sizes - np.abs(gain))
+        return Values(
+            gain,
+            gain_errors,
+            lambda: rewards + gamma * mean(self.bias),
+            lambda: mean(self.errors) + ROUNDING * roundings() * mean(np.abs(self.bias)),
+        )
 
 
 class Chain:
@@ -78,12 +130,14 @@ class Chain:
         self._transitions = transitions
         self._gamma = gamma
 
-    def values(self, rewards: Floats, guess: Floats | None = None) -> Values:
+    def values(self, rewards: Floats, errors: Floats | None = None, guess: Floats | None = None) -> Values:
+        """`errors` are those of the rewards, beyond rounding."""
         system, recurrent = self._system, self.recurrent
-        if not rewards[recurrent].any():
+        reward_errors = np.zeros_like(rewards) if errors is None else errors
+        if not rewards[recurrent].any() and not reward_errors[recurrent].any():
             total = system.solve(rewards, guess)
-            return Values.finite(total, lambda: system.error(rewards, total))
-        gain = self.gain(rewards)
+            return Values.finite(total, lambda: system.errors(rewards, total, reward_errors))
+        gain, gain_errors = self._gain(rewards, reward_errors)
         excess = np.where(self._anchors, 0, rewards - gain)
 
         @cache
@@ -93,29 +147,33 @@ class Chain:
             offsets = self._class_means(to_anchor)
             return to_anchor, offsets, self._absorbed(offsets)
 
-        def error() -> float:
-            if gain.all():
-                return 0.0
-            # The error of the way to an anchor counts again in its mean, and the gain's at every step.
+        def bias_errors() -> Floats:
             to_anchor, offsets, offset = halves()
-            steps = largest(system.solve(np.ones_like(rewards)))
-            drift = 4 * self._transitions.rounding * largest(rewards) * steps
-            return 2 * (system.error(excess, to_anchor) + drift) + system.error(offsets, offset)
+            on_the_way = system.errors(excess, to_anchor, reward_errors + gain_errors)
+            # The error of the way to an anchor counts again in its mean.
+            in_means = self._class_means(on_the_way + GAIN_PRECISION * np.abs(to_anchor))
+            return on_the_way + system.errors(offsets, offset, in_means)
 
-        return Values(gain, lambda: halves()[0] - halves()[2], error)
+        return Values(gain, gain_errors, lambda: halves()[0] - halves()[2], bias_errors)
 
-    def gain(self, rewards: Floats) -> Floats:
-        """The long-run reward per step from each node, counting nothing after an episode's end."""
-        of_class = self._class_means(rewards)
+    def _gain(self, rewards: Floats, errors: Floats) -> tuple[Floats, Floats]:
+        """The long-run reward per step from each node, counting nothing after an ending, and its errors."""
+        class_errors = self._class_means(GAIN_PRECISION * np.abs(rewards) + errors)
+        of_class = zero_if_cancelled(self._class_means(rewards), class_errors, 1)
         gain = self._absorbed(of_class)
         if self._is_unichain:
-            return gain
+            return gain, self._absorbed(class_errors)
         rises, falls = (reached(self._backwards, sign * of_class > 0) for sign in (1, -1))
-        if (rises & falls).any():
-            gain = zero_if_cancelled(gain, self._absorbed(np.abs(of_class)), GAIN_PRECISION)
+        unsure = reached(self._backwards, (of_class == 0) & (class_errors > 0)) | (rises & falls)
         # Where only one sign can be reached, the graph settles what arithmetic might lose.
         sign = rises.astype(np.float64) - falls
-        return np.where(rises & falls, gain, sign * np.maximum(sign * gain, FAINTEST_GAIN))
+        signed = sign * np.maximum(sign * gain, FAINTEST_GAIN)
+        share = largest(class_errors[of_class != 0] / of_class[of_class != 0])
+        if not unsure.any():
+            return signed, share * np.abs(signed)
+        gain_errors = np.maximum(self._absorbed(class_errors), FAINTEST_GAIN)
+        gain = np.where(rises & falls, zero_if_cancelled(gain, gain_errors, 1), signed)
+        return gain, np.where(unsure, gain_errors, share * np.abs(signed))
 
     @lazy
     def recurrent(self) -> Bools:
@@ -158,7 +216,7 @@ class Chain:
         if self.recurrent.any():
             first, *others = transitions.stages
             stages = without_rows(first, self._anchors), *others
-            transitions = Transitions(stages, transitions.ends + self._anchors, transitions.order)
+            transitions = replace(transitions, stages=stages, ends=transitions.ends + self._anchors)
         return System(transitions, self._gamma)
 
     @lazy
@@ -175,10 +233,7 @@ class Chain:
         """The long-run mean of `values` in each closed class, at its anchor, and 0 elsewhere."""
         nodes, means = np.flatnonzero(self.recurrent), np.zeros_like(values)
         if len(nodes):
-            terms, component = self._shares[nodes] * values[nodes], self._component[nodes]
-            total = zero_if_cancelled(
-                sums_by(component, terms), sums_by(component, np.abs(terms)), GAIN_PRECISION
-            )
+            total = sums_by(self._component[nodes], self._shares[nodes] * values[nodes])
             means[self._anchors] = total[self._component[self._anchors]]
         return means
 

@@ -1,8 +1,8 @@
 """A model joined to an agent's rows, from which any policy makes a Markov chain.
 
-A step has two stages. At a *node* the agent has a *sight*, which gives its row, and picks an action: together
-a *choice*. The choice then moves it to the next node. Where nothing is hidden or remembered, a node is a
-state with one sight, and a choice is a pair. Otherwise the nodes are the arrivals of `situations`.
+A step has two stages. At a node, an observation edge gives the agent its row and leads to a product state: a
+(state, memory) pair. An action there, together a *choice*, then leads to the next node. Where nothing is
+hidden or remembered, nodes and product states are the states, and choices are the pairs.
 """
 
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from tdlab.agents.features.tabular import Rows
-from tdlab.exact.linalg.csr import Matrix, Numbers, from_parts, times, zero_if_cancelled
+from tdlab.exact.linalg.csr import CANCELLED, Matrix, Numbers, from_parts, times, zero_if_cancelled
 from tdlab.exact.linalg.solve_chain import FEW_NODES, Transitions
 from tdlab.exact.mdp.matrices import MDPMatrices, mdp_matrices
 from tdlab.exact.pomdp.histories import histories
@@ -20,24 +20,26 @@ from tdlab.problems.model import Model
 from tdlab.support.arrays import Floats, Ints
 
 MAX_BATCHED_NODES = 5_000
+MERGING_ERROR = 2.0**-40
+"""The state-memory graph joins nodes whose observation probabilities agree this closely."""
 
 
 @dataclass(frozen=True, eq=False)
 class ProductMDP:
     rows: Rows
     plain: bool
-    """Whether nodes, rows and situations are all just the states."""
+    """Whether nodes, rows and product states are all just the states."""
     mdp: MDPMatrices
     start: Floats
-    """The chance of starting at each node."""
+    """The probability of starting at each node."""
     observation_indptr: Ints
     observation_probability: Floats
     observation_row: Ints
     observation_target: Ints
     state: Ints
-    """The state of each situation."""
+    """The state behind each product state."""
     transitions: Matrix
-    """(situations · actions, nodes)"""
+    """(product states · actions, nodes)"""
 
     @property
     def n_nodes(self) -> int:
@@ -48,8 +50,13 @@ class ProductMDP:
         """About how many entries the chain of one policy has."""
         return self.transitions.nnz + len(self.observation_row) * len(self.rows.actions)
 
+    @property
+    def rounding(self) -> float:
+        """The relative error of the probabilities in a policy's chain."""
+        return self.mdp.rounding + (0 if self.plain else MERGING_ERROR)
+
     def choices(self, probabilities: Floats) -> Matrix:
-        """(policies · nodes, choices): the chance of each choice, for a stack of policies."""
+        """(policies · nodes, choices): the probability of each choice, for a stack of policies."""
         copies, _, n_actions = probabilities.shape
         weights = probabilities.copy() if self.plain else probabilities.take(self.observation_row, axis=1)
         if not self.plain:
@@ -65,12 +72,14 @@ class ProductMDP:
         n, copies = self.n_nodes, choices.shape[0] // self.n_nodes
         ends = self.expected(choices, self.mdp.ends)
         if copies == 1 and not self.plain and n > FEW_NODES:
-            return Transitions((choices, self.transitions), ends, order)
+            return Transitions((choices, self.transitions), ends, order, self.rounding)
         matrix, shifts = choices @ self.transitions, np.arange(copies, dtype=np.int32) * n
         if copies > 1:
             columns = matrix.indices + np.repeat(shifts, np.diff(matrix.indptr[::n]))
             matrix = from_parts(matrix.indptr, columns, matrix.data, n * copies)
-        return Transitions((matrix,), ends, None if order is None else (shifts[:, None] + order).ravel())
+        return Transitions(
+            (matrix,), ends, None if order is None else (shifts[:, None] + order).ravel(), self.rounding
+        )
 
     def expected(self, choices: Matrix, table: Floats) -> Floats:
         """The expectation at each node of a number given for each pair."""
@@ -81,6 +90,14 @@ class ProductMDP:
             if table.min() < 0 < table.max()
             else total
         )
+
+    def reward_errors(self, choices: Matrix, rewards: Floats) -> Floats:
+        """What cancelling adds to the error of `rewards`, the expected reward at each node."""
+        mdp = self.mdp
+        if not mdp.mixed_signs:
+            return np.zeros_like(rewards)
+        sizes = self.expected(choices, np.abs(mdp.rewards) + mdp.cancelled)
+        return (self.rounding + 2 * CANCELLED) * np.abs(sizes - np.abs(rewards))
 
     @cached_property
     def quick_order(self) -> Ints | None:

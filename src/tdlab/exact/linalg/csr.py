@@ -1,4 +1,4 @@
-"""Small tools for sparse matrices of chances, read as graphs."""
+"""Small tools for sparse matrices of probabilities, read as graphs."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -18,12 +18,14 @@ else:
 Numbers = NDArray[np.integer[Any]]
 
 ROUNDING: float = float(np.finfo(np.float64).eps)
+CANCELLED = 16 * ROUNDING
+"""A sum this small beside its terms is taken for 0."""
 TIED = 1e-9
 """Values this close, relative to their size, count as equal."""
 
 
 def from_parts(indptr: Numbers, indices: Numbers, data: Floats, n_columns: int) -> Matrix:
-    """Row i holds the entries from `firsts[i]` up to `firsts[i + 1]`."""
+    """Row i holds the entries from `indptr[i]` up to `indptr[i + 1]`."""
     compact = data, _as_int32(indices), _as_int32(indptr)
     return csr_array(compact, shape=(len(indptr) - 1, n_columns))
 
@@ -33,7 +35,7 @@ def _as_int32(numbers: Numbers) -> Numbers:
 
 
 def parts(matrix: Matrix) -> tuple[Indices, Indices, Floats]:
-    """(firsts, columns, entries), in the types that the compiled loops take."""
+    """(indptr, indices, data), in the types that the compiled loops take."""
     indptr, indices = (part.astype(np.int32, copy=False) for part in (matrix.indptr, matrix.indices))
     return indptr.view(np.uint32), indices.view(np.uint32), matrix.data
 
@@ -81,9 +83,9 @@ def largest(values: Floats) -> float:
     return float(max(values.max(initial=0), -values.min(initial=0)))
 
 
-def zero_if_cancelled(total: Floats, size: Floats, precision: float = 16 * ROUNDING) -> Floats:
+def zero_if_cancelled(total: Floats, size: Floats, precision: float = CANCELLED) -> Floats:
     """A sum of terms whose sizes add up to `size`, with what is only rounding made 0.
 
-    At γ = 1 the 1e-17 that is left of a fair bet would otherwise be worth infinity.
+    At γ = 1 the 1e-17 that is left of a fair bet would otherwise add up to infinity.
     """
     return np.where(np.abs(total) <= precision * size, 0.0, total)

@@ -1,4 +1,4 @@
-"""The linear system x = b + γPx of a chain that leaks, solved by whichever method suits its shape.
+"""The linear system x = b + γPx of a discounted or ending chain, solved by whichever method suits its shape.
 
 Iteration is quick where the chain mixes quickly, which is where elimination fills in. Elimination is quick
 on corridors and grids, where iteration crawls. Each gets a budget, and the first to succeed is kept.
@@ -31,12 +31,14 @@ FEW_NODES = 200
 
 @dataclass(frozen=True, eq=False)
 class Transitions:
-    """P, as a product of sparse matrices, and the chance of ending from each node."""
+    """P, as a product of sparse matrices, and the probability of ending from each node."""
 
     stages: tuple[Matrix, ...]
     ends: Floats
     order: Ints | None = None
     """An order in which elimination is known to be quick."""
+    entry_error: float = 0.0
+    """The relative error that the entries already have."""
 
     @lazy
     def matrix(self) -> Matrix:
@@ -49,7 +51,9 @@ class Transitions:
     @lazy
     def rounding(self) -> float:
         """The relative error of one step."""
-        return ROUNDING * (2 + sum(int(np.diff(stage.indptr).max()) for stage in self.stages))
+        return self.entry_error + ROUNDING * (
+            2 + sum(int(np.diff(stage.indptr).max()) for stage in self.stages)
+        )
 
     def expect(self, x: Floats) -> Floats:
         """Px"""
@@ -117,20 +121,23 @@ class System:
             self._method = following
         return method.solve(b, transposed)
 
-    def error(self, b: Floats, x: Floats) -> float:
-        """A bound on how far any entry of x is from the solution, rounding included."""
-        if not b.any():
-            return 0.0
-        rounding = self._transitions.rounding
+    def errors(self, b: Floats, x: Floats, b_errors: Floats) -> Floats:
+        """Bounds on how far each entry of x is from the solution, with rounding and the errors of b."""
+        if not b.any() and not b_errors.any():
+            return np.zeros_like(b)
+        rounding, method = self._transitions.rounding, self._method
         with np.errstate(invalid="ignore", over="ignore"):
             size = np.abs(b) + np.abs(x) + self._transitions.expect(np.abs(x))
-            residual = np.abs(b - self._apply(x)) + rounding * size
-        if isinstance(self._method, _Iteration):
-            return largest(residual) * self._steps
-        # Without subtraction, each operation changes the result by a few roundings at most.
-        from_work = (8 * ROUNDING * self._method.work + 2 * rounding * len(b)) * self._method.solve(np.abs(b))
-        bounds = np.fmin(2 * self._method.solve(residual), from_work)
-        return largest(bounds) if np.isfinite(bounds).all() else math.inf
+            residual = np.abs(b - self._apply(x)) + rounding * size + b_errors
+            if isinstance(method, _Iteration):
+                bounds = np.full_like(b, largest(residual) * self._steps)
+            else:
+                # Without subtraction, each operation changes the result by a few roundings at most.
+                relative = 8 * ROUNDING * method.work + 2 * rounding * len(b)
+                bounds = np.fmin(
+                    2 * method.solve(residual), method.solve(relative * np.abs(b) + 2 * b_errors)
+                )
+        return np.where(np.isnan(bounds), np.inf, bounds)
 
     def _apply(self, x: Floats, transposed: bool = False) -> Floats:
         return x - self._gamma * (self._transitions.push if transposed else self._transitions.expect)(x)

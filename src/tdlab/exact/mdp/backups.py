@@ -25,7 +25,7 @@ def back_up(
 ) -> float:
     """One sweep over the states. Gives the largest change.
 
-    With `new_v` the same array as `v`, each state sees the news from those before it (Gauss-Seidel). A state
+    With `new_v` the same array as `v`, each state sees the new values before it (Gauss-Seidel). A state
     keeps its action unless an allowed one beats it by more than `tolerance`, relative to the terms of its
     sum. An illegal pair has the reward NaN.
     """

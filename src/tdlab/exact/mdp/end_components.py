@@ -1,16 +1,37 @@
-"""What the graph of a model settles at γ = 1, whatever the sizes of its chances."""
+"""What the graph of a model settles at γ = 1, whatever the sizes of its probabilities."""
 
 import numpy as np
+from scipy.sparse.csgraph import connected_components
 
-from tdlab.exact.linalg.csr import from_parts, nearest_first, parts, row_of_entry
+from tdlab.exact.linalg.csr import Matrix, from_parts, nearest_first, parts, reached, row_of_entry
+from tdlab.exact.linalg.gth_elimination import Indices
 from tdlab.exact.mdp.matrices import MDPMatrices
-from tdlab.exact.mdp.pruning import prune
+from tdlab.jit.compiler import Kernel
 from tdlab.support.arrays import Bools, Floats, Ints
 
 
 def lasting(mdp: MDPMatrices, allowed: Bools) -> Bools:
     """The allowed pairs with which an episode can be kept going for ever, using no others."""
     return _without_dead_ends(mdp, allowed & (mdp.ends == 0))
+
+
+def end_components(mdp: MDPMatrices, allowed: Bools) -> tuple[Ints, Bools]:
+    """The maximal end components: a label for each state, and the allowed pairs that stay within its own.
+
+    In one of them, play can go on for ever and reach every state. Any other state has a label to itself.
+    """
+    n_states, n_actions = allowed.shape
+    inner, pair = lasting(mdp, allowed), row_of_entry(mdp.transitions)
+    while inner.any():
+        graph = _backwards(mdp, inner)
+        graph.sum_duplicates()
+        label = connected_components(graph, connection="strong")[1]
+        leaving = pair[inner.ravel()[pair] & (label[mdp.transitions.indices] != label[pair // n_actions])]
+        if len(leaving) == 0:
+            return label.astype(np.int64), inner
+        inner.flat[leaving] = False
+        inner = _without_dead_ends(mdp, inner)
+    return np.arange(n_states), inner
 
 
 def safe_actions(mdp: MDPMatrices, exploring: bool) -> Ints:
@@ -42,10 +63,14 @@ def safe_actions(mdp: MDPMatrices, exploring: bool) -> Ints:
     return actions
 
 
-def heading_for(mdp: MDPMatrices, targets: Bools, actions: Ints) -> Ints:
+def can_reach(mdp: MDPMatrices, allowed: Bools, targets: Bools) -> Bools:
+    return reached(_backwards(mdp, allowed), targets)
+
+
+def heading_for(mdp: MDPMatrices, allowed: Bools, targets: Bools, actions: Ints) -> Ints:
     """`actions`, except that every other state which can reach a target makes for it."""
-    rank = _ranks(mdp, mdp.legal, targets)
-    merit = _merits(mdp, mdp.legal, rank, np.zeros_like(mdp.legal), ending=len(rank) + 1)
+    rank = _ranks(mdp, allowed, targets)
+    merit = _merits(mdp, allowed, rank, np.zeros_like(allowed), ending=len(rank) + 1)
     return np.where(targets | (rank == len(rank)), actions, merit.argmax(axis=1))
 
 
@@ -58,16 +83,45 @@ def _merits(mdp: MDPMatrices, allowed: Bools, rank: Ints, arrives: Bools, ending
 
 def _ranks(mdp: MDPMatrices, allowed: Bools, targets: Bools) -> Ints:
     """The states numbered by how near allowed pairs can bring them to a target; n if they cannot."""
-    arrivals, predecessors, n = mdp.arrivals, mdp.predecessors, len(targets)
-    kept = allowed.ravel()[arrivals.indices]
-    indptr = np.append(0, np.cumsum(kept))[arrivals.indptr]
-    order, _ = nearest_first(from_parts(indptr, predecessors.indices[kept], arrivals.data[kept], n), targets)
+    n, (order, _) = len(targets), nearest_first(_backwards(mdp, allowed), targets)
     rank = np.full(n, n)
     rank[order] = np.arange(len(order))
     return rank
 
 
+def _backwards(mdp: MDPMatrices, allowed: Bools) -> Matrix:
+    """(states, states): those that can lead to each by an allowed pair, with repeats."""
+    arrivals = mdp.arrivals
+    kept = allowed.ravel()[arrivals.indices]
+    indptr = np.append(0, np.cumsum(kept))[arrivals.indptr]
+    return from_parts(indptr, mdp.predecessors.indices[kept], arrivals.data[kept], len(allowed))
+
+
 def _without_dead_ends(mdp: MDPMatrices, allowed: Bools) -> Bools:
     if allowed.any():
-        prune(*parts(mdp.arrivals)[:2], allowed)
+        _prune(*parts(mdp.arrivals)[:2], allowed)
     return allowed
+
+
+@Kernel
+def _prune(indptr: Indices, arriving_pairs: Indices, allowed: Bools) -> None:
+    """Forbid every pair that can lead to a state with no allowed action, until there is none."""
+    n_states, n_actions = allowed.shape
+    left, dead_ends, n_dead_ends = np.zeros(n_states, np.int64), np.empty(n_states, np.int64), 0
+    for state in range(n_states):
+        for action in range(n_actions):
+            left[state] += allowed[state, action]
+        if left[state] == 0:
+            dead_ends[n_dead_ends] = state
+            n_dead_ends += 1
+    while n_dead_ends:
+        n_dead_ends -= 1
+        dead_end = dead_ends[n_dead_ends]
+        for entry in range(indptr[dead_end], indptr[dead_end + 1]):
+            state, action = arriving_pairs[entry] // n_actions, arriving_pairs[entry] % n_actions
+            if allowed[state, action]:
+                allowed[state, action] = False
+                left[state] -= 1
+                if left[state] == 0:
+                    dead_ends[n_dead_ends] = state
+                    n_dead_ends += 1

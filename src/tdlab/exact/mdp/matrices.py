@@ -1,27 +1,32 @@
 """A model as the matrices of the Bellman equations."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from tdlab.agents.exploration import epsilon_greedy
-from tdlab.exact.linalg.csr import ROUNDING, Matrix, from_parts, times, zero_if_cancelled
-from tdlab.exact.mdp.tabulation import tabulate
-from tdlab.problems.model import Model
+from tdlab.exact.linalg.csr import CANCELLED, ROUNDING, Matrix, from_parts, times
+from tdlab.exact.linalg.gth_elimination import Indices
+from tdlab.jit.compiler import Kernel
+from tdlab.problems.model import Model, Outcomes
 from tdlab.support.arrays import Bools, Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)
 class MDPMatrices:
     transitions: Matrix
-    """(pairs, states): the chance of going on to each state. An ending leads nowhere."""
+    """(pairs, states): the probability of going on to each state. An ending leads nowhere."""
     rewards: Floats
     """(states, actions): the expected reward, 0 for an illegal pair."""
     ends: Floats
-    """(states, actions): the chance that the episode ends."""
+    """(states, actions): the probability that the episode ends."""
     legal: Bools
+    cancelled: Floats
+    """(states, actions): E|reward| − |E reward|, the part of the reward that cancels in its mean."""
+    rounding: float
+    """The relative error of one backup, with the amount by which a pair's probabilities miss 1."""
 
     def expect(self, v: Floats) -> Floats:
         """(states, actions): the expectation of v at the next state, counting 0 after an ending."""
@@ -32,15 +37,24 @@ class MDPMatrices:
         chosen = actions[:, None] == np.arange(self.legal.shape[1])
         return epsilon_greedy(np.where(self.legal, chosen, np.nan), epsilon) if epsilon else 1.0 * chosen
 
+    def paying(self, rewards: Floats) -> "MDPMatrices":
+        """The same transitions with other, exact, rewards."""
+        return replace(self, rewards=rewards, cancelled=np.zeros_like(rewards))
+
     @cached_property
-    def rounding(self) -> float:
-        """The relative error of one backup."""
-        return ROUNDING * (2 + len(self.legal.T) + int(np.diff(self.transitions.indptr).max()))
+    def reward_errors(self) -> Floats:
+        """What cancelling adds to the error of each mean reward."""
+        return (self.rounding + 2 * CANCELLED) * self.cancelled
+
+    @cached_property
+    def mixed_signs(self) -> bool:
+        """Whether there are both gains and losses, which can cancel."""
+        return bool(self.rewards.min() < 0 < self.rewards.max() or self.cancelled.any())
 
     @cached_property
     def going_on_costs(self) -> bool:
-        """Whether every pair that never ends an episode costs, so that going on for ever is worth −∞."""
-        return bool((self.rewards[self.legal & (self.ends == 0)] < 0).all())
+        """Whether every pair that never ends an episode costs, so that going on for ever has the value −∞."""
+        return bool(((self.rewards + self.reward_errors)[self.legal & (self.ends == 0)] < 0).all())
 
     @cached_property
     def legal_rewards(self) -> Floats:
@@ -71,9 +85,38 @@ def mdp_matrices(model: Model) -> MDPMatrices:
 def _tabulated(model: Model) -> MDPMatrices:
     n_pairs, n_outcomes = model.n_states * model.n_actions, len(model.outcomes.pair)
     indptr, sums = np.zeros(n_pairs + 1, np.uint32), np.empty((3, n_pairs))
-    next_states, probabilities = np.empty(n_outcomes, np.uint32), np.empty(n_outcomes)
-    tabulate(model.outcomes, indptr, next_states, probabilities, sums)
-    transitions = from_parts(indptr, next_states[: indptr[-1]], probabilities[: indptr[-1]], model.n_states)
-    rewards, sizes, ends = sums.reshape(3, model.n_states, model.n_actions)
-    legal = (np.diff(indptr) > 0).reshape(ends.shape) | (ends > 0)
-    return MDPMatrices(transitions, zero_if_cancelled(rewards, sizes), ends, legal)
+    indices, data = np.empty(n_outcomes, np.uint32), np.empty(n_outcomes)
+    legal = np.empty((model.n_states, model.n_actions), np.bool_)
+    longest, missed = _tabulate(model.outcomes, indptr, indices, data, sums, legal.ravel())
+    transitions = from_parts(indptr, indices[: indptr[-1]], data[: indptr[-1]], model.n_states)
+    rewards, cancelled, ends = sums.reshape(3, *legal.shape)
+    rounding = ROUNDING * (2 + model.n_actions + longest) + missed
+    return MDPMatrices(transitions, rewards, ends, legal, cancelled, rounding)
+
+
+@Kernel
+def _tabulate(
+    outcomes: Outcomes, indptr: Indices, indices: Indices, data: Floats, sums: Floats, legal: Bools
+) -> tuple[int, float]:
+    """Fill the matrices. Gives the most outcomes of any pair, and the worst miss of a sum of 1."""
+    pairs, probabilities, next_states, _, rewards, _, terminated = outcomes
+    entry, free, longest, missed = np.uint64(0), np.uint64(0), 0, 0.0
+    for pair in range(len(legal)):
+        reward, size, ending, total, count = 0.0, 0.0, 0.0, 0.0, 0
+        while entry < len(pairs) and pairs[entry] == pair:
+            probability = probabilities[entry]
+            reward += probability * rewards[entry]
+            size += probability * abs(rewards[entry])
+            total += probability
+            count += 1
+            if terminated[entry]:
+                ending += probability
+            else:
+                indices[free], data[free] = next_states[entry], probability
+                free += np.uint64(1)
+            entry += np.uint64(1)
+        reward = 0.0 if abs(reward) <= CANCELLED * size else reward
+        sums[0, pair], sums[1, pair], sums[2, pair] = reward, size - abs(reward), ending
+        indptr[pair + 1], legal[pair] = free, count > 0
+        longest, missed = max(longest, count), max(missed, abs(total - (count > 0)))
+    return longest, missed

@@ -13,8 +13,7 @@ from tdlab.exact.evaluation.markov_reward_process import Chain, Values
 from tdlab.exact.evaluation.product_mdp import ProductMDP
 from tdlab.exact.linalg.csr import ROUNDING, largest
 from tdlab.exact.mdp.end_components import heading_for, lasting
-from tdlab.exact.mdp.matrices import MDPMatrices
-from tdlab.exact.mdp.value_iteration import Backup
+from tdlab.exact.mdp.value_iteration import FEW_ENTRIES, Backup
 from tdlab.support.arrays import Bools, Floats, Ints
 
 GAIN_TOLERANCE = 1e-9
@@ -31,6 +30,27 @@ class Candidate:
     actions: Ints
     chain: Chain
     values: Values
+
+
+def discounted_optimum(
+    product: ProductMDP, backup: Backup, actions: Ints, tolerance: float
+) -> tuple[Values, Ints]:
+    """For γ < 1: by sweeps if they converge soon, and otherwise by policy iteration from where they got."""
+    mdp, enough = backup.mdp, 0.9 * tolerance * (1 - backup.gamma)
+    may_mix = mdp.transitions.nnz > FEW_ENTRIES and not mdp.ends.any()
+    if may_mix and (found := backup.extrapolate(actions, enough)):
+        v, residual = found
+    else:
+        v = backup.sweep_from_below(actions, enough)
+        residual = backup.residual(v, actions)
+        if residual > max(enough, 8 * ROUNDING * largest(v)):
+            best = iterate_policies(product, backup, actions)
+            v, actions = best.values.bias, best.actions
+            residual = backup.residual(v, actions.copy())
+    # The backup contracts by γ, so v is within its residual / (1 − γ) of the fixed point.
+    explored = backup.epsilon and backup.epsilon * largest(mdp.rewards)
+    rounding = 2 * mdp.rounding * (largest(v) + explored) + mdp.reward_errors.max()
+    return Values.finite(v, lambda: np.full(len(v), (residual + rounding) / (1 - backup.gamma))), actions
 
 
 def iterate_policies(product: ProductMDP, backup: Backup, actions: Ints) -> Candidate:
@@ -50,24 +70,28 @@ def iterate_policies(product: ProductMDP, backup: Backup, actions: Ints) -> Cand
             continue
         current, idle = candidate, 0 if progress else idle + 1
         if rounds >= SLOW_ROUNDS and rounds.bit_count() == 1:
-            current = _leap(product, backup, current, current.actions != actions)
+            # A long way that pays only as a whole is otherwise found a few states at a time.
+            bold = heading_for(backup.mdp, backup.allowed, current.actions != actions, current.actions)
+            current = blend(product, backup, current, bold)
     return current
 
 
-def _leap(product: ProductMDP, backup: Backup, current: Candidate, changed: Bools) -> Candidate:
-    """Let every state try making for those that have found something better, and keep what pays.
+def blend(product: ProductMDP, backup: Backup, current: Candidate, actions: Ints) -> Candidate:
+    """Take `actions` in the states where following them does better, or else give `current` back."""
+    new, old = _evaluate(product, backup, actions).values, current.values
+    pays = np.where(_gains_differ(new.gain, old.gain), new.gain > old.gain, new.bias > old.bias)
+    if not pays.any():
+        return current
+    mixed = _evaluate(product, backup, np.where(pays, actions, current.actions))
+    return mixed if _compare(mixed.values, old) > 0 else current
 
-    A long way that is worth taking only as a whole is otherwise found a few states at a time.
-    """
-    bold = _evaluate(product, backup, heading_for(product.mdp, changed, current.actions))
-    pays = bold.values.total > current.values.total
-    blend = _evaluate(product, backup, np.where(pays, bold.actions, current.actions))
-    return blend if _compare(blend.values, current.values) > 0 else current
 
-
-def best_actions(mdp: MDPMatrices, values: Values, gamma: float, tolerance: float) -> Bools:
+def best_actions(backup: Backup, values: Values, tolerance: float) -> Bools:
     """(states, actions): those of the best gain whose value is within a relative `tolerance` of the best."""
-    q = np.where(of_best_gain(mdp, values.gain), mdp.rewards + gamma * mdp.expect(values.bias), np.nan)
+    mdp = backup.mdp
+    q = np.where(
+        of_best_gain(backup, values.gain), mdp.rewards + backup.gamma * mdp.expect(values.bias), np.nan
+    )
     size = np.abs(mdp.rewards) + mdp.expect(np.abs(values.bias))
     size_of_best = np.where(greedy_actions(q), size, 0).max(axis=1, keepdims=True)
     return greedy_actions(q, tolerance * size_of_best)
@@ -76,7 +100,8 @@ def best_actions(mdp: MDPMatrices, values: Values, gamma: float, tolerance: floa
 def _evaluate(product: ProductMDP, backup: Backup, actions: Ints, guess: Floats | None = None) -> Candidate:
     choices = product.choices(product.mdp.exploring(actions, backup.epsilon)[None])
     chain = Chain(product.policy_transitions(choices), backup.gamma)
-    return Candidate(actions, chain, chain.values(product.expected(choices, product.mdp.rewards), guess))
+    rewards = product.expected(choices, product.mdp.rewards)
+    return Candidate(actions, chain, chain.values(rewards, product.reward_errors(choices, rewards), guess))
 
 
 def _raise_gain(product: ProductMDP, backup: Backup, current: Candidate) -> Candidate | None:
@@ -95,13 +120,13 @@ def _raise_bias(backup: Backup, current: Candidate) -> Ints | None:
     mdp, gain = backup.mdp, current.values.gain
     bias = np.clip(current.values.bias, -LARGEST_BIAS, LARGEST_BIAS)
     if gain.any():
-        backup = replace(backup, rewards=backup.rewards - gain[:, None], allowed=of_best_gain(mdp, gain))
+        backup = replace(backup, rewards=backup.rewards - gain[:, None], allowed=of_best_gain(backup, gain))
     if (actions := _swept(backup, bias, current.actions)) is not None or backup.gamma < 1:
         return actions
 
-    # A loop of tied actions is worth their value less its own mean value, so a negative mean is a gain.
+    # A loop of tied actions earns their value less its own mean value, so a negative mean is a gain.
     # Loops that pay nothing at all were taken from the outset.
-    tied = best_actions(mdp, current.values, 1, 100 * backup.tolerance)
+    tied = best_actions(backup, current.values, 100 * backup.tolerance)
     loops = lasting(mdp, tied & (gain == 0)[:, None])
     if not mdp.rewards[loops].any() or bias[loops.any(axis=1)].min() >= 0:
         return None
@@ -112,7 +137,7 @@ def _raise_bias(backup: Backup, current: Candidate) -> Ints | None:
 
 
 def _swept(backup: Backup, v: Floats, actions: Ints) -> Ints | None:
-    """Better actions, if one backup finds any; further sweeps then carry the news along."""
+    """Better actions, if one backup finds any; further sweeps then carry the improvement along."""
     once = actions.copy()
     backup.apply(v, once)
     if np.array_equal(once, actions):
@@ -122,10 +147,11 @@ def _swept(backup: Backup, v: Floats, actions: Ints) -> Ints | None:
     return once if np.array_equal(swept, actions) else swept
 
 
-def of_best_gain(mdp: MDPMatrices, gain: Floats) -> Bools:
+def of_best_gain(backup: Backup, gain: Floats) -> Bools:
     if not gain.any():
-        return mdp.legal
-    ahead = np.where(mdp.legal, mdp.expect(gain), np.nan)
+        return backup.allowed
+    mdp = backup.mdp
+    ahead = np.where(backup.allowed, mdp.expect(gain), np.nan)
     size = np.where(greedy_actions(ahead), mdp.expect(np.abs(gain)), 0).max(axis=1, keepdims=True)
     return greedy_actions(ahead, GAIN_TOLERANCE * np.maximum(size, mdp.expect(np.abs(gain))))
 
@@ -136,11 +162,16 @@ def _compare(new: Values, old: Values) -> int:
         return progress
     with np.errstate(invalid="ignore"):
         rise, scale = np.nan_to_num(new.bias - old.bias), min(largest(new.bias), largest(old.bias))
-    if -rise.min() > 1e-9 * scale and -rise.min() > new.error() + old.error():
+    if -rise.min() > 1e-9 * scale and -rise.min() > new.largest_error + old.largest_error:
         return -1
     return int(rise.max() > 1e-12 * scale and rise.sum() > 0)
 
 
 def _compare_gains(new: Floats, old: Floats) -> int:
-    clear = (np.abs(new - old) > GAIN_TOLERANCE * largest(old)) | (np.sign(new) != np.sign(old))
+    clear = _gains_differ(new, old)
     return -1 if (clear & (new < old)).any() else int(clear.any())
+
+
+def _gains_differ(new: Floats, old: Floats) -> Bools:
+    differ: Bools = (np.abs(new - old) > GAIN_TOLERANCE * largest(old)) | (np.sign(new) != np.sign(old))
+    return differ

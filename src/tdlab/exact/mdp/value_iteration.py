@@ -32,15 +32,24 @@ class Backup:
     tolerance: float = 0.0
     """By how much, relatively, an action must beat the one held in order to replace it."""
 
+    @classmethod
+    def of(cls, mdp: MDPMatrices, gamma: float, epsilon: float) -> "Backup":
+        return cls(mdp, mdp.legal_rewards, mdp.legal, gamma, epsilon)
+
     def apply(self, v: Floats, actions: Ints) -> Floats:
         """The backup of every state from `v`. Improves `actions` in place."""
         new_v = np.empty_like(v)
         self._back_up(v, new_v, actions)
         return new_v
 
-    def settle(self, v: Floats, actions: Ints, enough: float) -> bool:
-        """A few sweeps in place and in the states' own order. Says whether they were enough."""
-        return any(self._back_up(v, v, actions) <= enough for _ in range(PLAIN_SWEEPS))
+    def sweep_from_below(self, actions: Ints, enough: float) -> Floats:
+        """Values that start too low only rise, and the maximum passes each rise on at once."""
+        at_once = self.apply(np.zeros(len(actions)), actions)
+        v = np.full(len(actions), min(at_once.min(), 0) / (1 - self.gamma))
+        few = self.mdp.transitions.nnz <= FEW_ENTRIES
+        if not (few and any(self._back_up(v, v, actions) <= enough for _ in range(PLAIN_SWEEPS))):
+            self.sweep(v, actions, enough)
+        return v
 
     @lazy
     def _back_up(self) -> Callable[[Floats, Floats, Ints], float]:
@@ -92,7 +101,7 @@ class Backup:
         v[order], actions[order] = values, held
 
     def _order(self, residuals: Floats) -> tuple[Ints, int]:
-        """The states by distance from the best news, which one sweep then carries all the way.
+        """The states by distance from the largest Bellman residuals, so that one sweep reaches all.
 
         Also how many sweeps cost as much as an exact evaluation: few if the graph is shallow or narrow.
         """
