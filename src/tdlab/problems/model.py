@@ -1,8 +1,8 @@
 """A problem whose every outcome is known: one sparse table, read by the sampler and the solvers alike."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 DEFAULT_MAX_STEPS = 10_000
+
+Array = TypeVar("Array", bound=np.ndarray[Any, Any])
 
 
 class Outcomes(NamedTuple):
@@ -45,6 +47,8 @@ class Model:
 
     A pair with no outcomes is illegal, and every state has a legal action. In a terminal state every
     action ends the episode and pays nothing.
+
+    Its arrays are read-only, because answers are cached. `dataclasses.replace` makes a changed copy.
     """
 
     name: str
@@ -63,6 +67,20 @@ class Model:
     """Sentences for the report, such as where the table came from."""
     costs: bool = False
     """Whether the user gave costs, of which the rewards are the negatives."""
+
+    def __post_init__(self) -> None:
+        own = vars(self)
+        own["outcomes"] = Outcomes._make(map(_frozen, self.outcomes))
+        own["starts"] = Starts._make(map(_frozen, self.starts))
+        if self.grid is not None:
+            own["grid"] = Grid(*(_frozen(getattr(self.grid, field.name)) for field in fields(Grid)))
+        for name in "states", "actions", "observations":
+            if isinstance(own[name], list | np.ndarray):
+                own[name] = tuple(own[name])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickling and copying would give back arrays that can be written to."""
+        return Model, tuple(getattr(self, field.name) for field in fields(self))
 
     def __repr__(self) -> str:
         seen = f", {self.n_observations:,} observations" if self.hidden else ""
@@ -86,17 +104,19 @@ class Model:
     def offsets(self) -> Ints:
         """The outcomes of a pair are those from `offsets[pair]` up to `offsets[pair + 1]`."""
         counts = np.bincount(self.outcomes.pair, minlength=self.n_states * self.n_actions)
-        return np.concatenate([[0], np.cumsum(counts)])
+        return _frozen(np.concatenate([[0], np.cumsum(counts)]))
 
     @cached_property
     def legal(self) -> Bools:
         """(states, actions)"""
-        return np.diff(self.offsets).reshape(self.n_states, self.n_actions) > 0
+        return _frozen(np.diff(self.offsets).reshape(self.n_states, self.n_actions) > 0)
 
     @cached_property
     def start(self) -> Floats:
-        """The chance of starting in each state."""
-        return np.bincount(self.starts.state, self.starts.probability, self.n_states).astype(np.float64)
+        """The probability of starting in each state."""
+        return _frozen(
+            np.bincount(self.starts.state, self.starts.probability, self.n_states).astype(np.float64)
+        )
 
     @property
     def starts_unseen(self) -> bool:
@@ -109,7 +129,7 @@ class Model:
         from scipy.sparse.csgraph import dijkstra
 
         steps = dijkstra(self._successors, indices=np.flatnonzero(self.start), unweighted=True, min_only=True)
-        return np.isfinite(steps)
+        return _frozen(np.isfinite(steps))
 
     @cached_property
     def continuing(self) -> bool:
@@ -157,11 +177,21 @@ class Model:
         return csr_array((np.ones(len(edges[0])), edges), shape=(self.n_states, self.n_states))
 
 
+def _frozen(array: Array) -> Array:
+    """The same numbers in immutable memory. A read-only flag would leave the caller's own view writable."""
+    owner: Any = array
+    while isinstance(owner, np.ndarray):
+        owner = owner.base
+    if isinstance(owner, bytes) and not array.flags.writeable and array.flags.c_contiguous:
+        return array
+    return cast(Array, np.frombuffer(array.tobytes(), array.dtype).reshape(array.shape))
+
+
 def _merge_alike(outcomes: Outcomes) -> Outcomes:
     """Join the outcomes that differ in nothing but their probability."""
     keys = (outcomes.noise, outcomes.reward, outcomes.terminated, outcomes.next_state, outcomes.pair)
     order = np.lexsort(keys)
     differs = np.any([key[order[1:]] != key[order[:-1]] for key in keys], axis=0)
-    indptr = np.flatnonzero(np.concatenate([[True], differs]))
-    merged = Outcomes._make(column[order[indptr]] for column in outcomes)
-    return merged._replace(probability=np.add.reduceat(outcomes.probability[order], indptr))
+    heads = np.flatnonzero(np.concatenate([[True], differs]))
+    merged = Outcomes._make(column[order[heads]] for column in outcomes)
+    return merged._replace(probability=np.add.reduceat(outcomes.probability[order], heads))

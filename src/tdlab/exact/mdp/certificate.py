@@ -88,7 +88,7 @@ def _gain_errors(backup: Backup, best: Candidate, continuing: bool) -> Floats:
 def _loops(backup: Backup, best: Candidate, allowed: Bools) -> _Loops:
     mdp = backup.mdp
     if backup.epsilon:  # every policy takes every action, so all have the same closed classes
-        spoilt = reached(mdp.predecessors, (mdp.legal & ~allowed).any(axis=1))
+        spoilt = reached(mdp.predecessors, np.asarray((mdp.legal & ~allowed).any(axis=1)))
         allowed = allowed & (best.chain.recurrent & ~spoilt)[:, None]
     return _Loops(*end_components(mdp, allowed))
 

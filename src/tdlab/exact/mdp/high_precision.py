@@ -9,7 +9,6 @@ from decimal import Context, Decimal, localcontext
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tdlab.exact.evaluation.markov_reward_process import FAINTEST_GAIN, Values
 from tdlab.exact.linalg.csr import CANCELLED, ROUNDING, largest
@@ -21,8 +20,9 @@ MAX_OUTCOMES = 20_000
 MAX_WORK = 3e6
 """Multiplications of short numbers: about a second."""
 
-Decimals = NDArray[Any]
-_decimals = np.frompyfunc(Decimal, 1, 1)
+Decimals = Any
+"""An array of objects, on which NumPy's types give up."""
+_decimals: Any = np.frompyfunc(Decimal, 1, 1)
 
 
 class Answer(NamedTuple):
@@ -84,7 +84,8 @@ class _Solver:
         while True:
             v = self._evaluate(actions, self.rewards, delta)
             returns = self.rewards + (1 - delta) * np.append(v[:-1], 0)[self.targets]
-            q = np.where(model.legal, self._by_pair(self.probabilities * returns), Decimal("-inf"))
+            q = self._by_pair(self.probabilities * returns)
+            q[~model.legal] = Decimal("-inf")
             better = q.max(axis=1) > q[states, actions] + delta * self.resolution
             if self.epsilon == 1 or not better.any():
                 break
@@ -110,9 +111,9 @@ class _Solver:
         state = model.outcomes.pair // model.n_actions
         weights = policy.ravel()[model.outcomes.pair] * self.probabilities
         # The columns are the states, the ending and the reward.
-        matrix = np.zeros((n + 1, n + 2), object)
+        matrix: Decimals = np.zeros((n + 1, n + 2), object)
         np.add.at(matrix, (state, self.targets), (1 - delta) * weights)
-        np.add.at(matrix, (state, n + 1), weights * rewards)
+        np.add.at(matrix[:, -1], state, weights * rewards)
         matrix[:n, n] += delta
         matrix[n, :n] = _decimals(model.start)
         self.work -= 3 * len(weights)

@@ -55,7 +55,7 @@ def _soonest(model: Model, backup: Backup, actions: Ints) -> tuple[Bools, Ints]:
     mdp, tied = backup.mdp, backup.allowed
     taken = mdp.legal if backup.epsilon else tied
     endless = ~can_reach(mdp, taken, np.asarray((taken & (mdp.ends > 0)).any(axis=1)))[:, None]
-    mdp = mdp.paying(-1.0 * mdp.legal)
+    mdp = mdp.paying(np.where(mdp.legal, -1.0, 0))
     allowed = np.where(endless, actions[:, None] == np.arange(model.n_actions), tied)
     backup = replace(Backup.of(mdp, model.gamma, backup.epsilon), allowed=allowed)
     product = replace(product_mdp(model), mdp=mdp)
