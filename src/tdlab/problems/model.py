@@ -73,7 +73,7 @@ class Model:
         own["outcomes"] = Outcomes._make(map(_frozen, self.outcomes))
         own["starts"] = Starts._make(map(_frozen, self.starts))
         if self.grid is not None:
-            own["grid"] = Grid(*(_frozen(getattr(self.grid, field.name)) for field in fields(Grid)))
+            vars(self.grid).update({name: _frozen(array) for name, array in vars(self.grid).items()})
         for name in "states", "actions", "observations":
             if isinstance(own[name], list | np.ndarray):
                 own[name] = tuple(own[name])

@@ -20,8 +20,6 @@ from tdlab.problems.model import Model
 from tdlab.support.arrays import Floats, Ints
 
 MAX_BATCHED_NODES = 5_000
-MERGING_ERROR = 2.0**-40
-"""The state-memory graph joins nodes whose observation probabilities agree this closely."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +51,7 @@ class ProductMDP:
     @property
     def rounding(self) -> float:
         """The relative error of the probabilities in a policy's chain."""
-        return self.mdp.rounding + (0 if self.plain else MERGING_ERROR)
+        return self.mdp.rounding * (1 if self.plain else 2)
 
     def choices(self, probabilities: Floats) -> Matrix:
         """(policies · nodes, choices): the probability of each choice, for a stack of policies."""
