@@ -10,8 +10,10 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
+from tdlab.agents.policies.tabular_policy import Policy
 from tdlab.exact.evaluation.evaluate import evaluate
 from tdlab.exact.mdp import high_precision
+from tdlab.exact.pomdp.histories import histories
 from tdlab.exact.solving import solve
 from tdlab.formats.loading import load
 from tests.exact.small_models import DELTA, from_rows, limit, true_values, uniform
@@ -51,7 +53,9 @@ def assert_within_bound(answer, truth):
     if answer.error_bound == np.inf:
         assert "no error bound" in answer.notes[-1]
         return
-    for found, exact, rounded in zip([*answer.v, answer.value], truth, limit(truth), strict=True):
+    for found, exact, rounded in zip(
+        [*answer.v, answer.value][-len(truth) :], truth, limit(truth), strict=True
+    ):
         if np.isinf(found) or np.isinf(rounded):
             assert found == rounded
         else:
@@ -114,6 +118,18 @@ def test_every_bound_holds(monkeypatch):
     assert failures == {}
     assert with_floats < 0.2
     assert in_the_end < 0.03
+
+
+@pytest.mark.parametrize("memory", [(1, False), (2, True)])
+def test_the_bound_holds_for_an_agent_that_sees_nothing(memory):
+    for seed in range(CASES // 4):
+        model, _ = extreme_mdp(seed)
+        if model.legal.all():
+            blind = load(model, observe=lambda state: "fog")
+            rows = histories(blind, *memory).rows
+            found = evaluate(blind, Policy(rows, rows.uniform))
+            assert_within_bound(found, with_start(model, true_values(model, uniform(model)))[-1:])
+            assert found.error_bound <= 1e-9 * abs(found.value) + 1e-15
 
 
 def test_a_rare_gain_beats_any_finite_value_in_a_model_of_any_size(monkeypatch):

@@ -168,7 +168,11 @@ def solve(model: Model, epsilon: float = 0, tolerance: float = 0) -> Solution:
         )
     answer = Answer(values, values.mean(model.starts.state, model.starts.probability), actions)
     enough = model.gamma < 1 and tolerance > 0 and values.error_bound <= tolerance
-    if is_small(model) and not enough and not (values.accurate and answer.start.accurate):
+    if (
+        is_small(model, product_mdp(model).state)
+        and not enough
+        and not (values.accurate and answer.start.accurate)
+    ):
         answer = refine(model, model.legal.astype(np.float64), epsilon, actions) or answer
     return Solution(model, epsilon, answer)
 

@@ -10,6 +10,7 @@ from tdlab.exact.evaluation.align_policy import PolicyLike, match_policy
 from tdlab.exact.evaluation.finite_horizon import MAX_HORIZON
 from tdlab.exact.evaluation.induced_chain import InducedChain
 from tdlab.exact.evaluation.markov_reward_process import Values
+from tdlab.exact.evaluation.product_mdp import as_model
 from tdlab.exact.linalg.csr import Matrix, from_parts, sums_by
 from tdlab.exact.linalg.solve_chain import System
 from tdlab.exact.mdp.high_precision import is_small, refine
@@ -38,13 +39,10 @@ class Evaluation:
         self.horizon = self._chain.horizon
         self.by_node = self._chain.values(model.gamma, self.horizon)
         self._start = self._chain.at_start(self.by_node)
-        # Rewards of one sign cannot cancel, and then elimination keeps all its digits.
-        refinable = (
-            self._product.plain and horizon is None and is_small(model) and self._product.mdp.mixed_signs
-        )
-        if refinable and not (self.by_node.accurate and self._start.accurate):
-            refined = refine(model, self.probabilities, 1, self.probabilities.argmax(axis=1))
-            self.by_node, self._start = refined[:2] if refined else (self.by_node, self._start)
+        if (
+            horizon is None and self._product.mdp.mixed_signs
+        ):  # otherwise nothing cancels, and no digit is lost
+            self._refine()
         self.value = float(self._start.total[0])
         """The expected discounted return from the start, within the horizon if there is one."""
 
@@ -156,6 +154,21 @@ class Evaluation:
     def expected_steps(self) -> float:
         """The mean length of an episode, cut at the horizon: inf if it may never end."""
         return float(self._chain.expected_steps()[0])
+
+    def _refine(self) -> None:
+        """Work out again, with more digits, whatever `error_bound` covers, if floats lost theirs."""
+        model, product, policy = self.model, self._product, self.probabilities
+        if not is_small(model, product.state) or (
+            self._start.accurate and (not product.plain or self.by_node.accurate)
+        ):
+            return
+        if not product.plain:
+            if not is_small(model, product.state_row_pairs // len(product.rows)):
+                return
+            model, row = as_model(model, product)
+            policy = policy[row]
+        if refined := refine(model, policy, 1, policy.argmax(axis=1)):
+            self.by_node, self._start = refined.values if product.plain else self.by_node, refined.start
 
     @cached_property
     def _choice_values(self) -> Values:

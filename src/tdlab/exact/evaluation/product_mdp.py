@@ -16,8 +16,9 @@ from tdlab.exact.linalg.csr import CANCELLED, Matrix, Numbers, from_parts, times
 from tdlab.exact.linalg.solve_chain import FEW_NODES, Transitions
 from tdlab.exact.mdp.matrices import MDPMatrices, mdp_matrices
 from tdlab.exact.pomdp.histories import histories
-from tdlab.problems.model import Model
+from tdlab.problems.model import Model, Outcomes, Starts
 from tdlab.support.arrays import Floats, Ints
+from tdlab.support.ragged import spread
 
 MAX_BATCHED_NODES = 5_000
 
@@ -106,6 +107,11 @@ class ProductMDP:
         return densest.banded_order if densest.quick_factors(0.5) else None
 
     @cached_property
+    def state_row_pairs(self) -> Ints:
+        """state · rows + row, for each such pair that can occur, in order."""
+        return np.unique(self.state[self.observation_target] * len(self.rows) + self.observation_row)
+
+    @cached_property
     def observation_choices(self) -> Numbers:
         n_actions = len(self.rows.actions)
         return (self.observation_target[:, None] * n_actions + np.arange(n_actions)).astype(np.int32).ravel()
@@ -119,6 +125,29 @@ def product_mdp(model: Model, memory: int = 1, remember_actions: bool = False) -
     if key not in known:
         known[key] = _plain(model) if key == (1, False) and not model.hidden else _with_rows(model, *key)
     return known[key]
+
+
+def as_model(model: Model, product: ProductMDP) -> tuple[Model, Ints]:
+    """The MDP on the (state, row) pairs, with the model's own outcomes unmerged, and the row of each."""
+    rows, keys = product.rows, product.state_row_pairs
+    table, (state, row) = histories(model, rows.memory, rows.remember_actions), np.divmod(keys, len(rows))
+
+    def following(before: Ints, state: Ints, symbol: Ints) -> Ints:
+        after: Ints = state * len(rows) + table.successors[table.offsets[before] + symbol]
+        return np.searchsorted(keys, after)
+
+    source, entry = spread(model.offsets[:: model.n_actions], state)
+    outcomes, starts = Outcomes._make(column[entry] for column in model.outcomes), model.starts
+    action, on, target = outcomes.pair % model.n_actions, ~outcomes.terminated, np.zeros_like(source)
+    target[on] = following(
+        row[source[on]], outcomes.next_state[on], rows.symbol(outcomes.observation, action)[on]
+    )
+    first = following(np.full_like(starts.state, len(rows)), starts.state, starts.observation)
+    outcomes = outcomes._replace(
+        pair=source * model.n_actions + action, next_state=target, observation=target
+    )
+    starts, states = Starts(starts.probability, first, first), range(len(keys))
+    return Model(model.name, model.gamma, states, model.actions, states, False, outcomes, starts), row
 
 
 def _plain(model: Model) -> ProductMDP:

@@ -35,8 +35,11 @@ class _OutOfWorkError(Exception):
     pass
 
 
-def is_small(model: Model) -> bool:
-    return model.n_states <= MAX_STATES and len(model.outcomes.pair) <= MAX_OUTCOMES
+def is_small(model: Model, states: Ints) -> bool:
+    """`states` are those to be solved for. With memory, each comes once for each row that it can meet."""
+    return (
+        len(states) <= MAX_STATES and np.diff(model.offsets[:: model.n_actions])[states].sum() <= MAX_OUTCOMES
+    )
 
 
 def refine(model: Model, exploring: Floats, epsilon: float, actions: Ints) -> Answer | None:
@@ -115,7 +118,7 @@ class _Solver:
         np.add.at(matrix, (state, self.targets), (1 - delta) * weights)
         np.add.at(matrix[:, -1], state, weights * rewards)
         matrix[:n, n] += delta
-        matrix[n, :n] = _decimals(model.start)
+        np.add.at(matrix[n], model.starts.state, _decimals(model.starts.probability))
         self.work -= 3 * len(weights)
         for node in range(n + 1):
             row, later = matrix[node], node + 1
