@@ -200,7 +200,7 @@ class Evaluation:
 
     def _by_state(self, part: str) -> Floats:
         if self._product.plain:
-            return np.asarray(getattr(self._values, part))
+            return np.asarray(getattr(self.by_node, part))
         return self._mean_over(
             self._product.state[self._product.observation_target], self.model.n_states, part
         )
