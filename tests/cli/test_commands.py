@@ -141,6 +141,17 @@ def test_a_log_is_valued(report):
     assert report(f"{command} --policy better.csv")["estimate"]["gain_over_the_log"] == pytest.approx(1 / 3)
 
 
+def test_a_policy_from_a_log_acts_on_todays_table(capsys):
+    steps = "0.5,x,a,0,1\n0.5,x,b,1,1\n7.5,x,a,1,1\n7.5,x,b,0,1\n" * 90
+    Path("shop.csv").write_text("heat,kind,action,r,done\n" + steps)
+    Path("today.csv").write_text("id;Kind;Heat\n1;x;9,25\n2;x;-3\n")
+    command = "learn-from-log shop.csv --gamma 1 --column state=heat,kind --bins heat=2, --improve"
+    assert run(f"{command} --save better.tdlab".split()) == 0
+    assert "The new policy is better than the log's by 0.5" in capsys.readouterr().out
+    assert run(["act", "better.tdlab", "today.csv"]) == 0
+    assert capsys.readouterr().out == "Heat,Kind,action\n9.25,x,a\n-3.0,x,b\n"
+
+
 def test_problems_lists_options(report):
     listed = {entry["name"]: entry["options"] for entry in report("problems")["built_in"]}
     assert listed["cliff-walking"] == {"height": 4, "width": 12, "slip": 0.0}

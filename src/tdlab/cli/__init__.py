@@ -9,6 +9,7 @@ from pathlib import Path
 
 import typer
 
+from tdlab.cli.act import act
 from tdlab.cli.audit import audit
 from tdlab.cli.compare import compare
 from tdlab.cli.diagnose import diagnose
@@ -37,7 +38,7 @@ def _register(command: Callable[..., None]) -> None:
 
 for _command in (
     *(problems, train, resume, compare, solve, evaluate, diagnose),
-    *(show, export, learn_from_log, audit, explore),
+    *(show, export, act, learn_from_log, audit, explore),
 ):
     _register(_command)
 

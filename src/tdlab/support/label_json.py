@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tdlab.support.archive import expect
-from tdlab.support.labels import Labels, as_text
+from tdlab.support.labels import Labels, Titled, as_text, with_titles
 
 _MOST_NUMBERED = 2**32
 
@@ -15,11 +15,15 @@ _MOST_NUMBERED = 2**32
 def pack_labels(labels: Labels) -> Any:
     if isinstance(labels, range):
         return {"range": [labels.start, labels.stop, labels.step]}
-    return [pack(label) for label in labels]
+    names = [pack(label) for label in labels]
+    return {"titles": labels.titles, "names": names} if isinstance(labels, Titled) else names
 
 
 def unpack_labels(packed: Any) -> Labels:
     expect(isinstance(packed, list | dict), "a list of names is not a list")
+    if isinstance(packed, dict) and "titles" in packed:
+        expect([isinstance(title, str) for title in packed["titles"]], "a title is not text")
+        return with_titles(unpack_labels(list(packed["names"])), packed["titles"])
     labels = range(*packed["range"]) if isinstance(packed, dict) else tuple(map(unpack, packed))
     expect(0 < len(labels) <= _MOST_NUMBERED, "a list of names is empty or endless")
     return labels

@@ -1,7 +1,10 @@
 """The user's own names for states, observations and actions."""
 
+import re
 import unicodedata
+from bisect import bisect_right
 from collections.abc import Hashable, Mapping, Sequence
+from contextlib import suppress
 from copy import deepcopy
 from functools import cached_property
 from typing import Any
@@ -19,6 +22,19 @@ MAX_LISTED = 2_000_000
 """The most values with several parts, since each takes an object of its own."""
 
 _PLAIN = frozenset([int, str, float])
+_BIN = re.compile(r"\[(-inf|[-+.e0-9]+), (inf|[-+.e0-9]+)\)")
+
+
+class Titled(tuple[Any, ...]):
+    """Labels that came from a table, with the titles of their columns."""
+
+    titles: tuple[str, ...]
+
+
+def with_titles(labels: Labels, titles: Sequence[str]) -> Titled:
+    titled = Titled(labels)
+    titled.titles = tuple(titles)
+    return titled
 
 
 def as_key(label: Any) -> Hashable:
@@ -66,7 +82,8 @@ def quoted(label: Any) -> str:
 class Numbering:
     """Finds the number of a label.
 
-    Files and command lines hold only text, so 3 and "3" name the same thing unless both exist.
+    Files and command lines hold only text, so 3 and "3" name the same thing unless both exist. A number
+    finds the bin that holds it.
     """
 
     def __init__(self, noun: str, labels: Labels) -> None:
@@ -84,8 +101,10 @@ class Numbering:
                 whole = int(key)  # type: ignore[call-overload]
                 if whole == key or str(whole) == key:
                     return self._labels.index(whole)
+            elif key in self._numbers:
+                return self._numbers[key]
             else:
-                return self._numbers[key] if key in self._numbers else self._by_text[_composed(label)]
+                return self._by_text[_composed(self._binned(key) if self.bins else label)]
         except (KeyError, TypeError, ValueError, OverflowError):
             pass
         shown = ", ".join(quoted(item) for item in self._labels[:8])
@@ -93,8 +112,31 @@ class Numbering:
         raise InputError(f"there is no {self._noun} {quoted(label)}; give one of {shown}{more}.")
 
     @cached_property
+    def bins(self) -> dict[int, list[tuple[float, float, str]]]:
+        """For each part of the labels that is a bin: the ends and the name of each, in order."""
+        bins = {}
+        for part, example in enumerate(_parts(self._labels[0])):
+            if isinstance(example, str) and _BIN.fullmatch(example):
+                with suppress(TypeError, ValueError, IndexError):  # the other labels are not bins
+                    found: Any = map(_BIN.fullmatch, {_parts(label)[part] for label in self._labels})
+                    bins[part] = sorted((float(ends[1]), float(ends[2]), ends[0]) for ends in found)
+        return bins
+
+    def _binned(self, key: Any) -> Any:
+        parts = list(_parts(key))
+        for part, bins in self.bins.items():
+            if part < len(parts) and isinstance(value := parts[part], int | float):
+                low, high, name = bins[bisect_right(bins, value, key=lambda ends: ends[0]) - 1]
+                parts[part] = name if low <= value < high else value
+        return tuple(parts) if isinstance(key, tuple) else parts[0]
+
+    @cached_property
     def _by_text(self) -> dict[str, int]:
         return {_composed(item): number for number, item in enumerate(self._labels)}
+
+
+def _parts(label: Any) -> tuple[Any, ...]:
+    return label if isinstance(label, tuple) else (label,)
 
 
 def _composed(label: Any) -> str:

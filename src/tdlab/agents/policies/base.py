@@ -7,9 +7,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from tdlab.errors import InputError, check_seed
 from tdlab.support.archive import Content, write_archive
-from tdlab.support.arrays import Floats
+from tdlab.support.arrays import Floats, Ints
 from tdlab.support.files import PathLike, write_text
 from tdlab.support.labels import quoted
 
@@ -59,6 +61,13 @@ class BasePolicy(ABC):
 
     def _draw(self, weights: Floats) -> int:
         return self._generator.choices(range(len(weights)), weights.tolist())[0]
+
+    def _draw_many(self, weights: Floats) -> Ints:
+        """What `_draw` gives for each row in turn."""
+        cumulative = weights.cumsum(axis=1)
+        draws = np.array([self._generator.random() for _ in range(len(weights))]) * cumulative[:, -1]
+        chosen: Ints = (cumulative[:, :-1] <= draws[:, None]).sum(axis=1)
+        return chosen
 
     @cached_property
     def _generator(self) -> random.Random:

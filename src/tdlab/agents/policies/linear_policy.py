@@ -1,6 +1,7 @@
 """A policy over continuous observations."""
 
 import json
+import math
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -9,6 +10,7 @@ import numpy as np
 from tdlab.agents.action_masks import as_mask
 from tdlab.agents.exploration import epsilon_greedy, softmax
 from tdlab.agents.features.tile_coder import TileCoder
+from tdlab.agents.policies import batches
 from tdlab.agents.policies.base import BasePolicy, Fallback, check_fallback, fall_back
 from tdlab.agents.policies.export import as_json
 from tdlab.agents.policies.policy_archive import pack_coder, unpack_coder
@@ -42,16 +44,15 @@ class TilePolicy(BasePolicy):
     def act(self, observation: Any, legal: Any = None, unvisited: Fallback = "random") -> Any:
         """As `Policy.act`. An observation is unvisited if learning never acted in any of its tiles."""
         check_fallback(unvisited)
+        if self._is_batch(observation):
+            return self._act_on_many(observation, legal, unvisited)
         rows = self.coder.active_rows(observation, single=True)[0]
         if unvisited != "random" and self.visits is not None and not self.visits[rows].any():
             return fall_back(unvisited, observation)
         q = self.weights[rows].sum(axis=0)
         if legal is not None:
             q[~as_mask(legal, self.coder.actions)] = np.nan
-        weights = (
-            epsilon_greedy(q, self.epsilon) if self.temperature is None else softmax(q, self.temperature)
-        )
-        return own_copy(self.coder.actions[self._draw(weights)])
+        return own_copy(self.coder.actions[self._draw(self._probabilities(q))])
 
     def to_json(self) -> str:
         """All that is needed to find an observation's tiles and add up their weights."""
@@ -80,6 +81,28 @@ class TilePolicy(BasePolicy):
             if "tiles" in content:
                 return cls._unpack(content)
         raise InputError(f"{path} holds a table, not tiles; read it with Policy.load.")
+
+    def _probabilities(self, q: Floats) -> Floats:
+        return epsilon_greedy(q, self.epsilon) if self.temperature is None else softmax(q, self.temperature)
+
+    def _is_batch(self, observations: Any) -> bool:
+        """One observation may have any shape, so a batch is known by its size."""
+        if hasattr(observations, "columns") or not isinstance(observations, np.ndarray | list):
+            return hasattr(observations, "columns")
+        shape = (
+            observations if isinstance(observations, np.ndarray) else np.array(observations, object)
+        ).shape
+        return len(shape) > 1 and math.prod(shape[1:]) == len(self.coder.low)
+
+    def _act_on_many(self, observations: Any, legal: Any, unvisited: Fallback) -> Any:
+        points = np.asarray(observations)
+        points = points.reshape(len(points), math.prod(points.shape[1:]))
+        if legal is None and unvisited == "random":
+            chosen = self._draw_many(self._probabilities(self.action_values(points)))
+            return batches.like(observations, self.coder.actions, chosen)
+        each = zip(points, batches.legal_for_each(legal, len(points)), strict=True)
+        actions = [self.act(point, mask, unvisited) for point, mask in each]
+        return batches.like(observations, actions, np.arange(len(points)))
 
     def _pack(self) -> Content:
         return {

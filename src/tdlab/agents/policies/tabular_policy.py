@@ -9,7 +9,7 @@ import numpy as np
 from tdlab.agents.action_masks import as_mask
 from tdlab.agents.exploration import epsilon_greedy, greedy_actions
 from tdlab.agents.features.tabular import Rows
-from tdlab.agents.policies import export
+from tdlab.agents.policies import batches, export
 from tdlab.agents.policies.base import BasePolicy, Fallback, check_fallback, fall_back
 from tdlab.agents.policies.linear_policy import TilePolicy
 from tdlab.agents.policies.policy_archive import pack_rows, unpack_rows
@@ -18,7 +18,7 @@ from tdlab.support.archive import Content, checked_array, expect, read_archive
 from tdlab.support.arrays import Bools, Floats, Ints
 from tdlab.support.csv_writer import as_csv
 from tdlab.support.files import PathLike
-from tdlab.support.labels import own_copy
+from tdlab.support.labels import Labels, as_key, own_copy
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -80,7 +80,8 @@ class Policy(BasePolicy):
             return actions
         chosen = self.tie_break(self) if callable(self.tie_break) else self.tie_break
         # The probabilities may have been edited since.
-        holds = np.where(chosen < 0, drawn.sum(axis=1) > 1, drawn[np.arange(len(chosen)), chosen])
+        draws = np.count_nonzero(self.probabilities, axis=1) > 1
+        holds = np.where(chosen < 0, draws, drawn[np.arange(len(chosen)), chosen])
         return np.where(holds, chosen, actions)
 
     def reset(self, seed: int | None = None) -> None:
@@ -95,8 +96,14 @@ class Policy(BasePolicy):
         `legal` is a mask, or a set of actions. `unvisited` says what to do where learning never
         acted: "random" goes by the untrained row, "raise" raises InputError, and a function is asked for
         the action, as it also is for an observation that the policy has no name for.
+
+        An array, a list, a Series or a DataFrame of observations gives the actions of each in turn.
         """
         check_fallback(unvisited)
+        if not isinstance(observation, int | str | tuple):
+            observation = batches.by_titles(observation, self.rows.observations)
+            if (batch := batches.as_batch(observation, self.rows.observations)) is not None:
+                return batches.like(observation, *self._act_on_many(batch, legal, unvisited))
         history = (*self._history[1:], self._symbol(observation, strict=not callable(unvisited)))
         row = self._row(history)
         if unvisited == "random" or (row is not None and (self.visits is None or self.visits[row].any())):
@@ -129,6 +136,21 @@ class Policy(BasePolicy):
         """The `Policy` or `TilePolicy` in a file that `save` wrote."""
         with read_archive(path, "policy") as content:
             return (TilePolicy if "tiles" in content else Policy)._unpack(content)
+
+    def _act_on_many(self, batch: list[Any], legal: Any, unvisited: Fallback) -> tuple[Labels, Ints]:
+        """Actions, and the choice among them for each observation."""
+        if legal is None and unvisited == "random" and not self.rows.remembers:
+            keys = [as_key(batches.by_titles(observation, self.rows.observations)) for observation in batch]
+            examples = dict(zip(keys, batch, strict=True))
+            row_of = {
+                key: self._row((self._symbol(batches.by_titles(example, self.rows.observations), True),))
+                for key, example in examples.items()
+            }
+            if None not in row_of.values():
+                rows = np.array([row_of[key] for key in keys], np.int64)
+                return self.rows.actions, self._draw_many(self.probabilities[rows])
+        each = zip(batch, batches.legal_for_each(legal, len(batch)), strict=True)
+        return [self.act(observation, mask, unvisited) for observation, mask in each], np.arange(len(batch))
 
     def _table(self, for_file: bool) -> "pd.DataFrame":
         import pandas as pd

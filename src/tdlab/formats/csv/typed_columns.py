@@ -17,7 +17,7 @@ from tdlab.formats.csv.headers import Columns, column_option
 from tdlab.formats.csv.reader import Source, read_cells
 from tdlab.problems.build_model import LARGEST_REWARD
 from tdlab.support.arrays import Bools, Floats, Ints
-from tdlab.support.labels import Labels, as_key, as_text
+from tdlab.support.labels import Labels, as_key, as_text, with_titles
 
 Named = tuple[Labels, list[Ints]]
 """Names, and some columns as numbers of those names; -1 for a blank."""
@@ -121,15 +121,20 @@ class Sheet:
         `part` takes the place of `names_at`.
         """
         parts = [(part or self.names_at)(ats) for ats in zip(*map(self.positions.get, roles), strict=True)]
+        titles = [self.titles[at] for at in self.positions[roles[0]]]
         if len(parts) == 1:
-            return parts[0]
+            return (
+                (with_titles(parts[0][0], titles), parts[0][1])
+                if roles[0] in self.columns.given
+                else parts[0]
+            )
         codes = np.array([np.concatenate(columns) for _, columns in parts])
         whole = np.asarray((codes >= 0).all(axis=0))
         joint = np.full(len(whole), -1)
         joint[whole], first = joint_codes(*codes[:, whole])
         chosen = zip(parts, codes[:, whole][:, first].tolist(), strict=True)
         labels = zip(*([names[code] for code in column] for (names, _), column in chosen), strict=True)
-        return tuple(labels), np.split(joint, len(roles))
+        return with_titles(tuple(labels), titles), np.split(joint, len(roles))
 
     def names_at(self, positions: Sequence[int]) -> Named:
         """A file's names are text, unless all are written as integers. Those from 0 up keep their order."""
@@ -213,7 +218,7 @@ class Sheet:
         """A total row begins with a word such as "Total", and lacks a state or an action."""
         blank = {role: self.blank(ats[0]) for role, ats in self.positions.items()}
         dropped = np.all(list(blank.values()), axis=0)
-        incomplete = np.flatnonzero(blank["state"] | blank["action"])
+        incomplete = np.flatnonzero(blank["state"] | blank.get("action", False))
         for row in incomplete[~dropped[incomplete]][-1000:].tolist():
             first = next(str(cell).strip() for cell in self._frame.iloc[row].dropna() if str(cell).strip())
             if _TOTAL.fullmatch(first):

@@ -93,7 +93,8 @@ class LogEstimate:
 
     def policy(self) -> Policy:
         """The policy that was valued. The log's own takes each action as often as the log did."""
-        return Policy(self.rows, self.probabilities, self.q, self.visits)
+        drawn = np.full(len(self.rows), -1)  # its likeliest action alone is not what was valued
+        return Policy(self.rows, self.probabilities, self.q, self.visits, drawn)
 
     def improve(self, seed: int = 0) -> "LogEstimate":
         """A policy that keeps to the log's where data is scarce, and elsewhere takes the best action.
