@@ -1,4 +1,7 @@
+import re
+
 import numpy as np
+import pandas as pd
 import pytest
 
 import tdlab
@@ -103,3 +106,21 @@ def test_methods_of_the_users_own_get_colours_of_their_own():
     colours = [stroke.colour for stroke in strokes(["mine", "sarsa", "yours"])]
     assert len(set(colours)) == 3
     assert [stroke.colour for stroke in strokes(["mine"] * 3)] == list(PALETTE[:3])
+
+
+def test_where_the_user_gave_costs_reports_and_figures_speak_of_costs():
+    table = {"state": ["ok", "ok"], "action": ["fix", "run"], "next_state": ["ok", "ok"], "cost": [3, 2]}
+    model = tdlab.load(pd.DataFrame(table), gamma=0.5)
+    options = {"steps": 2000, "runs": 2, "seed": 0}
+    result, sweep = tdlab.train(model, TIMID, **options), tdlab.compare(model, [TIMID], **options)
+    fixing = evaluation_report(tdlab.evaluate(model, [0]))
+    assert fixing.answer == "The policy costs 6, which is 2 (50%) above the optimum (4)."
+    assert fixing.to_dict()["scores"]["value"] == -6
+    for report in (tdlab.solve(model).report(), result.report(), sweep.report(), fixing):
+        text = repr(report).partition("\nNotes")[0]
+        assert "cost" in report.answer
+        assert not re.search(r"\s-\d|value|reward|return|worth", text, re.IGNORECASE)
+    for ax in (tdlab.plot.learning_curves(result, ax=axes()), sweep.plot_curves(ax=axes())):
+        assert ax.get_ylabel().startswith("Cost per step")
+        assert all(2 <= line.get_ydata()[-1] <= 3 for line in ax.lines)
+    assert tdlab.plot.value_map(tdlab.solve(model), ax=axes()).lines[0].get_ydata() == pytest.approx([4])
