@@ -64,6 +64,8 @@ def test_units_are_kept_apart_however_their_rows_are_mixed(runs, fleet):
     assert value(renamed, columns={"unit": "press", "time": "shift"}) == pytest.approx(value(apart))
     counted = apart.assign(step=apart.index)  # begins again with each episode
     assert value(counted) == pytest.approx(value(apart))
+    overlapping = apart.assign(time=apart.index + np.arange(2000) // 400 / 10)
+    assert value(overlapping) == pytest.approx(value(apart))
 
 
 def test_a_column_that_could_change_the_answer_is_not_passed_over(runs, fleet):
@@ -90,6 +92,7 @@ def test_a_column_that_could_change_the_answer_is_not_passed_over(runs, fleet):
             "better as they stand than by 'customer'",
         ),
         (presses.drop(columns="t"), "unit", "'press' could tell apart"),
+        (presses.assign(episode=0).drop(columns="t"), "unit", "'press' could tell apart"),
         (interleaved, "unit", "'press' could tell apart"),
         (interleaved.drop(columns="t"), "unit", "'press' could tell apart"),
         (shuffled, "next_state", "'after' could be the next state"),

@@ -1,3 +1,6 @@
+from importlib.util import find_spec
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -248,3 +251,31 @@ def test_propensities_show_up_a_confounder(episodic):
     assert estimate.interval[1] < estimate.cross_check[1][0] <= truth <= estimate.cross_check[1][1]
     assert "The propensities give another value" in estimate.notes[0]
     assert "propensities" not in repr(learn_from_log(log.assign(propensity=0.5), **options))
+
+
+def test_the_improved_policy_on_icu_sepsis_is_safe_and_honestly_valued():
+    if (package := find_spec("icu_sepsis")) is None:
+        pytest.skip("icu-sepsis is not installed")
+    data = np.load(Path(package.origin).parent / "envs" / "assets" / "dynamics.npz")
+    transitions, rewards, start, clinicians = (data[k] for k in ("tx_mat", "r_mat", "d_0", "expert_policy"))
+    generator, steps, endings = np.random.default_rng(0), [], 713
+
+    def draw(rows):
+        return (rows.cumsum(axis=1)[:, :-1] < generator.random((len(rows), 1))).sum(axis=1)
+
+    episode, state = np.arange(10_000), generator.choice(len(start), 10_000, p=start)
+    while len(state):
+        action = draw(clinicians[state])
+        reached = draw(transitions[state, action])
+        done, reward = reached >= endings, rewards[state, action, reached]
+        steps.append(pd.DataFrame({"episode": episode, "s": state, "a": action, "r": reward, "done": done}))
+        episode, state = episode[~done], reached[~done]
+    better = learn_from_log(pd.concat(steps), 1).improve()
+
+    policy = np.full(clinicians.shape, 1 / 25)
+    policy[list(better.rows.observations)] = better.probabilities
+    chain = np.einsum("sa,sat->st", policy, transitions)[:endings, :endings]
+    paid = np.einsum("sa,sat->s", policy, transitions * rewards)[:endings]
+    truth = start[:endings] @ np.linalg.solve(np.eye(endings) - chain, paid)
+    assert truth >= 0.777
+    assert better.interval[0] <= truth <= better.interval[1]

@@ -54,6 +54,7 @@ class StepOrder:
         by_time = np.lexsort((time, self.record))
         tied = same & (np.diff(time[by_time]) == 0)
         titles = " and ".join(repr(sheet.titles[at]) for at in sheet.positions["time"])
+        falls = (change < 0) & ~self._ends[order][:-1][same]
         if tied.any():
 
             def separates(at: int) -> bool:
@@ -61,14 +62,15 @@ class StepOrder:
                 return codes.max() < len(codes) / 2 and not _repeats(self.record, _ranks(time), codes)
 
             refuse_if_unused_fits(sheet, "unit", separates)
-            # A count of steps begins again with each episode, and a date may have several steps.
-            if not ((change < 0) & ~self._ends[order][:-1][same]).any():
-                return
+        # Each episode may have a clock of its own, and a date may have several steps.
+        if not falls.any():
+            return
+        if tied.any():
             sheet.refuse(
                 int(by_time[tied.argmax() + 1]),
-                f"the rows are not in order of {titles}, and this one's time is another's too; name the "
-                f"column that tells them apart, as in {column_option('unit', 'TITLE')}, or keep the rows' "
-                f"order with {column_option('time', None)}.",
+                f"the rows are not in order of {titles}, and this one's time is another's too; put the "
+                f"oldest first, name a column that tells them apart: {column_option('unit', 'TITLE')}, "
+                f"or keep the rows' order with {column_option('time', None)}.",
             )
         if len(columns) > 1 and "time" not in sheet.columns.given and not (change < 0).all():
             raise InputError(
@@ -109,12 +111,14 @@ class StepOrder:
     def _could_be_unit(self, at: int) -> bool:
         """A column whose values each take one block of rows, or by which the steps follow on better."""
         codes, cells = self._sheet.distinct(at)
-        if not 2 < len(cells) <= len(codes) / 2 + 1 or "episode" in self._sheet:
+        if not 2 < len(cells) <= len(codes) / 2 + 1:
             return False
         order = self.order
         changes = np.diff(codes[order]) != 0
-        if changes.sum() == len(cells) - 2:
-            return bool((changes & ~self._ends[order][:-1]).any())
+        if np.count_nonzero(np.diff(codes)) == len(cells) - 2:
+            return bool((changes & (np.diff(self.record[order]) == 0) & ~self._ends[order][:-1]).any())
+        if "episode" in self._sheet:
+            return False
         state, column = self._state[:_SAMPLE], codes[:_SAMPLE]
         kinds = len(joint_codes(state, column)[1])
         if kinds in (len(np.unique(state)), len(np.unique(column))):  # it describes the state

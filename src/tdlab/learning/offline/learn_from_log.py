@@ -67,7 +67,7 @@ def learn_from_log(
         fit = data.model.fit(probabilities)
 
     model = data.model
-    uncertainty = Uncertainty(model, fit, data.clusters, data.n_starts, enough)
+    uncertainty = Uncertainty(model, fit, data.clusters, data.n_starts, model, fit, enough)
     v, q = np.where(model.tried.any(axis=1), fit.v, np.nan), np.where(model.tried, fit.q, np.nan)
     estimate = LogEstimate(
         data, "log", fit.value, uncertainty.interval, probabilities, v, q, _log_notes(data)

@@ -39,16 +39,27 @@ def improve(data: LogData, seed: int) -> Improvement:
     # Wherever the policy does as the log does, it takes one further action, made of all those steps.
     rest = np.maximum(1 - (chosen * trusted).sum(axis=1, keepdims=True), 0)
     rest[rest < 1e-12] = 0
+    merged = whole.steps._replace(action=np.where(trusted.ravel()[whole.pair], whole.steps.action, n_actions))
+    held_out, both = (_model(data, part, n_actions + 1) for part in (merged.where(~choosing), merged))
+    fit, fit_to_both = (model.fit(np.hstack([chosen * trusted, rest])) for model in (held_out, both))
     steps = whole.steps.where(~choosing)
-    merged = steps._replace(action=np.where(trusted[steps.state, steps.action], steps.action, n_actions))
-    held_out = _model(data, merged, n_actions + 1)
-    fit = held_out.fit(np.hstack([chosen * trusted, rest]))
     others = data.behaviour * ~trusted
     probabilities = chosen * trusted + rest * others / np.maximum(others.sum(axis=1, keepdims=True), 1e-300)
     clusters = data.clusters[~choosing][usable(steps, n_rows)]
-    uncertainty = Uncertainty(held_out, fit, clusters, data.n_starts, enough=0)
+    copying = _copying_variance(whole, ~trusted, fit.occupancy[:, -1])
+    uncertainty = Uncertainty(
+        held_out, fit, clusters, data.n_starts, both, fit_to_both, policy_variance=copying
+    )
     q = _model(data, steps, n_actions).backup(fit.v)
     return Improvement(probabilities, changed, fit, q, uncertainty, held_out)
+
+
+def _copying_variance(whole: EmpiricalModel, copied: Bools, occupancy: Floats) -> float:
+    """Frequencies are not quite the probabilities behind them, so a copy is worth more or less."""
+    visits = whole.visits * (copied & np.isfinite(whole.behaviour.q))
+    q, count = np.where(visits > 0, whole.behaviour.q, 0), np.maximum(visits.sum(axis=1, keepdims=True), 1)
+    deviation = q - (visits * q).sum(axis=1, keepdims=True) / count
+    return float((visits * np.square(occupancy[:, None] * deviation / count)).sum())
 
 
 def _model(data: LogData, steps: Steps, n_actions: int) -> EmpiricalModel:

@@ -1,5 +1,6 @@
 """95% intervals for a value on a log, and for its gain over the log's own policy."""
 
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -26,33 +27,42 @@ def clusters_of(steps: Steps) -> Ints:
     return clusters
 
 
+@dataclass(frozen=True, eq=False)
 class Uncertainty:
-    """`n_starts` is the number of episodes behind the start distribution, or 0 if that was given.
-
-    A pair with fewer than `enough` visits is scarce.
-    """
-
-    def __init__(self, model: EmpiricalModel, fit: Fit, clusters: Ints, n_starts: int, enough: int) -> None:
-        self._model, self._fit, self._clusters = model, fit, clusters
-        self._n_starts, self._enough = n_starts, enough
+    model: EmpiricalModel
+    fit: Fit
+    clusters: Ints
+    n_starts: int
+    """The number of episodes behind the start distribution, or 0 if that was given."""
+    whole: EmpiricalModel
+    """The log of which `model` may be a part. A part that misses a rare reward would look too sure."""
+    whole_fit: Fit
+    enough: int = 0
+    """A pair with fewer visits is scarce."""
+    policy_variance: float = 0.0
+    """That of the policy's own value, where it copies frequencies from the log."""
 
     @cached_property
     def interval(self) -> Interval:
-        fit = self._fit
-        low, high = self._around(fit.value, fit.errors, fit.occupancy, fit.v)
-        least, most = self._model.bounds
+        fit = self.fit
+        low, high = self._around(fit.value, fit.errors, self.whole_fit.errors, fit.occupancy, fit.v)
+        least, most = self.whole.bounds
         return float(np.clip(low, least, fit.value)), float(np.clip(high, fit.value, most))
 
     @cached_property
     def gain(self) -> tuple[float, Interval]:
         """Both policies are valued on the same steps, so much of their error cancels."""
-        fit, own = self._fit, self._model.behaviour
+        fit, own = self.fit, self.model.behaviour
         with np.errstate(invalid="ignore"):
             gain = fit.value - own.value
             low, high = self._around(
-                gain, fit.errors - own.errors, fit.occupancy - own.occupancy, fit.v - own.v
+                gain,
+                fit.errors - own.errors,
+                self.whole_fit.errors - self.whole.behaviour.errors,
+                fit.occupancy - own.occupancy,
+                fit.v - own.v,
             )
-        span = np.ptp(self._model.bounds)
+        span = np.ptp(self.whole.bounds)
         return gain, (float(np.maximum(low, -span)), float(np.minimum(high, span)))
 
     @cached_property
@@ -62,12 +72,12 @@ class Uncertainty:
         A pair never tried may be worth anything within the bounds. Where the policy leans on scarce pairs,
         their errors are added up rather than averaged: they all point one way if the log chose the policy.
         """
-        model, fit = self._model, self._fit
+        model, fit = self.model, self.fit
         used = fit.occupancy > _NEGLIGIBLE
-        leaning = np.maximum(fit.occupancy - 2 * model.behaviour.occupancy, 0) * (model.visits < self._enough)
+        leaning = np.maximum(fit.occupancy - 2 * model.behaviour.occupancy, 0) * (model.visits < self.enough)
         scarce = leaning * np.sqrt(self._target_variance / np.maximum(model.visits, 1))
         with np.errstate(invalid="ignore"):
-            low, high = (fit.occupancy * np.abs(bound - fit.q) for bound in model.bounds)
+            low, high = (fit.occupancy * np.abs(bound - fit.q) for bound in self.whole.bounds)
         below, above = (np.where(used, np.where(model.tried, scarce, untried), 0) for untried in (low, high))
         return below, above
 
@@ -76,30 +86,34 @@ class Uncertainty:
         """Those that widen the interval most come first, or where that is infinite, those most used."""
         total = np.add(*self.widening).ravel()
         pairs = np.flatnonzero(total > 0)
-        return pairs[np.lexsort((-self._fit.occupancy.ravel()[pairs], -total[pairs]))]
+        return pairs[np.lexsort((-self.fit.occupancy.ravel()[pairs], -total[pairs]))]
 
     @cached_property
     def _target_variance(self) -> float:
-        targets = self._model.targets(self._fit.v)
-        return float(targets[np.isfinite(targets)].var()) if np.isfinite(targets).any() else 0.0
+        both = self.model.targets(self.fit.v), self.whole.targets(self.whole_fit.v)
+        return max((float(t[np.isfinite(t)].var()) for t in both if np.isfinite(t).any()), default=0.0)
 
-    def _around(self, centre: float, errors: Floats, occupancy: Floats, v: Floats) -> Interval:
+    def _around(
+        self, centre: float, errors: Floats, whole_errors: Floats, occupancy: Floats, v: Floats
+    ) -> Interval:
         if not np.isfinite(centre):
-            return (-np.inf, np.inf) if self._model.start.any() else (np.nan, np.nan)
-        model = self._model
-        count = np.count_nonzero(np.bincount(self._clusters))
+            return (-np.inf, np.inf) if self.model.start.any() else (np.nan, np.nan)
+        model = self.model
+        count = np.count_nonzero(np.bincount(self.clusters))
         if count < 2:
             return -np.inf, np.inf
         # Errors are uncorrelated if the state is Markov. Summing them by cluster allows for when it is not.
-        by_cluster = np.square(np.bincount(self._clusters, errors)).sum() * count / (count - 1)
-        variance = max(by_cluster, np.square(errors).sum())
+        by_cluster = np.square(np.bincount(self.clusters, errors)).sum() * count / (count - 1)
+        variance = max(
+            by_cluster, errors @ errors, whole_errors @ whole_errors * len(whole_errors) / len(errors)
+        )
         # A few visits understate a pair's spread, so each pair gets one more, as spread as the whole log.
         variance += (
             self._target_variance * np.square(occupancy[model.tried] / model.visits[model.tried]).sum()
         )
-        if self._n_starts > 1:
+        if self.n_starts > 1:
             starts = model.start > 0
-            variance += model.start[starts] @ np.square(v[starts] - centre) / (self._n_starts - 1)
-        margin = stdtrit(count - 1, 0.975) * np.sqrt(variance)
+            variance += model.start[starts] @ np.square(v[starts] - centre) / (self.n_starts - 1)
+        margin = stdtrit(count - 1, 0.975) * np.sqrt(variance + self.policy_variance)
         below, above = self.widening
         return float(centre - margin - below.sum()), float(centre + margin + above.sum())

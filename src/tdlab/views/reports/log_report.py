@@ -53,7 +53,7 @@ def log_report(found: "LogEstimate") -> Report:
         Section("Notes", found.notes),
     ]
     data = {"value": found.value, "interval": found.interval, "bins": found.bins}
-    return Report(headline(found), sections, data)
+    return Report(f"{_SUBJECTS[found.subject]} on {found.name}", sections, data, answer=headline(found))
 
 
 def _within(value: float, low: float, high: float) -> str:
