@@ -10,6 +10,7 @@ import psutil
 import pytest
 
 from tdlab.errors import InputError, check_flag, check_number
+from tdlab.support import resource_limits
 from tdlab.support.arrays import check_fits
 from tdlab.support.files import check_writable, write_atomically
 from tdlab.support.labels import Numbering
@@ -87,13 +88,33 @@ def test_a_container_s_memory_limit_counts(tmp_path, monkeypatch, own, folder, n
         group.mkdir()
         (group / limit).write_text(f"{most}\n")
         (group / used).write_text("200000000\n")
-        (group / "memory.stat").write_text(f"anon 5\n{cache} 100000000\n")
+        (group / "memory.stat").write_text(
+            f"anon 5\n{cache} 60000000\n{cache.replace('inactive', 'active')} 40000000\n"
+        )
     (tmp_path / "own").write_text(f"1:cpu:/\n{own}\n")
     monkeypatch.setattr("tdlab.support.resource_limits._OWN_GROUPS", tmp_path / "own")
     monkeypatch.setattr("tdlab.support.resource_limits._GROUPS", tmp_path)
     check_fits("the job", 1.9e8, "use less")
     with pytest.raises(InputError, match=r"0\.2 GB is free"):
         check_fits("the job", 2.1e8, "use less")
+
+
+@pytest.mark.parametrize(
+    ("own", "files", "cores"),
+    [
+        ("0::/job", {"cpu.max": "250000 100000", "job/cpu.max": "max 100000"}, 3),
+        ("3:cpu,cpuacct:/hidden", {"cpu/cpu.cfs_quota_us": "50000", "cpu/cpu.cfs_period_us": "100000"}, 1),
+        ("3:cpu,cpuacct:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 64),
+    ],
+)
+def test_a_container_s_cpu_quota_counts(tmp_path, monkeypatch, own, files, cores):
+    for name, text in (files | {"own": own}).items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(f"{text}\n")
+    monkeypatch.setattr(resource_limits, "_OWN_GROUPS", tmp_path / "own")
+    monkeypatch.setattr(resource_limits, "_GROUPS", tmp_path)
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(64), raising=False)
+    assert resource_limits.usable_cores() == cores
 
 
 def test_what_has_no_hash_is_no_label():

@@ -64,13 +64,15 @@ def resume(
     episodes: int | None = None,
     steps: int | None = None,
     problem: Any = None,
+    allow_changes: bool = False,
     threads: int | None = None,
     progress: bool | None = None,
 ) -> "Result":
     """Carry a result, or a saved one, on to the end of its budget, or to a larger total.
 
     On a model or a simulator the tables equal those of an unbroken training bit for bit. A saved file holds
-    no code, so a live environment or a simulator must be given again as `problem`.
+    no code, so a live environment or a simulator must be given again as `problem`. One with other options
+    or code is refused, unless you `allow_changes`.
     """
     from tdlab.learning import train as training
     from tdlab.learning.result import Result
@@ -78,7 +80,7 @@ def resume(
     result = result if isinstance(result, Result) else Result.load(result)
     problem = None if problem is None else load(problem)
     with progress_bar(f"{result.agent.name} on {result.problem.name}", progress) as show:
-        return training.resume(result, episodes, steps, problem, threads, show)
+        return training.resume(result, episodes, steps, problem, threads, show, allow_changes)
 
 
 def compare(

@@ -1,4 +1,6 @@
+import logging
 import os
+import pickle
 import signal
 import socket
 import sys
@@ -10,8 +12,10 @@ import pytest
 
 import tdlab
 from tdlab.cli import run
-from tdlab.experiments import executors
+from tdlab.experiments import executors, remote_shards
 from tests.experiments.cliffs import Corridor, bits, sweep
+
+LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
 
 
 @pytest.fixture(scope="module")
@@ -73,6 +77,68 @@ def test_an_interruption_stops_pieces_that_would_run_for_hours(monkeypatch):
     assert threading.active_count() <= before
 
 
+class Cancelling(Executor):
+    """Leaves its futures as a pool does that is shut down with `cancel_futures`."""
+
+    def submit(self, *_):
+        future = Future()
+        future.cancel()
+        return future
+
+
+def test_a_cancelled_or_closed_pool_is_named():
+    closed = ThreadPoolExecutor(1)
+    closed.shutdown()
+    for executor in (Cancelling(), closed):
+        with pytest.raises(tdlab.InputError, match="shut down, or its work was cancelled"):
+            sweep(runs=2, executor=executor)
+
+
+class Elsewhere(Executor):
+    """Runs each task in a Python that `setup` has made different from ours."""
+
+    def __init__(self, setup):
+        self.setup = setup
+
+    def submit(self, function, *arguments):
+        assert b"tdlab" not in pickle.dumps(function)  # a scheduler must be able to unpickle the task
+        future = Future()
+        with pytest.MonkeyPatch.context() as patch:
+            self.setup(patch)
+            try:
+                future.set_result(function(*arguments))
+            except Exception as error:
+                future.set_exception(error)
+        return future
+
+
+@pytest.mark.parametrize(
+    ("setup", "message"),
+    [
+        (lambda patch: patch.setitem(sys.modules, remote_shards.__name__, None), "cannot import tdlab"),
+        (lambda patch: patch.setattr(remote_shards, "_build", lambda: "tdlab 9"), "a worker has tdlab 9"),
+    ],
+)
+def test_a_worker_without_this_tdlab_is_refused(setup, message):
+    with pytest.raises(tdlab.InputError, match=f"{message}.* install the same tdlab"):
+        sweep(runs=2, executor=Elsewhere(setup))
+
+
+def test_a_cluster_without_workers_says_so_and_takes_one_that_comes(tmp_path, monkeypatch):
+    distributed = pytest.importorskip("distributed")
+    monkeypatch.setattr(executors, "PATIENCE_SECONDS", 0.05)
+    with distributed.LocalCluster(
+        n_workers=0, processes=False, protocol="tcp", local_directory=tmp_path, **LOOPBACK
+    ) as cluster:
+        said = []
+        monkeypatch.setattr(
+            logging.getLogger("tdlab"), "warning", lambda text: (said.append(text), cluster.scale(1))
+        )
+        with executors.dask_executor(cluster.scheduler_address) as executor:
+            assert bits(sweep(runs=2, executor=executor)) == bits(sweep(runs=2))
+    assert "has no workers" in said[0]
+
+
 class Killing(Executor):
     """Kills one worker as soon as the first piece is done."""
 
@@ -92,14 +158,9 @@ class Killing(Executor):
 
 def test_a_dask_cluster_that_loses_a_worker_gives_the_same_bits(expected, tmp_path, capsys):
     distributed = pytest.importorskip("distributed")
-    loopback = {
-        "host": "127.0.0.1",
-        "dashboard_address": "127.0.0.1:0",
-        "scheduler_kwargs": {"dashboard": False},
-    }
     with (
         distributed.LocalCluster(
-            n_workers=2, threads_per_worker=1, local_directory=tmp_path, **loopback
+            n_workers=2, threads_per_worker=1, local_directory=tmp_path, **LOOPBACK
         ) as cluster,
         distributed.Client(cluster) as client,
     ):

@@ -1,9 +1,11 @@
+import shutil
 import signal
 import subprocess
 import sys
 import zipfile
 from pathlib import Path
 
+import gymnasium
 import pytest
 
 import tdlab
@@ -29,8 +31,8 @@ sweep(output=sys.argv[1], seed=None)
 
 @pytest.fixture
 def pieces_run(monkeypatch):
-    done, measure = [], executors.measure_piece
-    monkeypatch.setattr(executors, "measure_piece", lambda *given: done.append(given[1]) or measure(*given))
+    done, measure = [], executors.measure_shard
+    monkeypatch.setattr(executors, "measure_shard", lambda *given: done.append(given[1]) or measure(*given))
     return done
 
 
@@ -78,8 +80,32 @@ def test_a_changed_problem_is_refused(tmp_path, problem):
     options = {"alpha": 0.5, "epsilon": 0.1, "episodes": 3, "runs": 1, "output": tmp_path}
     first = tdlab.compare(problem(1), "sarsa", **options)
     assert bits(tdlab.compare(problem(1), "sarsa", **options)) == bits(first)
-    with pytest.raises(tdlab.InputError, match="in: problem;"):
+    with pytest.raises(tdlab.InputError, match="in: problem"):
         tdlab.compare(problem(2), "sarsa", **options)
+
+
+def test_a_change_that_random_play_never_meets_is_refused(tmp_path):
+    def run(pay):
+        def make():
+            lake = gymnasium.make("FrozenLake8x8-v1", is_slippery=False)
+            return gymnasium.wrappers.TransformReward(lake, lambda reward: pay * reward)
+
+        return tdlab.compare(make, "sarsa", alpha=0.5, epsilon=0.1, steps=50, runs=1, output=tmp_path)
+
+    assert bits(run(1)) == bits(run(1))
+    with pytest.raises(tdlab.InputError, match=r"in: problem \(TransformReward 2.func\);"):
+        run(100)
+
+
+@pytest.mark.parametrize("name", ["model", "live"])
+def test_a_folder_of_the_first_release_resumes(tmp_path, monkeypatch, name):
+    monkeypatch.setattr("tdlab.experiments.shard_store.version", lambda _: "0.2.0")
+    folder = shutil.copytree(Path(__file__).parent / "format_1" / name, tmp_path / name)
+    problem = "cliff-walking" if name == "model" else tdlab.load(Corridor, gamma=0.9)
+    options = {"alpha": 0.5, "epsilon": 0.1, "episodes": 5, "runs": 2}
+    fresh = tdlab.compare(problem, "sarsa", seed=3, **options)
+    monkeypatch.setattr(executors, "measure_shard", None)
+    assert bits(tdlab.compare(problem, "sarsa", output=folder, **options)) == bits(fresh)
 
 
 def test_a_damaged_or_foreign_piece_is_run_again(tmp_path, pieces_run):

@@ -158,8 +158,8 @@ def test_a_trusted_table_is_used_in_the_environments_own_terms():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"heads": 0.6}, "where the table has a chance of 0.5"),
-        ({"prize": 2}, "with reward 2 .* chance of 0;"),
+        ({"heads": 0.6}, "where the table has a probability of 0.5"),
+        ({"prize": 2}, "with reward 2 .* probability of 0;"),
         ({"first": 6}, "reset gave state 6"),
         ({"cut": True}, "cut an episode short"),
         ({"mask": (1, 0)}, "action mask"),

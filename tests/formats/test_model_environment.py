@@ -40,7 +40,7 @@ def test_it_passes_gymnasiums_check_and_loads_back(kind):
 @pytest.mark.parametrize("kind", ["slip", "limit", "masks"])
 def test_it_samples_the_table(kind):
     env = to_gymnasium(PROBLEMS[kind]())
-    assert disagreement(env, load(env), action_mask=True) is None
+    assert disagreement(env, load(env)) is None
 
 
 def test_reward_noise_has_the_stated_spread():

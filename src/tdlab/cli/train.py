@@ -98,6 +98,9 @@ def resume(
     ] = None,
     keywords: Keywords = None,
     live: Annotated[bool, Option("--live", help="Step the environment, as before.")] = False,
+    allow_changes: Annotated[
+        bool, Option("--allow-changes", help="Carry on though its options or code have changed.")
+    ] = False,
     save: Save = None,
     exact: Exact = None,
 ) -> None:
@@ -131,7 +134,7 @@ def resume(
     }
     problem = None if source is None else ProblemOptions(source, keywords=keywords, live=live).load()
     _learn(
-        lambda: api.resume(result, problem=problem, threads=threads, **total),
+        lambda: api.resume(result, problem=problem, allow_changes=allow_changes, threads=threads, **total),
         save,
         output,
         exact,

@@ -1,9 +1,10 @@
-"""Handing pieces to threads, or to any `concurrent.futures.Executor`."""
+"""Handing shards to threads, or to any `concurrent.futures.Executor`."""
 
-import functools
 import itertools
+import logging
 import pickle
 import threading
+import time
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import (
     FIRST_COMPLETED,
@@ -15,37 +16,39 @@ from concurrent.futures import (
     wait,
 )
 from contextlib import contextmanager, nullcontext
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tdlab.errors import InputError
-from tdlab.experiments.run_shard import Measured, measure_piece
+from tdlab.experiments.remote_shards import SAME_TDLAB, pack, task
+from tdlab.experiments.run_shard import Measured, measure_shard
 from tdlab.experiments.shards import Conditions, Shard
 from tdlab.learning.engine.compiled_runner import compiled_runner
 from tdlab.problems.live_environment import Live
 
-CONNECT_SECONDS = 10
+CONNECT_SECONDS, PATIENCE_SECONDS = 10, 3.0
+_KEPT = "With an output path, finished work is kept."
 _MOST_SENT, _MOST_BYTES_SENT = 4_096, 500_000_000
 
 
 class _StoppedError(Exception):
-    """Ends a piece whose result nobody waits for any more."""
+    """Ends a shard whose result nobody waits for any more."""
 
 
 class Job(NamedTuple):
-    """The pieces to run, by number. Its two functions are called only from the thread that runs the job."""
+    """The shards to run, by number. Its two functions are called only from the thread that runs the job."""
 
     conditions: Conditions
-    pieces: Mapping[int, Shard]
+    shards: Mapping[int, Shard]
     first_run: int
     deliver: Callable[[int, Measured], None]
-    """Takes a piece's number and what it measured."""
+    """Takes a shard's number and what it measured."""
     report: Callable[[dict[int, float]], None]
-    """Takes the share done of each piece that is under way."""
+    """Takes the share done of each shard that is under way."""
 
 
 def run_job(job: Job, threads: int, executor: Executor | None) -> None:
-    """Deliver each piece as it finishes."""
-    if not job.pieces:
+    """Deliver each shard as it finishes."""
+    if not job.shards:
         return
     live = isinstance(job.conditions.problem, Live)
     if not live:
@@ -54,7 +57,7 @@ def run_job(job: Job, threads: int, executor: Executor | None) -> None:
         _run_elsewhere(job, executor)
     elif live:
         # Stepping an environment holds the GIL, and the user's one object cannot serve two runs at once.
-        for number in job.pieces:
+        for number in job.shards:
             _run_here(job, number)
     else:
         _run_on_threads(job, threads, executor)
@@ -77,16 +80,15 @@ def dask_executor(address: str) -> Iterator[Executor]:
     with client:
         try:
             yield client.get_executor(pure=False)  # type: ignore[no-untyped-call]
-        except (KilledWorker, CancelledError) as error:
+        except KilledWorker as error:
             raise InputError(
-                f"the cluster at {address!r} gave up on a piece of work ({error}); see its logs. "
-                "With an output path, finished work is kept."
+                f"the cluster at {address!r} gave up on some work ({error}); see its logs. {_KEPT}"
             ) from error
 
 
 def _compile_here(job: Job) -> None:
     """In this thread Ctrl-C can stop the compiler, and workers on this machine then find the code ready."""
-    for agent in {piece.variant: piece.agents[0] for piece in job.pieces.values()}.values():
+    for agent in {shard.variant: shard.agents[0] for shard in job.shards.values()}.values():
         with compiled_runner(job.conditions.batch([agent], range(1)), 1, lambda: None):
             pass
 
@@ -95,11 +97,11 @@ def _run_here(job: Job, number: int) -> None:
     def note(share: float) -> None:
         job.report({number: share})
 
-    job.deliver(number, measure_piece(job.conditions, job.pieces[number], job.first_run, 1, note))
+    job.deliver(number, measure_shard(job.conditions, job.shards[number], job.first_run, 1, note))
 
 
 def _run_on_threads(job: Job, threads: int, executor: Executor | None) -> None:
-    workers = min(threads, len(job.pieces))
+    workers = min(threads, len(job.shards))
     threads_each, window = (1, 256) if executor else (threads // workers, 4 * workers)
     stopping, shares = threading.Event(), dict[int, float]()
 
@@ -111,72 +113,79 @@ def _run_on_threads(job: Job, threads: int, executor: Executor | None) -> None:
 
         try:
             note(0.0)
-            return measure_piece(job.conditions, job.pieces[number], job.first_run, threads_each, note)
+            return measure_shard(job.conditions, job.shards[number], job.first_run, threads_each, note)
         finally:
             shares.pop(number, None)
 
     with nullcontext(executor) if executor else ThreadPoolExecutor(workers) as pool:
         try:
-            _gather(job, lambda number: pool.submit(work, number), window, shares)
+            _gather(job, lambda number: pool.submit(work, number), window, shares.copy)
         finally:
             stopping.set()
 
 
 def _run_elsewhere(job: Job, executor: Executor) -> None:
-    packed = _pack(job.conditions)
+    packed = pack(job.conditions, job.conditions.problem.name)
 
     def send(number: int) -> Future[Measured]:
-        return executor.submit(_measure_elsewhere, packed, job.pieces[number], job.first_run)
+        return executor.submit(pickle.loads, task(packed, job.shards[number], job.first_run))
 
-    _gather(job, send, min(max(_MOST_BYTES_SENT // len(packed), 8), _MOST_SENT), {})
+    window = min(max(_MOST_BYTES_SENT // len(packed), 8), _MOST_SENT)
+    try:
+        _gather(job, send, window, _ClusterWatch(getattr(executor, "_client", None)).check)
+    except ImportError as error:
+        raise InputError(f"a worker cannot import {error.name}; {SAME_TDLAB}.") from error
 
 
-def _gather(job: Job, send: Callable[[int], Future[Measured]], window: int, shares: dict[int, float]) -> None:
-    """Keep up to `window` pieces with the executor."""
-    numbers = iter(job.pieces)
+class _ClusterWatch:
+    """Says when a Dask cluster has no workers. They may be in a queue or yet to scale up, so we wait on."""
+
+    def __init__(self, client: Any) -> None:
+        self._client, self._next_check, self._said = client, time.monotonic() + PATIENCE_SECONDS, False
+
+    def check(self) -> dict[int, float]:
+        if self._client is not None and time.monotonic() > self._next_check:
+            if self._client.status != "running":
+                raise InputError(f"the connection to the Dask scheduler is lost; see its logs. {_KEPT}")
+            self._next_check, idle = time.monotonic() + PATIENCE_SECONDS, not self._client.nthreads()
+            if idle and not self._said:
+                logging.getLogger("tdlab").warning(
+                    "The Dask cluster has no workers, so tdlab is waiting for one. Start one with "
+                    f"`dask worker {self._client.scheduler.address}`, or press Ctrl-C."
+                )
+            self._said = idle
+        return {}
+
+
+def _gather(
+    job: Job, send: Callable[[int], Future[Measured]], window: int, shares: Callable[[], dict[int, float]]
+) -> None:
+    """Keep up to `window` shards with the executor."""
+    numbers = iter(job.shards)
     sent: dict[Future[Measured], int] = {}
     try:
         while True:
             for number in itertools.islice(numbers, window - len(sent)):
-                sent[send(number)] = number
+                try:
+                    sent[send(number)] = number
+                except RuntimeError as error:
+                    raise error if isinstance(error, BrokenExecutor) else CancelledError from error
             if not sent:
                 return
-            for future in wait(sent, timeout=0.1, return_when=FIRST_COMPLETED).done:
+            done = wait(sent, timeout=0.1, return_when=FIRST_COMPLETED).done
+            # `wait` never returns a future that a pool cancelled as it shut down.
+            for future in sorted(done, key=Future.cancelled) or filter(Future.cancelled, list(sent)):
                 job.deliver(sent.pop(future), future.result())
-            job.report(shares.copy())
+            job.report(shares())
     except BrokenExecutor as error:
         raise InputError(
             "a worker of the executor died. Check its memory, and that a script which starts processes calls "
-            "compare under `if __name__ == '__main__':`. With an output path, finished work is kept."
+            f"compare under `if __name__ == '__main__':`. {_KEPT}"
+        ) from error
+    except CancelledError as error:
+        raise InputError(
+            f"the executor was shut down, or its work was cancelled; give one that is running. {_KEPT}"
         ) from error
     finally:
         for future in sent:
             future.cancel()
-
-
-def _pack(conditions: Conditions) -> bytes:
-    """By value, so that an environment defined in a script or a notebook reaches the workers."""
-    import cloudpickle
-
-    try:
-        packed: bytes = cloudpickle.dumps(conditions)
-    except (pickle.PicklingError, TypeError, ValueError, AttributeError) as error:
-        raise InputError(
-            f"{conditions.problem.name} cannot be sent to other processes ({error}); give a function that "
-            "makes the environment, or leave out the executor."
-        ) from error
-    return packed
-
-
-def _measure_elsewhere(packed: bytes, piece: Shard, first_run: int) -> Measured:
-    conditions = _unpacked(packed)
-    if isinstance(conditions.problem, Live) and conditions.problem.shared:
-        conditions = pickle.loads(packed)  # a worker may have several threads
-    return measure_piece(conditions, piece, first_run)
-
-
-@functools.lru_cache(maxsize=1)
-def _unpacked(packed: bytes) -> Conditions:
-    """Kept from piece to piece, and with it all that is remembered about a model."""
-    conditions: Conditions = pickle.loads(packed)
-    return conditions

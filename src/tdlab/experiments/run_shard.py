@@ -70,7 +70,7 @@ def column_shapes(conditions: Conditions) -> dict[str, tuple[int, ...]]:
     return shapes
 
 
-def measure_piece(
+def measure_shard(
     conditions: Conditions, shard: Shard, first_run: int, threads: int = 1, progress: Progress | None = None
 ) -> Measured:
     batch = conditions.batch(shard.agents, shard.runs)

@@ -1,6 +1,6 @@
-"""The folder in which an experiment keeps its finished pieces, so that it can be stopped and run again.
+"""The folder in which an experiment keeps its finished shards, so that it can be stopped and run again.
 
-`experiment.json` says what the experiment is. Each piece is an archive of plain arrays, written whole or not
+`experiment.json` says what the experiment is. Each shard is an archive of plain arrays, written whole or not
 at all, that carries the digest of the experiment it belongs to.
 """
 
@@ -22,6 +22,7 @@ from tdlab.experiments.statistics import Moments
 from tdlab.formats.problem_archive import pack_problem
 from tdlab.learning.budget import Budget
 from tdlab.learning.engine.run_batch import run_batch
+from tdlab.problems.identity import differences
 from tdlab.problems.model import Model
 from tdlab.support.archive import checked_array, expect, read_archive, write_archive
 from tdlab.support.files import PathLike, write_text
@@ -62,9 +63,17 @@ class Folder:
             "measure": conditions.measure,
             "checkpoints": list(conditions.checkpoints),
         }
-        self._digest = _digest_of(manifest)
+        identity = {} if isinstance(conditions.problem, Model) else dict(conditions.problem.identity)
+        self._digest = _digest_of(self._stored or manifest | {"environment": identity})
         if self._stored is not None:
-            changed = [name for name, value in manifest.items() if self._stored.get(name) != value]
+            changed = [
+                name for name in manifest if name != "tdlab" and self._stored.get(name) != manifest[name]
+            ]
+            if parts := differences(self._stored.get("environment", {}), identity):
+                changed = [
+                    f"problem ({', '.join(parts[:5])})",
+                    *(name for name in changed if name != "problem"),
+                ]
             if changed:
                 raise InputError(
                     f"{self.path} holds an experiment that differs from this one in: {', '.join(changed)}; "
@@ -77,19 +86,19 @@ class Folder:
             raise InputError(
                 f"{self.path} cannot be written: {error.strerror}; choose another place."
             ) from error
-        write_text(self.path / MANIFEST, json.dumps(manifest, indent=2))
+        write_text(self.path / MANIFEST, json.dumps(manifest | {"environment": identity}, indent=2))
 
-    def save(self, piece: Shard, measured: Measured) -> None:
-        digest = self._piece_digest(piece)
+    def save(self, shard: Shard, measured: Measured) -> None:
+        digest = self._shard_digest(shard)
         content = {"digest": digest, "columns": measured.columns, "curves": measured.curves._asdict()}
         write_archive(self._file(digest), "piece", content, overwrite=True)
 
-    def load(self, piece: Shard, like: Mapping[str, tuple[int, ...]], points: int) -> Measured | None:
+    def load(self, shard: Shard, like: Mapping[str, tuple[int, ...]], points: int) -> Measured | None:
         """None if it is missing or damaged: either way, running it gives it back.
 
         `like` has the shape of each column for a single run.
         """
-        digest, shape = self._piece_digest(piece), (len(piece.settings), len(piece.runs))
+        digest, shape = self._shard_digest(shard), (len(shard.settings), len(shard.runs))
         try:
             with read_archive(self._file(digest), "piece") as content:
                 expect(content["digest"] == digest, "it belongs to another experiment")
@@ -105,9 +114,9 @@ class Folder:
         except InputError:
             return None
 
-    def _piece_digest(self, piece: Shard) -> str:
-        agents = [(agent.method, agent.settings()) for agent in piece.agents]
-        return _digest_of([self._digest, agents, piece.runs.start, piece.runs.stop])
+    def _shard_digest(self, shard: Shard) -> str:
+        agents = [(agent.method, agent.settings()) for agent in shard.agents]
+        return _digest_of([self._digest, agents, shard.runs.start, shard.runs.stop])
 
     def _file(self, digest: str) -> Path:
         return self.path / f"piece-{digest[:20]}.tdlab"
@@ -119,15 +128,17 @@ class Folder:
         try:
             stored: dict[str, Any] = json.loads(path.read_bytes())
             check_seed(stored["seed"])
+            "".join(dict.values(stored.get("environment", {})))
         except (OSError, ValueError, LookupError, TypeError, RecursionError) as error:
             raise InputError(f"{path} is damaged, or is not tdlab's; {_REMEDY}.") from error
         return stored
 
 
 def _problem_content(conditions: Conditions) -> Any:
-    """A model is known by its table. Code is known by what it does: a short run on it stands in for it."""
+    """A model is known by its table. Code is known by its identity, and by what a short run on it gives."""
     content = pack_problem(conditions.problem)
     del content["name"], content["notes"]  # they may hold a path, and the file may have moved
+    content.pop("identity", None)
     if not isinstance(conditions.problem, Model):
         probe = replace(conditions, budget=Budget(None, PROBE_STEPS, conditions.budget.max_steps), seed=0)
         batch = probe.batch([Sarsa(alpha=0.1, epsilon=1.0)], range(1))

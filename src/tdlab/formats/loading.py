@@ -11,6 +11,7 @@ from reprlib import repr as brief
 from typing import Any
 
 from tdlab.errors import InputError, call, check_number
+from tdlab.formats.gym.copies import Copies
 from tdlab.formats.outcome_lists import from_dict, from_function
 from tdlab.formats.python_objects import NameInFile
 from tdlab.problems import Problem
@@ -19,7 +20,7 @@ from tdlab.problems.grids.text_maps import SYMBOLS, from_map
 from tdlab.problems.option_checks import check_options, parameters_of
 
 _Options = dict[str, Any]
-_ENVIRONMENT_OPTIONS = ("live", "trust_table", "action_mask")
+_ENVIRONMENT_OPTIONS = ("live", "trust_table", "action_mask", "env_seed")
 _FILE_KINDS = (".csv", ".tsv", ".xlsx", ".xlsm", ".parquet", ".pomdp", ".mdp", ".map", ".txt")
 _COMPRESSED = (".gz", ".bz2", ".xz", ".zip")
 
@@ -74,12 +75,13 @@ def _problem(source: Any, gamma: float | None, options: _Options) -> Problem:
     if _is_environment(source):
         from tdlab.formats.gym.from_gymnasium import from_environment
 
-        if unknown := [option for option in options if option not in _ENVIRONMENT_OPTIONS]:
+        known = _ENVIRONMENT_OPTIONS[:-1]
+        if unknown := [option for option in options if option not in known]:
             raise InputError(
                 f"an environment that is already made has no option {unknown[0]!r}; "
-                f"its options are {', '.join(_ENVIRONMENT_OPTIONS)}."
+                f"its options are {', '.join(known)}."
             )
-        return from_environment(source, **options)
+        return from_environment(Copies.of_object(source), **options)
     if callable(source):
         return _from_callable(source, source, gamma, options)
     raise InputError(
@@ -105,8 +107,8 @@ def _from_text(text: str, gamma: float | None, options: _Options) -> Problem:
     from tdlab.formats.gym.from_gymnasium import from_environment, registered_maker
 
     ours, theirs = _split(options)
-    make = registered_maker(text, theirs)
-    return from_environment(call(f"making {text}", make), make, **ours)
+    copies = Copies(f"making {text}", registered_maker(text, theirs), ours.pop("env_seed", None))
+    return from_environment(copies.compare(), **ours)
 
 
 def _from_file(path: Path, gamma: float | None, options: _Options) -> Problem:
@@ -146,13 +148,15 @@ def _from_callable(
     ours, theirs = _split(options)
     check_options(name, function, theirs)
     make = partial(portable, **theirs)
-    made = call(name, make)
+    copies = Copies(name, make, ours.pop("env_seed", None))
+    made = copies.first
     if _is_environment(made):
         from tdlab.formats.gym.from_gymnasium import from_environment
 
-        return from_environment(made, make, may_vary=True, **ours)
+        return from_environment(copies.compare(function), **ours)
     if isinstance(made, Problem):
-        return _problem(made, gamma, ours)
+        # A model is drawn once and then held, so its draw is left to the user's own generators.
+        return _problem(call(name, make) if copies.drawn else made, gamma, ours)
     raise InputError(f"{name} gave {brief(made)}; it should give a Gymnasium environment or a problem.")
 
 

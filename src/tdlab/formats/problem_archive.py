@@ -27,6 +27,7 @@ def pack_problem(problem: Problem) -> Content:
         content["observations"] = pack_labels(problem.observations)
     if not isinstance(problem, Model):
         content["simulation_size"] = problem.simulation_size
+        content["identity"] = dict(problem.identity)
         content["built_in"] = _is_built_in(problem)
     else:
         content["states"] = pack_labels(problem.states)
@@ -60,6 +61,8 @@ def unpack_problem(content: Content) -> Problem:
                 BUILT_IN[content["name"]](), gamma=common["gamma"], time_limit=common["time_limit"]
             )
         common["simulation_size"] = check_count("the simulator's size", content["simulation_size"], 0, 10**6)
+        common["identity"] = dict(content.get("identity", {}))
+        expect([isinstance(part, str) for part in common["identity"].values()], "its identity is not text")
     if "box" in content:
         low, high = checked_array(content["box"], np.float64, 2, None)
         expect(len(low) and (low <= high).all(), "its bounds are out of order")

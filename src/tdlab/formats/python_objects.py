@@ -36,6 +36,10 @@ class NameInFile:
             )
         return names[self.name]
 
+    @property
+    def __wrapped__(self) -> Any:
+        return self.find()
+
     def __call__(self, **options: Any) -> Any:
         return self.find()(**options)
 

@@ -3,6 +3,7 @@
 It is equal across processes of one Python version. It ignores comments, docstrings and layout.
 """
 
+import dataclasses
 import dis
 import functools
 import hashlib
@@ -34,6 +35,17 @@ def digest(*values: Any, compiled: bool = False) -> str:
     and the code of installed packages, which `Copier` compiles like any other.
     """
     return _Digester(compiled).digest(values)[:16]
+
+
+def generators_of(value: Any) -> list[Any]:
+    """The random generators among all that `value` holds, reads and calls."""
+    found = (part for part in _Walker(False).reached(value) if isinstance(part, _GENERATORS))
+    return [generator for generator in found if not isinstance(generator, random.SystemRandom)]
+
+
+def holds_code(value: Any) -> bool:
+    """Whether its digest rests on bytecode, and so on the version of Python."""
+    return any(isinstance(part, CodeType) for part in _Walker(False).reached(value))
 
 
 class _Digester:
@@ -136,8 +148,16 @@ class _Digester:
             getattr(value, "py_func", None) or getattr(value, "__wrapped__", None)
         ):
             return (inner,)
+        if isinstance(getattr(kind, "__wrapped__", None), property):
+            return (value.__wrapped__,)
         if isinstance(value, _GENERATORS) or kind.__module__.startswith(("numba", "logging")):
             return (kind.__name__,)
+        if kind.__module__.startswith("gymnasium.spaces"):
+            return (repr(value),)
+        if kind.__module__.startswith("tdlab.") and dataclasses.is_dataclass(
+            value
+        ):  # without what it has cached
+            return kind, *(getattr(value, field.name, None) for field in dataclasses.fields(value))
         try:
             reduced = value.__reduce_ex__(4)
         except Exception:  # an open file, a lock or a connection
@@ -152,6 +172,15 @@ class _Digester:
             return is_users(module)
         file = getattr(sys.modules.get(module or ""), "__file__", None) or ""
         return f"{module}".split(".")[0] not in _NAMED_ONLY and "-packages" not in file
+
+
+class _Walker(_Digester):
+    def reached(self, value: Any) -> list[Any]:
+        self.digest(value)
+        return [part for part, _ in self._known.values()]
+
+    def _parts(self, value: Any) -> Iterable[Any]:
+        return () if isinstance(value, np.ndarray | CodeType) else super()._parts(value)
 
 
 def _installed(module: str | None) -> tuple[str, Any]:

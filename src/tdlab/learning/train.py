@@ -17,6 +17,7 @@ from tdlab.learning.engine.compiled_runner import threads_or_all
 from tdlab.learning.engine.run_batch import Checkpoints, Progress, run_batch
 from tdlab.learning.result import Result
 from tdlab.problems import Problem
+from tdlab.problems.identity import differences
 from tdlab.problems.live_environment import Live, Sampled
 from tdlab.problems.model import Model
 
@@ -73,9 +74,10 @@ def resume(
     problem: Problem | None = None,
     threads: int | None = None,
     progress: Progress | None = None,
+    allow_changes: bool = False,
 ) -> Result:
     """A new result that carries `result` on to its own budget, or to a larger total."""
-    problem = result.problem if problem is None else _same_problem(result.problem, problem)
+    problem = result.problem if problem is None else _same_problem(result.problem, problem, allow_changes)
     old = result.budget
     new = old if episodes is None and steps is None else budget_for(problem, episodes, steps, old.max_steps)
     if new != old:
@@ -84,12 +86,18 @@ def resume(
     return finished if new == old else finish(_copy(finished, problem, new), threads, progress)
 
 
-def _same_problem(old: Problem, new: Problem) -> Problem:
+def _same_problem(old: Problem, new: Problem, allow_changes: bool) -> Problem:
     if isinstance(old, Model):
         raise InputError(f"this result holds its own model of {old.name}; leave out the problem.")
     if isinstance(new, Model) or _outline(old) != _outline(new):
         raise InputError(
             f"this result was learned by stepping {old.name}; give that problem, loaded as before."
+        )
+    if not allow_changes and (parts := differences(old.identity, new.identity)):
+        raise InputError(
+            f"{new.name} differs from the problem that this result was learned on, in: "
+            f"{', '.join(parts[:5])}; give it with the same options, or carry on in this one with "
+            "allow_changes=True (--allow-changes)."
         )
     return replace(new, gamma=old.gamma)
 

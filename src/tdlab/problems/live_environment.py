@@ -1,7 +1,8 @@
 """A problem that can only be stepped: a Gymnasium environment without a true table."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
 from typing import Any
 
 from tdlab.errors import InputError
@@ -31,6 +32,10 @@ class Sampled:
     """Sentences for the report, such as why no table was used."""
     simulation_size: int = 0
     """How many floats a run keeps for a compiled simulator."""
+    identity: Mapping[str, str] = field(default_factory=dict)
+    """A digest of each part of what made it: see `problems.identity`."""
+    training_seed: int | None = None
+    """Set while scoring, so that each run meets the environment that was made for it in that training."""
 
     @property
     def n_actions(self) -> int:
@@ -53,6 +58,10 @@ class Sampled:
     def fully_observed(self) -> "Sampled":
         return self
 
+    def open(self, seed: int, run: int, reset_seed: int) -> AbstractContextManager[Any]:
+        """The environment of one run, with Gymnasium's `reset` and `step`. `info` has any mask to keep to."""
+        raise self.lacks_code()
+
     def lacks_code(self) -> InputError:
         """For a problem that is only this description, and so cannot be stepped."""
         return InputError(f"a saved file does not hold the code of {self.name}; give the problem again.")
@@ -67,4 +76,11 @@ class Live(Sampled):
     shared: bool = False
     """Whether `make` returns the user's one object each time. Then runs take turns, and nothing closes it."""
     action_mask: bool = True
-    """Whether to keep to `info["action_mask"]` when the environment gives one."""
+    """Whether to keep to `info["action_mask"]` or `action_masks()`, where the environment has one."""
+    kept: dict[tuple[int, int], Any] | None = None
+    """The environment of each (seed, run), where `make` could not give the same one again."""
+
+    def open(self, seed: int, run: int, reset_seed: int) -> AbstractContextManager[Any]:
+        from tdlab.problems.live_stepping import opened
+
+        return opened(self, seed, run, reset_seed)

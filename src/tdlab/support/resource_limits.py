@@ -1,5 +1,6 @@
 """How much of the machine this process may use."""
 
+import math
 import os
 from collections.abc import Iterator
 from contextlib import suppress
@@ -8,20 +9,32 @@ from pathlib import Path
 import psutil
 
 _OWN_GROUPS, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
-_MEMORY_FILES = {
-    "": ("memory.max", "memory.current", "inactive_file"),
-    "memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
-}
-"""The limit, the use and the cache that can be dropped, in versions 2 and 1 of Linux's control groups."""
+_UNLIMITED = (OSError, ValueError, KeyError)
+"""A group is hidden from a container, lacks the controller, or has "max" for its limit."""
 
 
 def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """The fewer of the cores that this process may run on and a container's quota, rounded up."""
+    cores = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1]
+    for folder, version in _control_groups("cpu"):
+        with suppress(*_UNLIMITED):
+            files = ["cpu.max"] if version == 2 else ["cpu.cfs_quota_us", "cpu.cfs_period_us"]
+            quota, period = map(int, " ".join((folder / name).read_text() for name in files).split())
+            cores += [math.ceil(quota / period)] if quota > 0 else []
+    return min(cores)
 
 
 def free_memory() -> int:
     """In bytes: the least that the machine, `ulimit -v` and a container or a cluster's job leave."""
-    free = [psutil.virtual_memory().available, *_free_in_control_groups()]
+    free = [psutil.virtual_memory().available]
+    for folder, version in _control_groups("memory"):
+        with suppress(*_UNLIMITED):
+            files = ("max", "current") if version == 2 else ("limit_in_bytes", "usage_in_bytes")
+            limit, used = (int((folder / f"memory.{name}").read_text()) for name in files)
+            counts = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
+            prefix = "" if version == 2 else "total_"
+            file_cache = sum(int(counts[f"{prefix}{kind}_file"]) for kind in ("active", "inactive"))
+            free.append(limit - used + file_cache)
     if hasattr(psutil, "RLIMIT_AS"):
         process = psutil.Process()
         limit, _ = process.rlimit(psutil.RLIMIT_AS)
@@ -30,18 +43,11 @@ def free_memory() -> int:
     return max(min(free), 0)
 
 
-def _free_in_control_groups() -> Iterator[int]:
+def _control_groups(controller: str) -> Iterator[tuple[Path, int]]:
+    """The folder of each of Linux's control groups that this process lies in, and its version."""
     for line in _OWN_GROUPS.read_text().splitlines() if _OWN_GROUPS.exists() else ():
-        _, controller, path = line.split(":", 2)
-        for group in (Path(path), *Path(path).parents) if controller in _MEMORY_FILES else ():
-            folder, (limit, used, cache) = (
-                _GROUPS / controller / group.relative_to("/"),
-                _MEMORY_FILES[controller],
-            )
-            with suppress(
-                OSError, ValueError, KeyError
-            ):  # it is hidden from a container, or its limit is "max"
-                counts = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
-                yield (
-                    int((folder / limit).read_text()) - int((folder / used).read_text()) + int(counts[cache])
-                )
+        _, controllers, path = line.split(":", 2)
+        if not controllers or controller in controllers.split(","):
+            root = _GROUPS / controller if controllers else _GROUPS
+            for group in (Path(path), *Path(path).parents):
+                yield root / group.relative_to("/"), 1 if controllers else 2

@@ -3,24 +3,25 @@
 import importlib
 import re
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import gymnasium
-import numpy as np
 from gymnasium.envs import registration
 from gymnasium.envs.toy_text import TaxiEnv
 
 from tdlab.errors import InputError, call, check_flag, failure
+from tdlab.formats.gym.copies import Copies
 from tdlab.formats.gym.spaces import action_labels, labels_of
 from tdlab.formats.gym.to_gymnasium import ModelEnv
-from tdlab.formats.gym.transition_table import layers, published_model, runs_known_code, why_not_the_table
+from tdlab.formats.gym.transition_table import published_model, runs_known_code, why_not_the_table
 from tdlab.formats.gym.verify_table import PROBE_STEPS, disagreement
 from tdlab.problems import Problem
 from tdlab.problems.builtin.registry import BUILT_IN
 from tdlab.problems.live_environment import Live
+from tdlab.problems.live_stepping import layers
 from tdlab.problems.model import Model
 from tdlab.problems.option_checks import check_options, suggestion
 
@@ -40,35 +41,33 @@ def registered_maker(env_id: str, options: dict[str, Any]) -> Callable[[], Any]:
 
 
 def from_environment(
-    env: Any,
-    make: Callable[[], Any] | None = None,
-    *,
-    may_vary: bool = False,
-    live: bool = False,
-    trust_table: bool = False,
-    action_mask: bool | None = None,
+    copies: Copies, *, live: bool = False, trust_table: bool = False, action_mask: bool | None = None
 ) -> Problem:
-    """The problem of `env`, which is the user's own object unless `make` gave it and can give more.
-
-    With `may_vary`, a second one is made, since a factory may return the same object or a new random map.
-    """
+    """The table of the environment where that is the truth, and otherwise the environment itself."""
     live, trust_table = check_flag("live", live), check_flag("trust_table", trust_table)
+    env = copies.first
     *_, bare = layers(env)
-    twin = call(_name(bare), make) if make and may_vary else None
-    *_, bare_twin = layers(twin)
-    shared = make is None or bare_twin is bare
-    with ExitStack() as closing:
-        for made in () if shared else (env, twin):
-            closing.callback(getattr(made, "close", lambda: None))
-        problem = _live_problem(env, make or partial(_itself, env), shared, action_mask)
-        reason = "live=True asks for that" if live else why_not_the_table(env, problem, trust_table)
-        if reason is None:
+    with closing(copies):
+        problem = _live_problem(env, copies.make, copies.shared, action_mask)
+        reason = why_not_the_table(env, problem, trust_table)
+        if copies.is_random and not copies.is_factory and reason is None:
+            copies.pin(0)  # an id has one table, and is the same problem when stepped live
+        elif copies.is_random or copies.is_stateful:
+            reason = reason or "its table differs from one copy to the next"
+        notes = (*copies.notes(), *problem.notes)
+        if reason is None and not live:
             model = published_model(bare, problem)
-            if twin is None or _has_same_table(twin, model, problem, trust_table):
-                note = _vouch(env, bare, model, problem)
-                return replace(model, notes=(*model.notes, note, *problem.notes))
-            reason = "its table differs from one copy to the next"
-        return replace(problem, notes=(f"The environment is stepped live: {reason}.", *problem.notes))
+            return replace(model, notes=(*model.notes, _vouch(env, bare, model, problem), *notes))
+        return replace(
+            problem,
+            make=copies.make,
+            kept={} if copies.is_stateful else None,
+            identity=copies.identity(),
+            notes=(
+                f"The environment is stepped live: {'live=True asks for that' if live else reason}.",
+                *notes,
+            ),
+        )
 
 
 def _live_problem(env: Any, make: Callable[[], Any], shared: bool, action_mask: bool | None) -> Live:
@@ -108,7 +107,8 @@ def _vouch(env: Any, bare: Any, model: Model, problem: Live) -> str:
     if runs_known_code(bare):
         return "The environment's own table is used: nothing wraps or overrides it in a way that matters."
     try:
-        fault = disagreement(env, model, problem.action_mask)
+        with replace(problem, make=lambda: env, shared=True).open(0, 0, 0) as stepping:
+            fault = disagreement(stepping, model)
     except Exception as error:
         raise failure(f"{model.name}, in random play,", error) from error
     if fault:
@@ -116,26 +116,10 @@ def _vouch(env: Any, bare: Any, model: Model, problem: Live) -> str:
     return f"The environment's own table is used on trust; {PROBE_STEPS:,} random steps agreed with it."
 
 
-def _has_same_table(twin: Any, model: Model, problem: Live, trust_table: bool) -> bool:
-    *_, bare = layers(twin)
-    if why_not_the_table(twin, problem, trust_table):
-        return False
-    try:
-        other = published_model(bare, problem)
-    except InputError:  # it does not even fit the same spaces
-        return False
-    columns = zip((*model.outcomes, *model.starts), (*other.outcomes, *other.starts), strict=True)
-    return all(np.array_equal(*pair) for pair in columns)
-
-
 def _name(bare: Any) -> str:
     if isinstance(bare, ModelEnv):
         return bare.model.name
     return str(getattr(getattr(bare, "spec", None), "id", type(bare).__name__))
-
-
-def _itself(env: Any) -> Any:
-    return env
 
 
 def _find_spec(env_id: str) -> registration.EnvSpec:

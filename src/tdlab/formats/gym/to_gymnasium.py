@@ -2,18 +2,22 @@
 
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import gymnasium
 import numpy as np
+from gymnasium import spaces
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.spaces import Discrete
 
 from tdlab.problems import Problem
-from tdlab.problems.live_environment import Live
+from tdlab.problems.live_environment import Box, Live, Sampled
 from tdlab.problems.model import Model
 from tdlab.support.arrays import Floats
 from tdlab.support.labels import Labels, Numbering, as_key
+
+if TYPE_CHECKING:  # importing Numba takes longer than loading a table
+    from tdlab.problems.simulators.simulator import Simulator
 
 
 def to_gymnasium(problem: Problem) -> gymnasium.Env[Any, Any]:
@@ -23,12 +27,9 @@ def to_gymnasium(problem: Problem) -> gymnasium.Env[Any, Any]:
     if isinstance(problem, Live):
         env: gymnasium.Env[Any, Any] = problem.make()
         return env
-    from tdlab.formats.gym.simulator_environment import SimulatorEnv
-    from tdlab.problems.simulators.simulator import Simulator
-
-    if isinstance(problem, Simulator):
-        return SimulatorEnv(problem)
-    raise problem.lacks_code()
+    if type(problem) is Sampled:
+        raise problem.lacks_code()
+    return SimulatorEnv(cast("Simulator", problem))
 
 
 class ModelEnv(gymnasium.Env[int, Any]):
@@ -106,3 +107,42 @@ class ModelEnv(gymnasium.Env[int, Any]):
 
 def _numbers(labels: Labels) -> range:
     return labels if isinstance(labels, range) and labels.step == 1 else range(len(labels))
+
+
+class SimulatorEnv(gymnasium.Env[Any, Any]):
+    """Actions are numbered from 0 in the order listed; `step` also takes an action's name."""
+
+    def __init__(self, simulator: "Simulator") -> None:
+        self.simulator = simulator
+        self.observation_space = _space(simulator)
+        self.action_space = Discrete(simulator.n_actions)
+        limit = simulator.time_limit
+        self.spec = EnvSpec("tdlab/Simulator-v0", partial(SimulatorEnv, simulator), max_episode_steps=limit)
+        self._player = simulator.make()
+        self._number_of = Numbering("action", range(simulator.n_actions))
+        self._steps: int | None = None
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        super().reset(seed=seed)
+        self._steps = 0
+        return self._player.reset(int(self.np_random.integers(2**63)))
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        if self._steps is None:
+            raise gymnasium.error.ResetNeeded("call reset before step.")
+        if isinstance(as_key(action), int):
+            action = self.simulator.actions[self._number_of(action)]
+        observation, reward, terminated, _, info = self._player.step(action)
+        self._steps += 1
+        limit = self.simulator.time_limit
+        return observation, reward, terminated, limit is not None and self._steps >= limit, info
+
+
+def _space(simulator: "Simulator") -> spaces.Space[Any]:
+    low, high, _ = simulator.program.ranges
+    if isinstance(simulator.observations, Box):
+        return spaces.Box(low, high, dtype=np.float64)
+    parts = [Discrete(int(last - first) + 1, start=int(first)) for first, last in zip(low, high, strict=True)]
+    return parts[0] if isinstance(simulator.observations, range) else spaces.Tuple(parts)

@@ -1,6 +1,6 @@
 """The table that a Gymnasium environment publishes as `P`, and whether it is the truth."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -16,6 +16,7 @@ from tdlab.problems.grids.geometry import Grid
 from tdlab.problems.grids.gridworld import ROOK_MOVES
 from tdlab.problems.labelled_outcomes import as_floats
 from tdlab.problems.live_environment import Box, Live
+from tdlab.problems.live_stepping import layers, mask_method
 from tdlab.problems.model import Model
 from tdlab.support.labels import Numbering
 
@@ -27,14 +28,6 @@ _HARMLESS_WRAPPERS = (
     gymnasium.wrappers.RecordEpisodeStatistics,
     gymnasium.wrappers.TimeLimit,
 )
-
-
-def layers(env: Any) -> Iterator[Any]:
-    """Each wrapper from the outside in, and last the bare environment."""
-    while isinstance(env, gymnasium.Wrapper):
-        yield env
-        env = env.env
-    yield env
 
 
 def runs_known_code(bare: Any) -> bool:
@@ -53,6 +46,8 @@ def why_not_the_table(env: Any, problem: Live, trust_table: bool) -> str | None:
     for wrapper in wrappers:
         if not _behaves_as(wrapper, _HARMLESS_WRAPPERS):
             return f"the wrapper {type(wrapper).__name__} can change what its table says"
+    if problem.action_mask and mask_method(env):
+        return "its action_masks() are not in its table"
     if isinstance(problem.observations, Box):
         return "its observations are continuous"
     if isinstance(bare, TaxiEnv) and bare.fickle_passenger and bare.fickle_probability > 0:
@@ -100,11 +95,17 @@ def published_model(bare: Any, problem: Live) -> Model:
 def _behaves_as(layer: Any, classes: tuple[type[Any], ...]) -> bool:
     """Whether `step` and `reset` are those of one of the classes, replaced by no subclass or assignment."""
     return any(
-        isinstance(layer, known)
-        and layer.step == known.step.__get__(layer)
-        and layer.reset == known.reset.__get__(layer)
+        isinstance(layer, known) and all(_is_original(layer, known, name) for name in ("step", "reset"))
         for known in classes
     )
+
+
+def _is_original(layer: Any, known: type[Any], name: str) -> bool:
+    owner = next(base for base in known.__mro__ if name in vars(base))
+    function = getattr(getattr(layer, name), "__func__", None)
+    # A patch on the class itself shows only in where its code was written.
+    written_in = getattr(function, "__globals__", {}).get("__name__")
+    return function is vars(owner)[name] and written_in == owner.__module__
 
 
 def _grid(bare: Any, n_states: int, n_actions: int) -> Grid | None:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tdlab.errors import InputError, call, failure
+from tdlab.errors import InputError, failure
 from tdlab.kernels.events import DIVERGED, ENDED
 from tdlab.kernels.state import BEGINS, REWARDS
 from tdlab.learning.engine.batch import Batch
@@ -27,10 +27,10 @@ def live_runner(
     """
     run, send = batch.records[index], Stepper(batch, index).send
     number = batch.run_numbers[index % len(batch.run_numbers)]
-    seed: int | None = int(np.random.SeedSequence([batch.seed, number, run["steps"]]).generate_state(1)[0])
-    actions, masks = problem.actions, problem.action_mask
+    reset_seed = int(np.random.SeedSequence([batch.seed, number, run["steps"]]).generate_state(1)[0])
+    seed: int | None = reset_seed
+    actions = problem.actions
     mutable = not isinstance(actions[0], int | str)
-    env = call(problem.name, problem.make)
     action = ENDED
 
     def start_again(*first: Any) -> int:
@@ -47,11 +47,11 @@ def live_runner(
             if action == ENDED:
                 observation, info = env.reset(seed=seed)
                 seed = None
-                first = observation, 0.0, info.get("action_mask") if masks else None
+                first = observation, 0.0, info.get("action_mask")
                 action = start_again(*first) if run["in_episode"] else send(BEGINS, *first)
             chosen = own_copy(actions[action]) if mutable else actions[action]
             observation, reward, terminated, truncated, info = env.step(chosen)
-            legal = info.get("action_mask") if masks else None
+            legal = info.get("action_mask")
             action = send(event_kind(terminated, truncated), observation, reward, legal)
             if action < 0 and (action == DIVERGED or run["episodes"] >= episodes):
                 return
@@ -74,8 +74,5 @@ def live_runner(
                 ) from error
             tick()
 
-    try:
+    with problem.open(batch.seed, number, reset_seed) as env:
         yield advance
-    finally:
-        if not problem.shared:
-            env.close()

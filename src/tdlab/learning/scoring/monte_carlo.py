@@ -1,7 +1,8 @@
 """Evaluating any policy without a model, by playing fresh episodes."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
@@ -17,9 +18,9 @@ from tdlab.errors import InputError, call, check_count
 from tdlab.exact.evaluation.align_policy import match_policy, match_rows
 from tdlab.learning.engine.batch import seed_or_new
 from tdlab.problems import Problem
-from tdlab.problems.live_environment import Box, Live
+from tdlab.problems.live_environment import Box
 from tdlab.problems.model import DEFAULT_MAX_STEPS, Model
-from tdlab.problems.simulators.simulator import Simulator
+from tdlab.problems.seeding import seeded
 from tdlab.support.arrays import Bools, Floats, Ints
 from tdlab.support.confidence_interval import margin_of_error
 from tdlab.support.labels import Numbering, own_copy, quoted
@@ -111,17 +112,17 @@ def roll_out(
     seed = seed_or_new(seed)
     env_seed, policy_seed = np.random.SeedSequence(seed).generate_state(2).tolist()
     actor, number_of = _actor(problem, policy), Numbering("action", problem.actions)
-    if not isinstance(problem, Model | Live | Simulator):
-        raise problem.lacks_code()
-    env: Any = _LabelledEnv(problem) if isinstance(problem, Model) else call(problem.name, problem.make)
-    masks = isinstance(problem, Live) and problem.action_mask
+    is_model = isinstance(problem, Model)
+    opened = (
+        _opened_model(problem, env_seed) if isinstance(problem, Model) else problem.open(seed, 0, env_seed)
+    )
 
     def play(episode: int) -> tuple[float, float, int, bool, bool]:
         observation, info = env.reset(seed=None if episode else env_seed)
         actor.reset(None if episode else policy_seed)
         total = discounted = 0.0
         for length in range(1, longest + 1):
-            mask = info.get("action_mask") if masks else None
+            mask = None if is_model else info.get("action_mask")
             legal = None if mask is None else as_mask(mask, problem.actions, from_info=True)
             action = problem.actions[number_of(actor.act(observation, legal))]
             observation, reward, terminated, truncated, info = env.step(own_copy(action))
@@ -135,12 +136,15 @@ def roll_out(
             )
         return total, discounted, length, bool(terminated), not terminated and length != asked
 
-    try:
+    with opened as env:
         played = call(f"playing {problem.name}", lambda: [play(episode) for episode in range(episodes)])
-    finally:
-        if isinstance(problem, Live) and not problem.shared:
-            env.close()
     return Rollouts(problem, seed, longest, *(np.array(column) for column in zip(*played, strict=True)))
+
+
+@contextmanager
+def _opened_model(model: Model, seed: int) -> Iterator[Any]:
+    with seeded([seed], {}):  # for a policy that draws from the global generators
+        yield _LabelledEnv(model)
 
 
 def _actor(problem: Problem, policy: Any) -> Any:

@@ -110,8 +110,9 @@ def rollouts(batch: Batch, threads: int, episodes: int, exploring: bool, horizon
         frozen = replace(frozen, epsilon=0.0, temperature=None)
     elif batch.variant.exploration_kind != state.BY_VISITS:
         frozen = replace(frozen, **{"epsilon" if frozen.temperature is None else "temperature": 0.0})  # type: ignore[arg-type]
+    problem = batch.problem
     fresh = Batch(
-        batch.problem,
+        problem if isinstance(problem, Model) else replace(problem, training_seed=batch.seed),
         [frozen] * len(batch.agents),
         batch.layout,
         Budget(check_count("episodes", episodes), None, limit),

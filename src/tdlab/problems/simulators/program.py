@@ -63,6 +63,11 @@ class Program:
 
         return _unpickled, (cloudpickle.dumps((self.functions, self.actions, self.ranges)),)
 
+    @property
+    def __wrapped__(self) -> tuple[Any, ...]:
+        """What a digest takes it for."""
+        return self.functions
+
     @functools.cached_property
     def _entry(self) -> Any:
         return c_entry.compile_entry(self._compiled, self.example, self.choices, self.ranges, self.built_in)

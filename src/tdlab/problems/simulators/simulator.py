@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from numbers import Real
 from reprlib import repr as brief
@@ -13,6 +14,7 @@ import numpy as np
 from tdlab.errors import InputError, check_count, check_number
 from tdlab.kernels.state import SIMULATED_END, SIMULATED_FAILURE, SIMULATED_OBSERVATION, SIMULATED_REWARD
 from tdlab.kernels.worlds import RESET
+from tdlab.problems.identity import identity_of
 from tdlab.problems.live_environment import Box, Sampled
 from tdlab.problems.simulators.c_entry import Ranges
 from tdlab.problems.simulators.program import Program, the_state
@@ -52,7 +54,7 @@ class Simulator(Sampled):
         name: str = "the simulator",
         notes: tuple[str, ...] = (),
         program: Program | None = None,
-        simulation_size: int = 0,
+        **derived: Any,
     ) -> None:
         gamma = check_number("gamma", gamma, 0, 1)
         time_limit = None if time_limit is None else check_count("time_limit", time_limit)
@@ -62,6 +64,9 @@ class Simulator(Sampled):
             actions = _actions(actions)
             functions = (getattr(f, "py_func", f) for f in (reset, step, observe or the_state))
             program = Program(tuple(functions), actions, ranges)
+            parts = dict(zip(("reset", "step", "observe"), program.functions, strict=True))
+            parts |= {"actions": actions, "observations": ranges, "time_limit": time_limit}
+            derived = {"simulation_size": program.places.size, "identity": identity_of(parts)}
         super().__init__(
             name=str(name),
             gamma=gamma,
@@ -69,7 +74,7 @@ class Simulator(Sampled):
             actions=actions,
             time_limit=time_limit,
             notes=notes,
-            simulation_size=program.places.size,
+            **derived,
         )
         vars(self)["program"] = program
         if compiles and not program.built_in:
@@ -81,6 +86,9 @@ class Simulator(Sampled):
 
     def make(self) -> "Player":
         return Player(self)
+
+    def open(self, seed: int, run: int, reset_seed: int) -> AbstractContextManager[Any]:
+        return nullcontext(self.make())
 
     def check(self, simulations: Floats) -> None:
         """Raise the error that stopped a run, if any has. Each row holds one run's slots."""
