@@ -1,6 +1,6 @@
 """The Bellman operators, to apply by hand. Tables are by state, and NaN marks an illegal pair.
 
-With r the expected reward and P the chance of going on to each state (an ending counts as 0):
+With r the expected reward and P the probability of going on to each state (an ending counts as 0):
 
     lookahead     Q(s, a) = r(s, a) + γ Σ P(s′|s, a) V(s′)
     expectation   (Tπ Q)  = lookahead of V(s) = Σ π(a|s) Q(s, a)

@@ -7,8 +7,7 @@ import numpy as np
 
 from tdlab.agents.features.tabular import Rows
 from tdlab.exact.evaluation.align_policy import match_stack
-from tdlab.exact.evaluation.batched_elimination import absorption, plan_for
-from tdlab.exact.evaluation.batched_kernels import Plan
+from tdlab.exact.evaluation.batched_elimination import Plan, absorption, plan_for
 from tdlab.exact.evaluation.induced_chain import InducedChain
 from tdlab.exact.evaluation.product_mdp import ProductMDP
 from tdlab.problems.model import Model
@@ -17,7 +16,7 @@ from tdlab.support.resource_limits import usable_cores
 
 ENTRIES_PER_BATCH = 1_000_000
 PAIRS_PER_BATCH = 100_000
-"""So many chances of policies stay in the cache while they are made."""
+"""So many action probabilities stay in the cache while they are made."""
 FEWEST_BATCHED = 100
 """Fewer policies do not repay a plan."""
 
@@ -43,7 +42,7 @@ def rewards_per_step(model: Model, rows: Rows, probabilities: Floats, horizon: i
 
 
 def ending_chances(model: Model, rows: Rows, probabilities: Floats, horizon: int | None = None) -> Floats:
-    """The chance that each policy's episode ends. Without a horizon it is exactly 1 where that is sure."""
+    """The probability that each policy's episode ends. Without a horizon it is exactly 1 where that is sure."""
     return _score_stack(model, rows, probabilities, "ending_chance", horizon)
 
 
@@ -71,7 +70,7 @@ def score_policies(
     horizon: int | None,
     threads: int,
 ) -> Floats:
-    """A measure of `count` policies on the coupling's own rows, which are taken on trust."""
+    """A measure of `count` policies on the product's own rows, which are taken on trust."""
     gamma = gamma if measure == "value" else 1.0
     found = np.full(count, np.nan)
 

@@ -29,7 +29,7 @@ class _Target(NamedTuple):
 
 
 def match_policy(model: Model, policy: PolicyLike) -> tuple[ProductMDP, Floats]:
-    """The coupling for the policy's memory, and its (rows, actions) probabilities there."""
+    """The product MDP for the policy's memory, and its (rows, actions) probabilities there."""
     product, target = _target(model, policy.rows if isinstance(policy, Policy) else None)
     return product, _match(target, policy)
 
@@ -40,7 +40,7 @@ def match_rows(name: str, rows: Rows, policy: PolicyLike) -> Floats:
 
 
 def match_stack(model: Model, rows: Rows) -> tuple[ProductMDP, Callable[[Floats], Floats]]:
-    """The coupling for such rows, and the function that takes (policies, rows, actions) to its own rows."""
+    """The product MDP for such rows, and the function that takes (policies, rows, actions) to its own rows."""
     product, target = _target(model, rows)
     return product, _translator(target, rows)
 

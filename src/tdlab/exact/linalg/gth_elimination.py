@@ -1,7 +1,7 @@
 """Gaussian elimination for x = b + Px, where no row of P adds up to more than 1.
 
-Each pivot is the sum of the ways of leaving its node, never 1 minus the chance of staying (Grassmann,
-Taksar and Heyman). Nothing is subtracted, so a chance of ending of 1e-100 keeps all its digits.
+Each pivot is the sum of the ways of leaving its node, never 1 minus the probability of staying (Grassmann,
+Taksar and Heyman). Nothing is subtracted, so a probability of ending of 1e-100 keeps all its digits.
 """
 
 from typing import NamedTuple
@@ -15,13 +15,13 @@ from tdlab.support.arrays import Floats
 Indices = NDArray[np.uint32]
 
 SMALLEST_PIVOT = 1e-300
-"""Keeps a chance that underflowed from giving 0/0."""
+"""Keeps a probability that underflowed from giving 0/0."""
 
 
 class Triangles(NamedTuple):
     """The factors, row by row. Nodes are numbered in the order of elimination.
 
-    Row i leads to earlier nodes from `firsts[i]` up to `middles[i]`, and to later ones from there on.
+    Row i leads to earlier nodes from `indptr[i]` up to `middles[i]`, and to later ones from there on.
     """
 
     indptr: Indices
@@ -30,7 +30,7 @@ class Triangles(NamedTuple):
     probabilities: Floats
     pivots: Floats
     exits: Floats
-    """The chance of leaving the block before reaching a later node."""
+    """The probability of leaving the block before reaching a later node."""
 
 
 @Kernel
@@ -49,7 +49,7 @@ def eliminate(
 ) -> tuple[int, int]:
     """Go on from `row` until the budget or the room in `out` is spent: (the next row, the work done).
 
-    Without `fill`, paths that would make new entries count as leaks, which gives a preconditioner.
+    Without `fill`, paths that would make new entries count as exits, which gives a preconditioner.
     """
     n = len(order)
     out_indptr, out_middles, out_nodes, out_probabilities, out_pivots, out_exits = out

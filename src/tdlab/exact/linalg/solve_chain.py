@@ -11,12 +11,11 @@ from functools import reduce
 from operator import matmul
 
 import numpy as np
-from scipy.sparse.linalg import LinearOperator, gcrotmk
+from scipy.sparse.linalg import LinearOperator, bicgstab, gcrotmk
 
 from tdlab.errors import InputError
 from tdlab.exact.linalg.csr import ROUNDING, Matrix, largest, times
 from tdlab.exact.linalg.gth_factors import Factors, banded_order, dissected_order, factorise
-from tdlab.exact.linalg.krylov import bicgstab, dot
 from tdlab.support.arrays import Floats, Ints
 from tdlab.support.cached_property import lazy
 
@@ -179,28 +178,26 @@ class System:
         """Refine x until no entry of the residual is above `allowed(x)`."""
         n, factors = len(b), method.preconditioner
 
-        def apply(x: Floats) -> Floats:
-            return self._apply(x, transposed)
-
-        def precondition(x: Floats) -> Floats:
-            return factors.solve(x, transposed) if factors else x
-
+        matrix = LinearOperator((n, n), lambda x: self._apply(x, transposed), dtype=float)
+        inverse = factors and LinearOperator((n, n), lambda x: factors.solve(x, transposed), dtype=float)
+        # BiCGSTAB breaks down if its first residual has few entries, as where only a goal pays.
+        jitter = np.random.default_rng(0).standard_normal(n) / (10 * math.sqrt(n))
         x, before = np.zeros(n) if guess is None else guess, math.inf
         with np.errstate(all="ignore"):
             while True:
-                residual = b - apply(x)
+                residual = b - self._apply(x, transposed)
                 if (worst := largest(residual)) <= allowed(x):
                     return x
-                length = math.sqrt(dot(residual, residual))
+                length = float(np.linalg.norm(residual))
                 # Close to the goal, rounding slows progress, and one more round usually gets there.
                 if not length < (0.9 if worst < 100 * allowed(x) else method.shrink) * before:
                     return None
                 before, unit, shrink = length, residual / length, max(allowed(x) / worst / 4, 1e-13)
                 if method.last_resort:
-                    matrix, inverse = (LinearOperator((n, n), f, dtype=float) for f in (apply, precondition))
-                    x = x + length * gcrotmk(matrix, unit, rtol=max(shrink, 1e-6), maxiter=40, M=inverse)[0]
+                    step, _ = gcrotmk(matrix, unit, rtol=max(shrink, 1e-6), maxiter=40, M=inverse)
                 else:
-                    x = x + length * bicgstab(apply, precondition, unit, shrink, STEPS_PER_ROUND)
+                    step, _ = bicgstab(matrix, unit, jitter, rtol=shrink, maxiter=STEPS_PER_ROUND, M=inverse)
+                x = x + length * step
 
 
 def _methods(transitions: Transitions, gamma: float) -> Iterator[Factors | _Iteration]:
