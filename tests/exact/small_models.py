@@ -79,7 +79,9 @@ def true_optimum(model, epsilon=0):
 
 
 def at_start(model, v):
-    return limit(sum(Fraction(chance) * value for chance, value in zip(model.start, v, strict=True)))
+    return limit(
+        sum(Fraction(probability) * value for probability, value in zip(model.start, v, strict=True))
+    )
 
 
 def limit(fractions):
@@ -88,7 +90,7 @@ def limit(fractions):
 
 
 def corridor(length, gamma=1, forward=0.5, reward=-1):
-    """Action 0 moves on with chance `forward` and otherwise back; action 1 the other way round."""
+    """Action 0 moves on with probability `forward` and otherwise back; action 1 the other way round."""
     rows = []
     for state, action in itertools.product(range(length), range(2)):
         on = 1 - forward if action else forward
@@ -121,7 +123,7 @@ def uniform(model):
 def dense_chain(model, probabilities):
     """(P, r)"""
     table, n = model.outcomes, model.n_states
-    state, chance = table.pair // model.n_actions, probabilities.ravel()[table.pair] * table.probability
+    state, probability = table.pair // model.n_actions, probabilities.ravel()[table.pair] * table.probability
     matrix = np.zeros((n, n))
-    np.add.at(matrix, (state, table.next_state), chance * ~table.terminated)
-    return matrix, np.bincount(state, chance * table.reward, n)
+    np.add.at(matrix, (state, table.next_state), probability * ~table.terminated)
+    return matrix, np.bincount(state, probability * table.reward, n)

@@ -130,22 +130,22 @@ def written_out(model, table, probabilities):
         return nodes.index(key)
 
     starts = [
-        (node(state, len(table.rows), seen, -1), chance)
-        for chance, state, seen in zip(*model.starts, strict=True)
+        (node(state, len(table.rows), seen, -1), probability)
+        for probability, state, seen in zip(*model.starts, strict=True)
     ]
     for source, (state, row) in enumerate(nodes):
-        for pair, chance, next_state, seen, reward, _, ends in zip(*outcomes, strict=True):
+        for pair, probability, next_state, seen, reward, _, ends in zip(*outcomes, strict=True):
             if pair // model.n_actions == state:
                 action = pair % model.n_actions
                 target = None if ends else node(next_state, row, seen, action)
-                links.append((source, target, chance * probabilities[row, action], reward))
+                links.append((source, target, probability * probabilities[row, action], reward))
     matrix, rewards, start = np.zeros((len(nodes), len(nodes))), np.zeros(len(nodes)), np.zeros(len(nodes))
-    for source, target, chance, reward in links:
-        rewards[source] += chance * reward
+    for source, target, probability, reward in links:
+        rewards[source] += probability * reward
         if target is not None:
-            matrix[source, target] += chance
-    for target, chance in starts:
-        start[target] += chance
+            matrix[source, target] += probability
+    for target, probability in starts:
+        start[target] += probability
     return np.array(nodes), matrix, rewards, start
 
 

@@ -23,7 +23,7 @@ def event_count(model: Model, policy: PolicyLike, event: Event, horizon: int | N
 
 
 def event_chance(model: Model, policy: PolicyLike, event: Event, horizon: int | None = None) -> Evaluation:
-    """The probability that it happens at least once in an episode: `value` from the start, `v` from each row."""
+    """The probability that it happens in an episode: `value` from the start, `v` from each row."""
     happens = _flags(model, event)
     return _counting(model, policy, happens, model.outcomes.terminated | happens, horizon)
 

@@ -42,7 +42,7 @@ def rewards_per_step(model: Model, rows: Rows, probabilities: Floats, horizon: i
 
 
 def ending_chances(model: Model, rows: Rows, probabilities: Floats, horizon: int | None = None) -> Floats:
-    """The probability that each policy's episode ends. Without a horizon it is exactly 1 where that is sure."""
+    """The probability that each policy's episode ends. Without a horizon, a sure end gives exactly 1."""
     return _score_stack(model, rows, probabilities, "ending_chance", horizon)
 
 

@@ -40,7 +40,7 @@ def match_rows(name: str, rows: Rows, policy: PolicyLike) -> Floats:
 
 
 def match_stack(model: Model, rows: Rows) -> tuple[ProductMDP, Callable[[Floats], Floats]]:
-    """The product MDP for such rows, and the function that takes (policies, rows, actions) to its own rows."""
+    """The product MDP for such rows, and what takes (policies, rows, actions) to its own rows."""
     product, target = _target(model, rows)
     return product, _translator(target, rows)
 
