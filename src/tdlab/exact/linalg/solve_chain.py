@@ -179,7 +179,9 @@ class System:
         n, factors = len(b), method.preconditioner
 
         matrix = LinearOperator((n, n), lambda x: self._apply(x, transposed), dtype=float)
-        inverse = factors and LinearOperator((n, n), lambda x: factors.solve(x, transposed), dtype=float)
+        inverse = LinearOperator(
+            (n, n), lambda x: factors.solve(x, transposed) if factors else x, dtype=float
+        )
         # BiCGSTAB breaks down if its first residual has few entries, as where only a goal pays.
         jitter = np.random.default_rng(0).standard_normal(n) / (10 * math.sqrt(n))
         x, before = np.zeros(n) if guess is None else guess, math.inf
