@@ -138,7 +138,8 @@ def _problem_content(conditions: Conditions) -> Any:
     """A model is known by its table. Code is known by its identity, and by what a short run on it gives."""
     content = pack_problem(conditions.problem)
     del content["name"], content["notes"]  # they may hold a path, and the file may have moved
-    content.pop("identity", None)
+    for added in ("identity", "costs"):  # since the first release, whose folders must still match
+        content.pop(added, None)
     if not isinstance(conditions.problem, Model):
         probe = replace(conditions, budget=Budget(None, PROBE_STEPS, conditions.budget.max_steps), seed=0)
         batch = probe.batch([Sarsa(alpha=0.1, epsilon=1.0)], range(1))

@@ -13,6 +13,7 @@ from tdlab.agents.action_masks import as_mask
 from tdlab.agents.features.tabular import Rows
 from tdlab.agents.policies.base import BasePolicy
 from tdlab.agents.policies.function_policy import FunctionPolicy
+from tdlab.agents.policies.linear_policy import TilePolicy
 from tdlab.agents.policies.tabular_policy import Policy
 from tdlab.errors import InputError, call, check_count
 from tdlab.exact.evaluation.align_policy import match_policy, match_rows
@@ -113,6 +114,7 @@ def roll_out(
     env_seed, policy_seed = np.random.SeedSequence(seed).generate_state(2).tolist()
     actor, number_of = _actor(problem, policy), Numbering("action", problem.actions)
     is_model = isinstance(problem, Model)
+    points = isinstance(actor, TilePolicy)  # it would take a Box of shape (1, d) for a batch
     opened = (
         _opened_model(problem, env_seed) if isinstance(problem, Model) else problem.open(seed, 0, env_seed)
     )
@@ -124,7 +126,9 @@ def roll_out(
         for length in range(1, longest + 1):
             mask = None if is_model else info.get("action_mask")
             legal = None if mask is None else as_mask(mask, problem.actions, from_info=True)
-            action = problem.actions[number_of(actor.act(observation, legal))]
+            action = problem.actions[
+                number_of(actor.act(np.ravel(observation) if points else observation, legal))
+            ]
             observation, reward, terminated, truncated, info = env.step(own_copy(action))
             total += float(reward)
             discounted += problem.gamma ** (length - 1) * float(reward)
