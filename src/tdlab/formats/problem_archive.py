@@ -90,7 +90,7 @@ def _unpack_model(content: Content, common: Content) -> Model:
         states=states, state=state, action=action, start=starts, grid=grid, **columns, **common
     )
     expect(np.array_equal(model.outcomes.pair, outcomes.pair), "its outcomes are out of order")
-    expect(len(model.starts.state) == len(starts.state), "a start has no chance")
+    expect(len(model.starts.state) == len(starts.state), "a start has probability 0")
     # Building may divide by a sum that is 1 but for rounding, and a resumed run must draw the very same.
     return replace(model, outcomes=outcomes, starts=starts, costs=content.get("costs") is True)
 
@@ -99,7 +99,7 @@ def _columns(content: Content, **counts: int) -> Content:
     """Arrays of one length. Those in `counts` are indices."""
     length = len(content["probability"])
     types = dict.fromkeys(counts, np.int64) | {"terminated": np.bool_}
-    expect(content["probability"] > 0, "an outcome has no chance")
+    expect(content["probability"] > 0, "an outcome has probability 0")
     return {
         name: checked_array(column, types.get(name, np.float64), length, below=counts.get(name))
         for name, column in content.items()
