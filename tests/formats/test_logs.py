@@ -49,6 +49,19 @@ def test_rows_are_sorted_by_time(runs, tmp_path, title, times):
         assert value(tmp_path / "log.csv") == pytest.approx(value(runs[0]))
 
 
+def test_a_dict_of_arrays_and_a_frame_indexed_by_time(runs):
+    run = runs[0]
+    arrays = {
+        "observations": np.stack([run.state, run.state], axis=1),
+        "actions": run.action,
+        "rewards": run.reward,
+    }
+    for log in arrays, run.to_dict("records"), run.set_index(DAYS)[::-1]:
+        assert value(log) == pytest.approx(value(run))
+    with pytest.raises(InputError, match="this int is not a table"):
+        value(3)
+
+
 def test_units_are_kept_apart_however_their_rows_are_mixed(runs, fleet):
     apart = pd.concat([run.assign(truncated=run.index == 399) for run in runs])
     interleaved = fleet.sort_values("t", kind="stable")

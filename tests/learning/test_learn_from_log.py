@@ -140,6 +140,7 @@ def test_a_candidate_gets_the_exact_value_on_the_logs_model(tiny_log, tmp_path):
     (tmp_path / "rule.csv").write_text("state,action\n9,0\n*,1\n")
     best.export(tmp_path / "best.json")
     forms = [best, best.probabilities, [1, 1, 1], lambda state: 1, {0: 1, 1: {0: 0.5, 1: 0.5}, 2: 1}]
+    forms += [pd.Series({2: 1, 1: 0, 0: 1}), lambda state: (0, 1), tdlab.solve("tiny")]
     for form in *forms, tmp_path / "rule.csv", tmp_path / "best.json", best.table():
         estimate = learn_from_log(tiny_log, 0.9, policy=form)
         assert estimate.value == pytest.approx(1.8)
@@ -189,6 +190,17 @@ def test_intervals_and_improvement_on_an_admission_queue():
     assert np.median(improved) >= 260
     assert min(improved) > own
     assert repr(better).startswith("The new policy is better than the log's by")
+
+
+def test_a_short_log_with_a_rare_reward_is_not_too_sure():
+    """The third that is held out often has no success at all."""
+    generator, covered = np.random.default_rng(0), 0
+    for _ in range(60):
+        log = pd.DataFrame({"s": 0, "a": 0, "r": 1 * (generator.random(60) < 0.08), "done": 1})
+        low, high = learn_from_log(log, 1).improve().interval
+        covered += low <= 0.08 <= high
+    assert covered >= 54  # by the held-out steps alone, about 49
+    assert learn_from_log(log[:1], 1).interval == (-np.inf, np.inf)
 
 
 def test_an_improvement_on_noise_is_not_claimed():

@@ -12,7 +12,7 @@ from tdlab.formats.labelled_arrays import LAYOUTS, aligned, is_labelled, is_spar
 from tdlab.formats.rounded_probabilities import undo_rounding
 from tdlab.formats.terminal_states import pays_on_leaving
 from tdlab.problems.build_model import absorbing_states, build_model, check_model_fits, without_negative_zeros
-from tdlab.problems.labelled_outcomes import as_floats, required_gamma, start_chances
+from tdlab.problems.labelled_outcomes import as_floats, required_gamma, start_probabilities
 from tdlab.problems.model import Model
 from tdlab.support.arrays import Bools, Floats, Ints
 from tdlab.support.labels import Labels, Numbering, quoted
@@ -77,7 +77,7 @@ def from_arrays(
         probability=probability,
         reward=reward,
         terminated=paying[state] | absorbing_states(len(states), state, next_state, reward)[next_state],
-        start=0 if start is None else start_chances(name, states, start),
+        start=0 if start is None else start_probabilities(name, states, start),
         notes=notes,
     )
 

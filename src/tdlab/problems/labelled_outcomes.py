@@ -28,7 +28,7 @@ def build_named_model(
     states: Iterable[Hashable] = (),
     place: Callable[[int], str] | None = None,
 ) -> Model:
-    """As `build_model`, but the first three columns hold names, and `start` is as in `start_chances`.
+    """As `build_model`, but the first three columns hold names, and `start` is as in `start_probabilities`.
 
     States are numbered as they first appear in `states`, then `state`, then `next_state`. Actions likewise.
     Where the names are just the numbers from 0 up, they keep their order. The default start is the
@@ -51,7 +51,7 @@ def build_named_model(
         reward=reward,
         noise=noise,
         terminated=terminated,
-        start=first if start is None else start_chances(name, state_names, start),
+        start=first if start is None else start_probabilities(name, state_names, start),
         place=place,
     )
 
@@ -62,7 +62,7 @@ def required_gamma(name: str, gamma: float | None) -> float:
     return gamma
 
 
-def start_chances(name: str, states: Labels, start: object) -> Floats:
+def start_probabilities(name: str, states: Labels, start: object) -> Floats:
     """The chance of starting in each state.
 
     `start` is a state, a dict from states to chances, a list or set of equally likely states, or a NumPy

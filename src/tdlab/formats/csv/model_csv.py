@@ -17,7 +17,7 @@ from tdlab.formats.csv.unused_columns import (
 )
 from tdlab.formats.rounded_probabilities import undo_rounding
 from tdlab.problems.build_model import build_model
-from tdlab.problems.labelled_outcomes import required_gamma, start_chances
+from tdlab.problems.labelled_outcomes import required_gamma, start_probabilities
 from tdlab.problems.model import Model
 from tdlab.support.arrays import Floats, Ints
 
@@ -44,7 +44,11 @@ def read_table(
     states, (state, next_state) = table.names("state", "next_state")
     actions, (action,) = table.names("action")
     reward = read_rewards(table)
-    first = np.arange(len(states)) == state[0] if start is None else start_chances(table.name, states, start)
+    first = (
+        np.arange(len(states)) == state[0]
+        if start is None
+        else start_probabilities(table.name, states, start)
+    )
     entered = [np.isin(state, next_state[terminated == ends]) for ends in (True, False)]
     if (unpaid := entered[0] & ~entered[1] & (first[state] == 0) & (reward != 0)).any():
         table.remarks.append(

@@ -2,8 +2,9 @@
 
 import csv
 import io
+import os
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
@@ -38,6 +39,22 @@ class Cells(NamedTuple):
     notes: tuple[str, ...] = ()
 
 
+def as_source(source: Any) -> Source:
+    """A dict of columns, as D4RL gives, and a list of records count as DataFrames."""
+    if isinstance(source, str | os.PathLike | pd.DataFrame):
+        return source
+    try:
+        if isinstance(source, Mapping):
+            source = {
+                title: list(column) if np.ndim(column) > 1 else column for title, column in source.items()
+            }
+        return pd.DataFrame(source)
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"this {type(source).__name__} is not a table ({error}); give a file or a DataFrame."
+        ) from None
+
+
 def read_cells(
     source: Source, name: str, columns: Columns, encoding: str | None, decimal: str | None, sheet: str | None
 ) -> Cells:
@@ -60,6 +77,9 @@ def read_cells(
 
 
 def _from_frame(frame: pd.DataFrame, name: str, columns: Columns) -> Cells:
+    if isinstance(frame.index, pd.DatetimeIndex) and not frame.index.name:
+        has_time = any(columns.role(str(title)) == "time" for title in frame.columns)
+        frame = frame if has_time else frame.rename_axis("time")
     if all(level and level not in frame.columns for level in frame.index.names):
         frame = frame.reset_index()
     titles = [str(title) for title in frame.columns]

@@ -14,7 +14,7 @@ import pandas as pd
 from tdlab.errors import InputError
 from tdlab.formats.csv import cell_parsing
 from tdlab.formats.csv.headers import Columns, column_option
-from tdlab.formats.csv.reader import Source, read_cells
+from tdlab.formats.csv.reader import Source, as_source, read_cells
 from tdlab.problems.build_model import LARGEST_REWARD
 from tdlab.support.arrays import Bools, Floats, Ints
 from tdlab.support.labels import Labels, as_key, as_text, with_titles
@@ -42,7 +42,7 @@ class Sheet:
         decimal: str | None = None,
         sheet: str | None = None,
     ) -> None:
-        self.columns = columns
+        self.columns, source = columns, as_source(source)
         self._is_file = not isinstance(source, pd.DataFrame)
         self.source = str(source) if self._is_file else name
         self.name = Path(self.source).name

@@ -24,6 +24,10 @@ class Candidate:
     def __init__(self, log: Log, given: Any) -> None:
         if isinstance(given, str | os.PathLike) or hasattr(given, "columns"):
             given = read_policy_with(given, log.states, log.actions, log.state_titles)
+        elif hasattr(given, "iloc"):
+            given = given.to_dict()
+        elif hasattr(given, "policy") and not callable(given):  # a solution, a result or an estimate
+            given = given.policy() if callable(given.policy) else given.policy
         self._log = log
         self._policy: Policy = given if isinstance(given, Policy) else _tabulated(log, given)
         rows = self._policy.rows
@@ -79,6 +83,7 @@ def _tabulated(log: Log, given: Any) -> Policy:
         with suppress(Exception):  # match_rows says what went wrong
             answer = given(example) if callable(given) else given[example]
             is_name = isinstance(answer, Hashable) and answer is not None
+            is_name &= isinstance(answer, tuple) == isinstance(log.actions[0], tuple)
             named += list(answer) if isinstance(answer, Mapping) else [answer] * is_name
     numbers = [action for action in named if isinstance(action, Integral)]
     if numbers and all(isinstance(action, str) and not action.isdigit() for action in log.actions):

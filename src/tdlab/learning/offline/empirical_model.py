@@ -18,7 +18,7 @@ from tdlab.exact.linalg.solve_chain import System, Transitions
 from tdlab.formats.csv.trajectory_csv import Steps
 from tdlab.support.arrays import Floats, Ints
 
-_LARGEST_DISCOUNT = 1 - 1e-9
+_NEARLY_ONE = 1 - 1e-9
 """Keeps the occupancy of a policy that never ends finite."""
 
 
@@ -93,7 +93,7 @@ class EmpiricalModel:
         chain = Transitions((matrix,), (probabilities * self._ends).sum(axis=1))
         v = Chain(chain, self.gamma).values((probabilities * rewards).sum(axis=1)).total
         in_state = np.abs(
-            System(chain, min(self.gamma, _LARGEST_DISCOUNT)).solve(self.start, transposed=True)
+            System(chain, self.gamma if self.gamma < 1 else _NEARLY_ONE).solve(self.start, transposed=True)
         )
         occupancy = in_state[:, None] * probabilities
         with np.errstate(invalid="ignore"):

@@ -159,7 +159,7 @@ def _scarcity(data: LogData, scarce: Bools) -> list[str]:
 
 def _beyond(data: LogData, uncertainty: Uncertainty) -> list[str]:
     ranked = uncertainty.pairs_that_widen
-    if not len(ranked):
+    if not len(ranked) or np.sum(uncertainty.widening) < 0.01 * np.ptp(uncertainty.interval):
         return []
     return [
         "The candidate goes beyond the data, which widens the interval. The pairs that matter most, "

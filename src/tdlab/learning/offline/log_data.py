@@ -12,7 +12,7 @@ from tdlab.formats.csv.trajectory_csv import UNKNOWN, Log, Steps
 from tdlab.formats.csv.typed_columns import joint_codes
 from tdlab.learning.offline.empirical_model import EmpiricalModel, frequencies
 from tdlab.learning.offline.uncertainty import clusters_of
-from tdlab.problems.labelled_outcomes import start_chances
+from tdlab.problems.labelled_outcomes import start_probabilities
 from tdlab.support.arrays import Bools, Floats, Ints, check_fits
 from tdlab.support.labels import Labels, quoted
 
@@ -48,6 +48,10 @@ def prepare(
 ) -> LogData:
     """`actions` begins with the log's own, and may go on with others that a candidate takes."""
     check_fits(f"{log.name}, with memory {memory:,},", 50.0 * memory * len(log.steps.state), "give less")
+    if (memory > 1 or remember_actions) and not log.begins.any():
+        raise InputError(
+            f"the steps of {log.name} are not in order; give a time column, or leave out memory."
+        )
     histories, steps = _histories(log, memory, remember_actions)
     shape = len(histories), len(actions)
     what = f"{log.name}, with {shape[0]:,} states and {shape[1]:,} actions,"
@@ -57,7 +61,7 @@ def prepare(
     if not kept.any():
         raise InputError(
             f"{log.name} hardly ever comes back to a state or ends an episode, so it shows no values; "
-            "record more steps, group the states with bins= (--bins), or mark the terminated steps."
+            "record more steps, use fewer states (bins=, memory=), or mark the terminated steps."
         )
     if gamma == 1 and not steps.terminated.any():
         raise InputError(
@@ -105,7 +109,7 @@ def _histories(log: Log, memory: int, remember_actions: bool) -> tuple[Ints, Ste
 
 def _given_start(log: Log, rows: Rows, acted_in: Ints, start: Any) -> Floats:
     """With memory, a state stands for the history that begins there, or else for all that end there."""
-    given = start_chances(log.name, log.states, start)
+    given = start_probabilities(log.name, log.states, start)
     if given.shape != (rows.empty,) or not (given.min() >= 0 and abs(given.sum() - 1) <= 1e-5):
         raise InputError(f"{log.name}: start must give the {rows.empty:,} states probabilities with sum 1.")
     last, visits = rows.histories[:, -1] % (rows.empty + 1), np.bincount(acted_in, minlength=len(rows))

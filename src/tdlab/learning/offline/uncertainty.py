@@ -13,6 +13,7 @@ from tdlab.support.arrays import Floats, Ints
 Interval = tuple[float, float]
 _BLOCKS = 60
 _FEWEST_UNITS = 20
+_FEWEST_FOR_RANGE = 30
 _NEGLIGIBLE = 1e-12
 """An occupancy that is only the solver's rounding."""
 
@@ -46,7 +47,7 @@ class Uncertainty:
     def interval(self) -> Interval:
         fit = self.fit
         low, high = self._around(fit.value, fit.errors, self.whole_fit.errors, fit.occupancy, fit.v)
-        least, most = self.whole.bounds
+        least, most = self._limits
         return float(np.clip(low, least, fit.value)), float(np.clip(high, fit.value, most))
 
     @cached_property
@@ -62,7 +63,7 @@ class Uncertainty:
                 fit.occupancy - own.occupancy,
                 fit.v - own.v,
             )
-        span = np.ptp(self.whole.bounds)
+        span = np.ptp(self._limits)
         return gain, (float(np.maximum(low, -span)), float(np.minimum(high, span)))
 
     @cached_property
@@ -87,6 +88,11 @@ class Uncertainty:
         total = np.add(*self.widening).ravel()
         pairs = np.flatnonzero(total > 0)
         return pairs[np.lexsort((-self.fit.occupancy.ravel()[pairs], -total[pairs]))]
+
+    @property
+    def _limits(self) -> Interval:
+        """A few steps do not show the range of the rewards."""
+        return self.whole.bounds if len(self.whole.pair) >= _FEWEST_FOR_RANGE else (-np.inf, np.inf)
 
     @cached_property
     def _target_variance(self) -> float:

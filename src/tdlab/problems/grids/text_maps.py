@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from tdlab.errors import InputError, check_flag, check_number
 from tdlab.problems.grids.gridworld import KING_MOVES, ROOK_MOVES, Terrain, grid_model
-from tdlab.problems.labelled_outcomes import start_chances
+from tdlab.problems.labelled_outcomes import start_probabilities
 from tdlab.problems.model import Model
 
 SYMBOLS = ".#SGHC"
@@ -42,7 +42,7 @@ def from_map(
         moves=KING_MOVES if check_flag("kings_moves", kings_moves) else ROOK_MOVES,
         slip=slip,
         states=states,
-        start=None if start is None else start_chances(name, states, start),
+        start=None if start is None else start_probabilities(name, states, start),
     )
 
 

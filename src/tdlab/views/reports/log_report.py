@@ -22,7 +22,7 @@ def headline(found: "LogEstimate") -> str:
     worth = f"costs {_amount(found, found.value, found.interval)}" if found.costs else ""
     worth = worth or f"is worth {_amount(found, found.value, found.interval)}"
     if found.subject == "log":
-        return f"{subject} {worth} at γ = {found.gamma:g}, from {found.visits.sum():,} steps."
+        return f"{subject} {worth} at γ = {found.gamma:.15g}, from {found.visits.sum():,} steps."
     if low > 0:
         return f"{subject} is better than the log's by {_within(found.gain, low, high)}: it {worth}."
     if high < 0:
