@@ -93,6 +93,9 @@ class ProblemOptions:
         bool, _problem(None, "Let a .pomdp file's agent observe the start state.", "--first-observation")
     ] = False
     observe: Annotated[Text, _problem("SENSOR", "Hide the state: walls, walls-4 or file.py:function.")] = None
+    steps_left: Annotated[
+        int | None, _problem("N", "End episodes after N steps, and let the agent see how many are left.")
+    ] = None
     fully_observed: Annotated[bool, _problem(None, "Let the agent see the state.", "--fully-observed")] = (
         False
     )
@@ -111,6 +114,7 @@ class ProblemOptions:
         if self.observe:
             given["observe"] = named.find() if (named := NameInFile.parse(self.observe)) else self.observe
         options = {name: value for name, value in given.items() if value}
+        options["steps_left"] = self.steps_left
         problem = load(self.source, **{"gamma": self.gamma, **options, **parse_keywords(self.keywords)})
         return problem.fully_observed() if self.fully_observed else problem
 

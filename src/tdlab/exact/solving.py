@@ -38,6 +38,8 @@ MAX_RIVALS = 5
 class Solution:
     """The best that an agent which sees the state can do, while exploring with probability `epsilon`."""
 
+    horizon: int | None = None
+
     def __init__(self, model: Model, epsilon: float, answer: Answer) -> None:
         self.model = model
         self.epsilon = epsilon
@@ -103,6 +105,11 @@ class Solution:
     @cached_property
     def greedy_policy(self) -> Policy:
         """The same actions without exploration."""
+        return self._policy(0.0)
+
+    @property
+    def first_policy(self) -> Policy:
+        """`greedy_policy`, or with a horizon its first step."""
         return self._policy(0.0)
 
     @property

@@ -25,7 +25,14 @@ _FILE_KINDS = (".csv", ".tsv", ".xlsx", ".xlsm", ".parquet", ".pomdp", ".mdp", "
 _COMPRESSED = (".gz", ".bz2", ".xz", ".zip")
 
 
-def load(source: Any, gamma: float | None = None, *, observe: Any = None, **options: Any) -> Problem:
+def load(
+    source: Any,
+    gamma: float | None = None,
+    *,
+    observe: Any = None,
+    steps_left: Any = None,
+    **options: Any,
+) -> Problem:
     """The problem that `source` names or describes.
 
     - A built-in's name, such as "cliff-walking".
@@ -37,6 +44,7 @@ def load(source: Any, gamma: float | None = None, *, observe: Any = None, **opti
     - A problem, which passes through.
 
     `gamma` sets the discount. `observe` hides the state behind a sensor: "walls", a dict or a function.
+    `steps_left` ends each episode after so many steps, and lets the agent see how many are left.
     Other options go to the source.
     """
     if gamma is not None:
@@ -47,7 +55,11 @@ def load(source: Any, gamma: float | None = None, *, observe: Any = None, **opti
     if observe is not None:
         from tdlab.problems import observation_models
 
-        return observation_models.observe(problem, observe)
+        problem = observation_models.observe(problem, observe)
+    if steps_left is not None:
+        from tdlab.problems.steps_left import with_steps_left
+
+        problem = with_steps_left(problem, steps_left)
     return problem
 
 

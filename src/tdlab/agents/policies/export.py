@@ -12,6 +12,7 @@ from tdlab.support.arrays import Ints
 from tdlab.support.labels import Labels, as_key, as_text
 
 JSON_FORMAT = "tdlab policy 1"
+STEPS_LEFT = "steps_left"
 EXPORTED_ACTION = "exported_action"
 """A copy of `action`, by which reading tells an edit from a tie that was broken on export."""
 

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from tdlab.agents.features.tabular import Rows
+from tdlab.agents.policies.plan import Plan
 from tdlab.exact.evaluation.align_policy import PolicyLike, match_policy
 from tdlab.exact.evaluation.finite_horizon import MAX_HORIZON
 from tdlab.exact.evaluation.induced_chain import InducedChain
@@ -33,15 +34,16 @@ class Evaluation:
     """
 
     def __init__(self, model: Model, policy: PolicyLike, horizon: int | None = None) -> None:
-        self.model = model
-        self._product, self.probabilities = match_policy(model, policy)
-        self._chain = InducedChain(self._product, self.probabilities[None], horizon)
-        self.horizon = self._chain.horizon
-        self.by_node = self._chain.values(model.gamma, self.horizon)
-        self._start = self._chain.at_start(self.by_node)
-        if (
-            horizon is None and self._product.mdp.mixed_signs
-        ):  # otherwise nothing cancels, and no digit is lost
+        product, probabilities = match_policy(model, policy)
+        self._score(model, probabilities, InducedChain(product, probabilities[None], horizon))
+
+    def _score(self, model: Model, probabilities: Floats, chain: InducedChain) -> None:
+        self.model, self.probabilities, self.horizon = model, probabilities, chain.horizon
+        self._product, self._chain = chain.product, chain
+        self.by_node = chain.values(model.gamma, self.horizon)
+        self._start = chain.at_start(self.by_node)
+        # Rewards of one sign cannot cancel, and then elimination loses no digit.
+        if self.horizon is None and self._product.mdp.mixed_signs:
             self._refine()
         self.value = float(self._start.total[0])
         """The expected discounted return from the start, within the horizon if there is one."""
@@ -219,10 +221,14 @@ class Evaluation:
         )
 
 
-def evaluate(model: Model, policy: PolicyLike, horizon: int | None = None) -> Evaluation:
+def evaluate(model: Model, policy: PolicyLike | Plan, horizon: int | None = None) -> Evaluation:
     """The exact value of a policy at the model's discount, within `horizon` steps if that is given.
 
     `policy` is a Policy, a (rows, actions) array of probabilities, an array of one action number for each
     row, or a function or dict from an observation's label to an action's label or to probabilities.
     """
+    if isinstance(policy, Plan):
+        from tdlab.exact.evaluation.evaluate_plan import PlanEvaluation
+
+        return PlanEvaluation(model, policy, horizon)
     return Evaluation(model, policy, horizon)

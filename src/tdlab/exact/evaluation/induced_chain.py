@@ -36,6 +36,10 @@ class InducedChain:
         """The same for the model's own rewards."""
         return self.totals(self._rewards, gamma, horizon, self._reward_errors)
 
+    def counts(self, of_pairs: Floats) -> Values:
+        """The undiscounted total, within the horizon, of a number given for each pair."""
+        return self.totals(self.product.expected(self.choices, of_pairs), 1, self.horizon)
+
     def at_start(self, values: Values) -> Values:
         nodes, n = np.flatnonzero(self.product.start), self.product.n_nodes
         copies = np.arange(self._copies)
@@ -57,7 +61,7 @@ class InducedChain:
     def ending_chance(self) -> Floats:
         if self.horizon is None and (self._steps.gain == 0).all():
             return np.ones(self._copies)
-        probability = np.clip(self.at_start(self.totals(self.transitions.ends, 1, self.horizon)).total, 0, 1)
+        probability = np.clip(self.at_start(self.counts(self.product.mdp.ends)).total, 0, 1)
         return np.where(self._steps.gain == 0, 1.0, probability) if self.horizon is None else probability
 
     def expected_steps(self) -> Floats:
@@ -73,4 +77,4 @@ class InducedChain:
 
     @lazy
     def _steps(self) -> Values:
-        return self.at_start(self.totals(np.ones_like(self.transitions.ends), 1, self.horizon))
+        return self.at_start(self.counts(np.ones_like(self.product.mdp.ends)))

@@ -10,9 +10,11 @@ from gymnasium import spaces
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.spaces import Discrete
 
+from tdlab.errors import InputError
 from tdlab.problems import Problem
 from tdlab.problems.live_environment import Box, Live, Sampled
 from tdlab.problems.model import Model
+from tdlab.problems.steps_left import CountedLive
 from tdlab.support.arrays import Floats
 from tdlab.support.labels import Labels, Numbering, as_key
 
@@ -24,6 +26,11 @@ def to_gymnasium(problem: Problem) -> gymnasium.Env[Any, Any]:
     """A new environment that behaves as the problem does. A live problem gives its own."""
     if isinstance(problem, Model):
         return ModelEnv(problem)
+    if isinstance(problem, CountedLive):
+        raise InputError(
+            f"{problem.name} is an environment already; leave out steps_left, and wrap it in "
+            "gymnasium.wrappers.TimeLimit and TimeAwareObservation."
+        )
     if isinstance(problem, Live):
         env: gymnasium.Env[Any, Any] = problem.make()
         return env
