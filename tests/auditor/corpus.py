@@ -227,13 +227,7 @@ SHAPES = {
 }
 
 # What a shape cannot show, and so must be listed as undecided.
-UNDECIDED = {
-    **{(shape, "no-mask"): "terminal-bootstrap" for shape in ("inline_function", "inline_dict")},
-    **{
-        (shape, "greedy-evaluation"): "greedy-evaluation"
-        for shape in ("agent", "inline_function", "inline_dict")
-    },
-}
+UNDECIDED = {("agent", "greedy-evaluation"): "greedy-evaluation"}
 
 
 def write(folder, shape, recipe):

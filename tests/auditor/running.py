@@ -5,17 +5,17 @@ import io
 import os
 from pathlib import Path
 
+from tdlab.auditor.entry_points import for_file
 from tdlab.auditor.harness.choose_driver import examine
-from tdlab.auditor.harness.load_source import read_cells
 from tdlab.auditor.isolation.job import Job
 
 SEEDS = range(int(os.environ.get("AUDIT_SEEDS", "1")))
 """The whole corpus on 20 seeds: AUDIT_SEEDS=20 pytest tests/auditor"""
 
 
-def audit_here(path, expect="sarsa", name=None, seed=0, time_limit=60, **settings):
-    path = Path(path)
-    job = Job(path.name, expect, read_cells(path), name, b"", [str(path.parent)], settings, seed, time_limit)
+def audit_here(path, expect="sarsa", name=None, seed=0, time_limit=60, arguments=None, **settings):
+    blank = Job("", expect, settings=settings, arguments=arguments or {}, seed=seed, time_limit=time_limit)
+    job = for_file(blank, Path(path), name)
     with contextlib.redirect_stdout(io.StringIO()):
         return examine(job)
 

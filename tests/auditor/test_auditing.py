@@ -2,7 +2,12 @@
 
 import csv
 import json
+import os
 import random
+import signal
+import venv
+from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,7 +15,8 @@ import typer
 from typer.testing import CliRunner
 
 import tdlab
-from tdlab.auditor import assert_rule, audit, audit_folder
+from tdlab.auditor import AuditReport, assert_rule, audit, audit_folder, folder
+from tdlab.auditor.isolation import child
 from tdlab.cli.audit import audit as audit_command
 from tdlab.errors import InputError
 from tests.auditor.corpus import write
@@ -95,30 +101,70 @@ def test_the_command_prints_a_report_or_json_and_exits_by_the_verdict(tmp_path):
     assert text.exit_code == 1
     assert "error greedy-target" in text.stdout
     assert "Q[state, action] += ALPHA * delta" in text.stdout
-    result = command(path, "--expect", "Q_learning", "--json")
+    result = command(path, "--expect", "Q_learning", "--json", "--set", "ALPHA=0.5")
     report = json.loads(result.stdout)
-    assert (result.exit_code, report["rule"], report["findings"]) == (0, "q-learning", [])
+    assert (result.exit_code, report["rule"], report["alpha"]) == (0, "q-learning", 0.5)
 
 
-def test_a_folder_gives_one_table(tmp_path):
-    for student, shape, recipe in [
-        ("ana", "notebook", "sarsa"),
-        ("=[bold]", "inline_dict", "redrawn-action"),
-    ]:
-        (tmp_path / student).mkdir()
-        write(tmp_path / student, shape, recipe)
-    (tmp_path / "torn.ipynb").write_text('{"cells": [')
-    result = command(tmp_path, "--csv", tmp_path / "marks.csv")
+def test_a_folder_gives_a_row_for_each_student(tmp_path):
+    handed_in = tmp_path / "week 4"
+    for student, shape, recipe in [("a", "notebook", "sarsa"), ("=[bold]<i>", "function", "redrawn-action")]:
+        (handed_in / student).mkdir(parents=True)
+        write(handed_in / student, shape, recipe)
+    (handed_in / "a" / "plots.py").write_text("def show(): pass")
+    (handed_in / "a" / "q_learning.py").write_text("import os; os._exit(1)")
+    (handed_in / "torn.ipynb").write_text('{"cells": [')
+    result = command(handed_in, "--csv", tmp_path / "marks.csv", "--html", tmp_path / "class.html")
     assert result.exit_code == 1
-    assert "=[bold]/solution.py" in result.stdout
+    assert "=[bold]<i>" in result.stdout
     with (tmp_path / "marks.csv").open(newline="") as file:
-        assert [(row["file"], row["verdict"], row["errors"]) for row in csv.DictReader(file)] == [
-            ("'=[bold]/solution.py", "errors", "redrawn-action"),
-            ("ana/solution.ipynb", "ok", ""),
-            ("torn.ipynb", "not identified", ""),
+        assert [(r["student"], r["verdict"], r["errors"], r["due to"]) for r in csv.DictReader(file)] == [
+            ("'=[bold]<i>", "errors", "redrawn-action", ""),
+            ("a", "passed everything", "", ""),
+            ("torn.ipynb", "no verdict", "", "code"),
         ]
+    page = (tmp_path / "class.html").read_text("utf-8")
+    assert "Q[state, action] += ALPHA * delta" in page
+    assert "&lt;i&gt;" in page
+    assert "<i>" not in page
     with pytest.raises(InputError, match="exists"):
-        command(tmp_path, "--csv", tmp_path / "marks.csv")
+        command(handed_in, "--html", tmp_path / "class.html")
+
+
+def test_loose_helpers_are_no_students_and_a_baseline_does_not_stand_in(tmp_path, monkeypatch):
+    files = {"one.py": "import grid", "grid.py": "", "two/sarsa.py": "", "two/q_learning.py": ""}
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text)
+    baseline = AuditReport(rule="q-learning")
+    monkeypatch.setattr(folder, "audit", lambda path, _: baseline if "q_" in path.name else AuditReport())
+    assert [(r.student, r.source) for r in audit_folder(tmp_path)] == [
+        ("one.py", "one.py"),
+        ("two", "two/sarsa.py"),
+    ]
+
+
+def test_another_python_needs_only_numpy(tmp_path):
+    venv.create(tmp_path / "course", symlinks=os.name != "nt")
+    packages = next((tmp_path / "course").rglob("site-packages"))
+    for installed in Path(np.__file__).parents[1].glob("numpy*"):
+        (packages / installed.name).symlink_to(installed)
+    (packages / "course_tools.py").write_text("RATE = 0.25")
+    path = write(tmp_path, "function", "sarsa")
+    path.write_text(path.read_text() + "from course_tools import RATE as ALPHA")
+    assert audit(path, python=tmp_path / "course").alpha == 0.25
+
+
+def test_the_timer_on_windows_interrupts_and_does_not_kill(monkeypatch):
+    monkeypatch.setattr(child, "sys", SimpleNamespace(platform="win32"))
+    monkeypatch.setattr(child, "signal", None)
+    before = signal.signal(signal.SIGINT, lambda *_: rung.append(True))
+    rung = []
+    try:
+        child._ring()
+    finally:
+        signal.signal(signal.SIGINT, before)
+    assert rung
 
 
 def test_files_beside_the_code_are_read_but_never_written(tmp_path):
@@ -127,7 +173,7 @@ def test_files_beside_the_code_are_read_but_never_written(tmp_path):
     reads = "import os\nassert open('saved.txt').read() == 'precious'\n"
     writes = "open(os.path.join(os.path.dirname(__file__), 'saved.txt'), 'w').write('lost')\n"
     path.write_text(reads + writes + path.read_text())
-    assert audit(path).ok
+    assert audit_here(path).ok
     assert (tmp_path / "saved.txt").read_text() == "precious"
     assert sorted(file.name for file in tmp_path.iterdir()) == ["saved.txt", "solution.py"]
 
@@ -150,11 +196,14 @@ def test_bad_input_is_named(tmp_path):
     path = write(tmp_path, "function", "sarsa")
     (tmp_path / "old.py").write_text("x = 1\nprint 'hello'\n")
     for call, says in [
-        (lambda: audit(tmp_path / "old.py"), r"old.py: it is not valid Python 3.*line 2"),
+        (lambda: audit_here(tmp_path / "old.py"), r"old.py: it is not valid Python 3.*line 2"),
         (lambda: audit(tmp_path / "absent.py"), "absent.py cannot be read"),
         (lambda: audit(path, expect="td"), "expect is 'td'"),
         (lambda: audit(path, alpha=2), "alpha is 2"),
-        (lambda: audit(f"{path}:trian"), r"no 'trian'.*\(train\)"),
+        (lambda: audit_here(path, name="trian"), r"no 'trian'.*\(train\)"),
+        (lambda: audit(path, python=tmp_path / "absent"), "which is no program"),
+        (lambda: audit(path, arguments={"a b": 1}), "arguments is"),
+        (lambda: command(path, "--set", "mode"), "give NAME=VALUE"),
         (lambda: audit(3), "3 cannot be audited"),
         (lambda: audit(tmp_path), "is a folder"),
         (lambda: audit_folder(tmp_path, seed=-1), "seed is -1"),

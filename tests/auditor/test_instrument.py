@@ -5,7 +5,7 @@ import time
 import pytest
 
 from tdlab.auditor.harness.load_source import compile_module
-from tdlab.auditor.recording.watcher import Watcher
+from tdlab.auditor.recording.watcher import Attention, Watcher
 from tests.auditor.corpus import RECIPES, write
 
 AWKWARD = """
@@ -40,7 +40,7 @@ result = log, table, grid, [move.name for move in Move], best
 def results(source, name):
     plain, observed = {}, {}
     exec(source, plain)
-    with Watcher(500, time.monotonic() + 60):
+    with Watcher(Attention(patient=True), time.monotonic() + 60):
         exec(compile_module(source, "program.py"), observed)
     return plain[name], observed[name]
 

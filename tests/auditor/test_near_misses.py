@@ -33,8 +33,8 @@ COIN = "(Q, twin) if np.random.rand() < 0.5 else (twin, Q)"
     [
         ("Q, Q", "2", "len(waiting)", "wrong-rule", "a 2-step method"),
         ("Q, Q", "4", "len(waiting)", "wrong-rule", "a 4-step method"),
-        (COIN, "1", "1", "wrong-rule", "a double method"),
-        ("Q, Q", "3", "1", None, "may not be recognised"),
+        (COIN, "1", "1", "wrong-rule", "double SARSA"),
+        ("Q, Q", "3", "1", None, "no verdict"),
         (COIN, "1", "2", "unexplained-update", "another sound method"),
     ],
 )
@@ -91,3 +91,73 @@ def test_an_inline_loop_must_learn_from_its_last_step(tmp_path, before, after, f
         assert [f.message for f in report.errors] == [
             "the last step of an episode is never learned from"
         ] * faulty
+
+
+OWN = """
+import numpy as np
+
+alpha, gamma = 0.2, 0.9
+A, B, E = np.zeros((3, 6, 2))
+pick = lambda s: np.random.randint(2) if np.random.rand() < 0.4 else np.argmax(A[s] + B[s])
+for episode in range(200):
+    s, path = 0, []
+    a = pick(s)
+    E[:] = 0
+    while s != 5:
+        s2 = max(0, s + 2 * a - 1)
+        reward, a2 = 3 if s2 == 5 else -1 - s2 % 2, pick(s2)
+        path.append((s, a, reward))
+        {step}
+        s, a = s2, a2
+    G = 0
+    for s, a, reward in path[::-1]:
+        G = reward + gamma * G
+        {end}
+"""
+TWINS = (
+    "X, Y = (A, B) if np.random.rand() < 0.5 else (B, A); X[s, a] += alpha * (reward + gamma * {} - X[s, a])"
+)
+TWO_STEPS = (
+    "if len(path) > 1: x, u, first = path[-2]; "
+    "A[x, u] += alpha * (first + gamma * reward + gamma**2 * A[s2, a2] - A[x, u])"
+)
+SWEEP = "E[s, a] += 1; A += alpha * (reward + gamma * A[s2, a2] * (s2 != 5) - A[s, a]) * E; E *= 0.45"
+
+
+@pytest.mark.parametrize(
+    ("step", "end", "seen"),
+    [
+        ("", "A[s, a] += alpha * (G - A[s, a])", "Monte Carlo control"),
+        (TWINS.format("Y[s2, X[s2].argmax()]"), "", "double Q-learning"),
+        (TWO_STEPS, "", "a 2-step method"),
+        (SWEEP, "", "sarsa with accumulating traces, α = 0.2, γ = 0.9, λ = 0.5"),
+    ],
+)
+def test_methods_are_named_in_an_environment_of_their_own(tmp_path, step, end, seen):
+    (tmp_path / "own.py").write_text(OWN.format(step=step, end=end))
+    for seed in SEEDS:
+        report = audit_here(tmp_path / "own.py", seed=seed)
+        assert report.seen() == seen, str(report)
+        assert [finding.id for finding in report.errors] == ["wrong-rule"] * bool(report.other)
+
+
+LINEAR = """
+import numpy as np
+
+def train(env, episodes=100, alpha=0.1, gamma=0.9):
+    w = np.zeros(32)
+    x = lambda s, a: np.eye(32)[[4 * (s % 4) + a, 16 + 4 * (s // 4) + a]].sum(0)
+    for _ in range(episodes):
+        s, a, done = env.reset()[0], 0, False
+        while not done:
+            s2, r, done, _, _ = env.step(a)
+            a2 = env.action_space.sample()
+            w += alpha * (r + gamma * (not done) * w @ x(s2, a2) - w @ x(s, a)) * x(s, a)
+            s, a = s2, a2
+"""
+
+
+def test_linear_features_are_named_and_not_blamed(tmp_path):
+    (tmp_path / "linear.py").write_text(LINEAR)
+    report = audit_here(tmp_path / "linear.py")
+    assert (report.other, report.findings, report.cause) == ("linear function approximation", [], "audit")

@@ -102,8 +102,8 @@ def test_a_stated_alpha_is_checked_where_the_code_declares_none():
 def test_code_that_never_explores_is_not_passed(tmp_path):
     path = edited(tmp_path, write(tmp_path, "script", "sarsa"), "0.9, 0.2", "0.9, 0.0")
     report = audit_here(path)
-    assert (report.rule, report.exit_status, report.passed) == (None, 3, [])
-    assert "explore" in report.reason
+    assert (report.rule, report.exit_status, report.passed) == (None, 1, [])
+    assert found(report) == {"no-exploration": "error"}
 
 
 def test_rare_exploration_is_waited_for(tmp_path):
@@ -147,41 +147,17 @@ def train(env, episodes):
             b = act(t)
             flat[4 * s + a] += 0.25 * (r + 0.8 * (not done) * FUTURE - flat[4 * s + a])
             s, a = t, b
-    return np.reshape(flat, (16, 4))
 """
 
 
 @pytest.mark.parametrize(
     ("future", "rule"), [("flat[4 * t + b]", "sarsa"), ("max(flat[4 * t:][:4])", "q-learning")]
 )
-def test_a_table_that_cannot_be_watched_is_fitted_as_returned(tmp_path, future, rule):
+def test_a_flat_table_is_followed(tmp_path, future, rule):
     (tmp_path / "hidden.py").write_text(HIDDEN.replace("FUTURE", future))
     report = audit_here(tmp_path / "hidden.py")
-    assert (report.method, report.rule, report.alpha, report.gamma) == ("final-table", rule, 0.25, 0.8)
+    assert (report.method, report.rule, report.alpha, report.gamma) == ("probe", rule, 0.25, 0.8)
     assert report.ok == (rule == "sarsa")
-
-
-@pytest.mark.parametrize(
-    ("source", "says", "adapter"),
-    [
-        (
-            "import numpy\nimport no_such_package\n",
-            "package 'no_such_package', which is not installed",
-            False,
-        ),
-        ("x = 1\nx / 0\n", "ZeroDivisionError: division by zero (broken.py, line 2)", True),
-        ("def train(env, mystery):\n    pass\n", "what to give train for 'mystery'", True),
-        ("Q = [[0.0]]\nfor _ in range(99):\n    Q[0][0] += 0\n", "Q was written to but never changed", False),
-        ("", "no function or agent", True),
-        ("while True:\n    try:\n        pass\n    except Exception:\n        pass\n", "time limit", True),
-    ],
-)
-def test_code_that_cannot_be_audited_is_told_why(tmp_path, source, says, adapter):
-    (tmp_path / "broken.py").write_text(source)
-    report = audit_here(tmp_path / "broken.py", time_limit=0.5 if "while" in source else 60)
-    assert (report.rule, report.exit_status, report.passed) == (None, 3, [])
-    assert says in report.reason
-    assert bool(report.adapter) == adapter
 
 
 def test_a_crash_during_training_is_no_pass_but_one_after_it_is_a_note(tmp_path):
@@ -190,7 +166,7 @@ def test_a_crash_during_training_is_no_pass_but_one_after_it_is_a_note(tmp_path)
         edited(tmp_path, path, "state, _ = env.reset()", "state, _ = env.reset(); 1 / (episode - 30)")
     )
     after = audit_here(edited(tmp_path, path, "    main()", "    main()\n    1 / 0"))
-    assert (during.exit_status, after.exit_status) == (3, 0)
+    assert (during.exit_status, during.cause, after.exit_status) == (3, "code", 0)
     assert all("ZeroDivisionError" in str(report) for report in (during, after))
 
 

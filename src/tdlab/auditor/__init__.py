@@ -1,6 +1,8 @@
-"""Tell from its behaviour which rule a piece of code follows, and where it goes wrong."""
+"""Tell from its behaviour which rule a piece of code follows, and where it goes wrong.
 
-from tdlab.auditor.audit_report import AuditReport, Finding
-from tdlab.auditor.entry_points import assert_rule, audit, audit_folder
+Names are imported on first use, so that the child process needs only NumPy and Gymnasium.
+"""
 
-__all__ = ["AuditReport", "Finding", "assert_rule", "audit", "audit_folder"]
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -32,6 +32,7 @@ _ROLES = {
     "action": r"(\w+_)?(a|act|action)(_\w+|\d|p|prime)?|(next|new|last|prev)(a|action)|na",
     "state": r"(\w+_)?(s|st|state|obs|observation)(_\w+|\d|p|prime)?|(next|new|last|prev)(s|state)|ns",
 }
+ENDING = re.compile(r"(?i)termin|done|goal|final|absorb|exit|(^|_)(end|over)")
 _LATER = re.compile(r"next|new|prime")
 
 

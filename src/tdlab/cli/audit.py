@@ -1,10 +1,13 @@
 """`tdlab audit`."""
 
+import ast
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
+
+from tdlab.errors import InputError
 
 
 def audit(
@@ -14,12 +17,20 @@ def audit(
     gamma: Annotated[float | None, Option(help="The discount that it is meant to use.")] = None,
     lam: Annotated[float | None, Option(help="The λ that it is meant to use.")] = None,
     epsilon: Annotated[float | None, Option(help="The ε to run it with, where it takes one.")] = None,
+    values: Annotated[
+        list[str] | None,
+        Option(
+            "--set", metavar="NAME=VALUE", help="A value for one of its parameters or top-level variables."
+        ),
+    ] = None,
+    python: Annotated[str | None, Option(metavar="PATH", help="Another Python to run the code in.")] = None,
     seed: Annotated[int, Option(help="Seeds the probes and the code's generators.")] = 0,
     time_limit: Annotated[float, Option(help="Seconds for each file.")] = 20.0,
     memory_limit: Annotated[float, Option(help="Gigabytes for each file.")] = 2.0,
     as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
-    csv: Annotated[Path | None, Option(help="Also write the table, a row for each file, as CSV.")] = None,
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace the CSV file if it exists.")] = False,
+    csv: Annotated[Path | None, Option(help="Also write the table, a row for each student, as CSV.")] = None,
+    html: Annotated[Path | None, Option(help="Also write one page with the table and every report.")] = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace those files if they exist.")] = False,
 ) -> None:
     """Tell whether code is really SARSA. This runs the code, and is no sandbox.
 
@@ -28,22 +39,27 @@ def audit(
     import json
 
     from tdlab.auditor import entry_points
+    from tdlab.auditor.folder import audit_folder
     from tdlab.support.files import check_writable
     from tdlab.views.render.progress import progress_bar
     from tdlab.views.reports import audit_text as view
+    from tdlab.views.reports.audit_page import save_page
 
-    if csv:
-        check_writable(csv, overwrite)
+    for output in filter(None, (csv, html)):
+        check_writable(output, overwrite)
     options: dict[str, Any] = {"alpha": alpha, "gamma": gamma, "lam": lam, "epsilon": epsilon}
     options |= {"seed": seed, "time_limit": time_limit, "memory_limit": memory_limit}
+    options |= {"arguments": dict(map(_assignment, values or ())), "python": python}
     path, name = entry_points.split_name(source)
     if is_folder := entry_points.is_folder(path):
         with progress_bar("Auditing") as progress:
-            reports = entry_points.audit_folder(path, expect, name=name, progress=progress, **options)
+            reports = audit_folder(path, expect, name=name, progress=progress, **options)
     else:
         reports = [entry_points.audit(source, expect, **options)]
     if csv:
         view.write_csv(reports, csv, overwrite)
+    if html:
+        save_page(reports, path.resolve().name, html, overwrite)
     if as_json:
         print(
             json.dumps(
@@ -56,3 +72,14 @@ def audit(
         view.print_report(reports[0])
     statuses = {report.exit_status for report in reports}
     raise typer.Exit(1 if 1 in statuses else max(statuses))
+
+
+def _assignment(text: str) -> tuple[str, Any]:
+    """A value is a Python literal, or else text."""
+    name, equals, value = (part.strip() for part in text.partition("="))
+    if not equals or not name.isidentifier():
+        raise InputError(f"--set is {text!r}; give NAME=VALUE, such as mode=sarsa or patience=100.")
+    try:
+        return name, ast.literal_eval({"true": "True", "false": "False"}.get(value, value))
+    except (ValueError, SyntaxError, TypeError):
+        return name, value

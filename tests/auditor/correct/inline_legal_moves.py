@@ -16,5 +16,6 @@ for _ in range(300):
     room = np.random.randint(5)
     while room != 5:
         door = np.random.choice(doors(room))
-        Q[room, door] += alpha * (R[room, door] + gamma * Q[door, doors(door)].max() - Q[room, door])
+        future = 0 if door == 5 else Q[door, doors(door)].max()
+        Q[room, door] += alpha * (R[room, door] + gamma * future - Q[room, door])
         room = door

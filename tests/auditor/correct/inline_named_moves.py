@@ -20,5 +20,5 @@ for episode in range(500):
     while cell not in ENDS:
         i, j = (min(3, max(0, x + d)) for x, d in zip(cell, MOVES[move]))
         after = choose((i, j))
-        Q[cell][move] += 0.3 * (PAYOFFS[i][j] + 0.95 * Q[i, j][after] - Q[cell][move])
+        Q[cell][move] += 0.3 * (PAYOFFS[i][j] + 0.95 * Q[i, j][after] * ((i, j) not in ENDS) - Q[cell][move])
         cell, move = (i, j), after

@@ -26,7 +26,7 @@ for t in range(5000):
     next_action = pick(next_state)
     visits[state, action] += 1
     q[state, action] += visits[state, action] ** -0.7 * (
-        reward + gamma * q[next_state, next_action] - q[state, action]
+        reward + gamma * q[next_state, next_action] * (next_state != "end") - q[state, action]
     )
     state, action, age = next_state, next_action, age + 1
     if state == "end" or age == 6:

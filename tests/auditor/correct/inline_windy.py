@@ -21,7 +21,7 @@ def walk(table):
         ahead = blow(place, action)
         then = behave(table[ahead[0], ahead[1], :])
         table[place[0], place[1], action] += STEP_SIZE * (
-            COST + table[ahead[0], ahead[1], then] - table[place[0], place[1], action]
+            COST + table[ahead[0], ahead[1], then] * (ahead != GOAL) - table[place[0], place[1], action]
         )
         place, action = ahead, then
 

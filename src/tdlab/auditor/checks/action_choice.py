@@ -2,15 +2,17 @@
 
 import math
 from collections.abc import Callable, Hashable
+from typing import Literal
 
 import numpy as np
 
 from tdlab.auditor.audit_report import TARGETS, AuditReport
-from tdlab.auditor.checks.context import NEEDS_PROBE, add_finding, add_wrong_target
+from tdlab.auditor.checks.context import Case, add_finding, add_wrong_target
 from tdlab.auditor.inference.detect_traces import fit_traces
 from tdlab.auditor.inference.fit_parameters import variable
 from tdlab.auditor.inference.identify_rule import Evidence, explain_all
-from tdlab.auditor.inference.observed_update import Choice, Reading, show, show_values
+from tdlab.auditor.inference.observed_update import Choice, Reading, Step, show, show_values
+from tdlab.auditor.recording.observations import Table
 from tdlab.auditor.variable_names import mentions
 
 _PROOF = 17.0  # a fair choice gets this surprising with a probability under e⁻¹⁷, by Chernoff's bound
@@ -19,7 +21,12 @@ _STILL_EXPLORING = 0.01
 
 def _describe(choice: Choice) -> str:
     row = show_values(choice.values)
-    return f"step {choice.number:,}: S = {show(choice.row)}, Q(S, ·) = {row}, A = {choice.action!r}"
+    return f"step {choice.number:,}: S = {show(choice.row)}, Q(S, ·) = {row}, A = {show((choice.action,))}"
+
+
+def _epsilons(step: Step) -> list[str]:
+    floats = (name for name, value in step.variables.items() if isinstance(value, float) or value in (0, 1))
+    return [name for name in floats if mentions(name[:40], "epsilon") and "greedy" not in name]
 
 
 def exploring_share(choices: list[Choice]) -> float:
@@ -37,6 +44,49 @@ def _surprise(hits: int, trials: int, probability: float) -> float:
         return 0.0
     misses = (trials - hits) * math.log((1 - share) / (1 - probability)) if hits < trials else 0.0
     return hits * math.log(share / probability) + misses
+
+
+def check_exploration(case: Case) -> None:
+    check, steps = "no-exploration", case.evidence.steps
+    choices = [c for c in case.evidence.reading.choices if c.learning and len(c.best) < len(c.values)]
+    if case.evidence.rule or exploring_share(choices):
+        case.report.passed.append(check)
+    elif len(choices) > 200:
+        # A small ε may not have shown yet, and optimistic values explore without one.
+        epsilons = (variable(name).read(steps[-1]) for name in _epsilons(steps[-1]))
+        meant = any(0 < epsilon < 0.01 for epsilon in epsilons) or any(steps[0].values.values())
+        expected, observed = "some actions that are not the best", f"{len(choices):,} greedy actions in a row"
+        message = "it never explores, so SARSA and Q-learning cannot be told apart"
+        severity: Literal["error", "warning"] = "warning" if meant else "error"
+        add_finding(case.report, check, message, _describe(choices[0]), expected, observed, severity)
+
+
+def check_chosen_row(case: Case) -> None:
+    """The next action must come from the next state's row."""
+    if case.evidence.traced or any(finding.id == "stale-state" for finding in case.report.findings):
+        return
+    steps = [
+        step for step in case.steps if not step.ending and step.next_values and step.next_row != step.row
+    ]
+    greedy = [
+        tuple(
+            step.next_action in Choice(0, (), values, None).best for values in (step.values, step.next_values)
+        )
+        for step in steps
+    ]
+    old, new, both = (greedy.count(kind) for kind in ((True, False), (False, True), (True, True)))
+    if old and _surprise(old, old + new, 0.5) > _PROOF and both > 0.1 * old and old + both > len(steps) / 2:
+        step, message = (
+            steps[greedy.index((True, False))],
+            "the next action is chosen from the row of S, not of S′",
+        )
+        expected, observed = (
+            "mostly the best action in S′",
+            f"{old:,} times the best in S, {new:,} times in S′",
+        )
+        add_finding(case.report, "stale-state", message, str(step), expected, observed)
+    else:
+        case.report.passed.append("stale-state")
 
 
 def check_tie_bias(report: AuditReport, choices: list[Choice]) -> None:
@@ -66,6 +116,8 @@ def check_tie_bias(report: AuditReport, choices: list[Choice]) -> None:
     biased = round(len(ties) * (greedy + (1 - greedy) * probability))
     if ties and surprise < 6 and _surprise(biased, len(ties), probability) > 2 * _PROOF:
         report.passed.append("tie-bias")
+    elif len(learning) > 200 and not any(len(choice.best) > 1 for choice in learning):
+        report.passed.append("tie-bias")  # as with random starting values
     else:
         report.undecided["tie-bias"] = "too few greedy choices met a tie"
 
@@ -92,13 +144,11 @@ def check_tie_expectation(report: AuditReport, evidence: Evidence, ties: Reading
         report.undecided[check] = "too few updates met a tie away from zero"
 
 
-def _explores_at_end(reading: Reading, training: list[Choice]) -> bool | None:
+def _explores_at_end(reading: Reading, table: Table, training: list[Choice]) -> bool | None:
     """None where the audit's shorter episodes, or its cutting the run short, may have kept ε from falling."""
-    steps, table = reading.steps, reading.log.table
+    steps = reading.steps
     last = table.last_variables or steps[-1].variables
-    epsilons = {
-        name: variable(name).column(steps) for name in steps[-1].variables if mentions(name[:40], "epsilon")
-    }
+    epsilons = {name: variable(name).column(steps) for name in _epsilons(steps[-1])}
     falling = {
         name: column
         for name, column in epsilons.items()
@@ -114,17 +164,23 @@ def _explores_at_end(reading: Reading, training: list[Choice]) -> bool | None:
     return None if by_step or table.cut_short else True
 
 
-def check_evaluation(report: AuditReport, reading: Reading, whole_run: bool, alone: bool) -> None:
-    """`alone` says that no other table was learned, so that all play after training is this one's."""
+def check_evaluation(
+    report: AuditReport,
+    reading: Reading,
+    table: Table,
+    later: list[Choice] | None,
+    whole_run: bool,
+    alone: bool,
+) -> None:
+    """`later` is the play after training, and `alone` says that there is no other table that it may use."""
     check = "greedy-evaluation"
-    if reading.method != "probe":
-        report.undecided[check] = NEEDS_PROBE
+    if later is None:
+        report.undecided[check] = "what it does after training could not be followed"
         return
     training = [choice for choice in reading.choices if choice.learning]
-    later = [c for c in reading.choices if not c.learning and training and c.number > training[0].number]
     greedy = [choice.action in choice.best for choice in later]
     streak = max(map(len, "".join(" x"[was] for was in greedy).split()), default=0)
-    explores, share = _explores_at_end(reading, training), exploring_share(training[-500:])
+    explores, share = _explores_at_end(reading, table, training), exploring_share(training[-500:])
     if not later and not whole_run:
         report.undecided[check] = "no evaluation was run"
     elif not later or explores is False or (alone and not all(greedy)):

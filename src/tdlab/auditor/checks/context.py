@@ -1,18 +1,17 @@
 """What every check is given, and how it records a finding."""
 
-import linecache
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Literal
 
 from tdlab.auditor.audit_report import REMEDIES, TARGETS, AuditReport, Finding, Line
 from tdlab.auditor.inference.fit_parameters import Fit, Policy, Source, constant, declared
 from tdlab.auditor.inference.identify_rule import Evidence, Target
 from tdlab.auditor.inference.observed_update import Step
-
-NEEDS_PROBE = "only a probe could show this, and the code has its own environment"
+from tdlab.auditor.inference.update_log import Update
+from tdlab.auditor.recording.observations import Site, Table
+from tdlab.auditor.variable_names import role
 
 
 def add_finding(
@@ -24,13 +23,12 @@ def add_finding(
     observed: str,
     severity: Literal["error", "warning"] = "error",
     remedy: str | None = None,
+    site: Site | None = None,
 ) -> None:
     """Record a finding, unless the check has one already."""
     if any(finding.id == check for finding in report.findings):
         return
-    line = None
-    if isinstance(step, Step) and step.site:
-        line = Line(Path(step.site[0]).name, step.site[1], linecache.getline(*step.site).strip()[:300])
+    line = Line.at(step.site if isinstance(step, Step) else site)
     remedy = remedy or REMEDIES[check]
     report.findings.append(Finding(check, severity, message, str(step), expected, observed, remedy, line))
 
@@ -60,6 +58,24 @@ class Case:
     evidence: Evidence
     report: AuditReport
     settings: Mapping[str, float]
+    beside: list[Table]  # the other tables that the same code changed
+
+    @cached_property
+    def overwrites(self) -> list[tuple[Update, float]]:
+        """The writes that created an entry holding just the reward."""
+        created = [
+            (u, x) for u in self.evidence.reading.log.updates if u.write.variables for x in u.created.values()
+        ]
+        bare = [
+            (update, value)
+            for update, value in created
+            if any(
+                role(name) == "reward" and x == value for name, x in (update.write.variables or {}).items()
+            )
+        ]
+        return (
+            bare if len({value for _, value in bare}) > 1 and len(bare) > max(4, 0.8 * len(created)) else []
+        )
 
     @property
     def fit(self) -> Fit:

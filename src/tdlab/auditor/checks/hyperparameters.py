@@ -6,6 +6,7 @@ import numpy as np
 
 from tdlab.auditor.audit_report import REMEDIES
 from tdlab.auditor.checks.context import Case, add_finding, tidy
+from tdlab.auditor.inference.detect_traces import trace_decay
 from tdlab.auditor.inference.fit_parameters import Source, constant, variable
 from tdlab.auditor.inference.observed_update import Step, show
 from tdlab.auditor.variable_names import mentions
@@ -23,7 +24,9 @@ def check_traces(case: Case) -> None:
     report, traces, check = case.report, case.evidence.traces, "traces-kept"
     lams = case.declared("lam")
     if traces is None:
-        if lams and 0 < lams[0].read(case.steps[0]) <= 1:
+        if decay := trace_decay(case.beside):
+            _report_unused_traces(case, decay)
+        elif lams and 0 < lams[0].read(case.steps[0]) <= 1:
             report.undecided[check] = f"λ is {lams[0].read(case.steps[0]):g}, but no update used traces"
         return
     report.trace = traces.kind
@@ -54,6 +57,22 @@ def check_traces(case: Case) -> None:
             "After each update, multiply every trace by γλ.",
         )
         add_finding(report, "unexplained-update", message, step, expected, observed, remedy=remedy)
+
+
+def _report_unused_traces(case: Case, decay: float) -> None:
+    step, name = case.steps[-1], case.beside[0].name
+    message = "it keeps traces, but each update moves only the current entry"
+    expected, observed = f"every entry with a trace in {name} changes", "Q(S, A) alone changed"
+    remedy = "Add α·δ·e to every entry of the table, not just to Q(S, A)."
+    add_finding(case.report, "unexplained-update", message, step, expected, observed, remedy=remedy)
+    changes = (change for write in case.beside[0].writes for change in write.changes.values())
+    cleared = len(case.beside) > 1 or any(new == 0 and (old or 0) > 1e-9 for old, new in changes)
+    starts = [step for step in case.steps[1:] if step.first and step.order < case.beside[0].writes[-1].order]
+    if len(starts) > 2 and not cleared:
+        expected, observed = f"{name} is all zeros as an episode begins", f"it only ever decays, by {decay:g}"
+        add_finding(
+            case.report, "traces-kept", "traces survive the end of an episode", starts[0], expected, observed
+        )
 
 
 def check_step_size(case: Case) -> None:

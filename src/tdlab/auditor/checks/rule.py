@@ -9,23 +9,25 @@ from tdlab.auditor.audit_report import RULES, TARGETS
 from tdlab.auditor.checks.context import Case, add_finding, add_wrong_target
 from tdlab.auditor.inference.detect_traces import first_stranger
 from tdlab.auditor.inference.fit_parameters import declared
-from tdlab.auditor.inference.observed_update import Step, show
+from tdlab.auditor.inference.observed_update import moves_its_row, show
 from tdlab.auditor.variable_names import role
 
 
 def check_explained(case: Case) -> bool:
     """Report updates that fit no rule at all, and say whether there is anything more to check."""
     evidence, report, check = case.evidence, case.report, "unexplained-update"
-    strays = evidence.reading.strays
     changing = [step for step in evidence.steps if step.new != step.old]
     # Without a probe, only a table and a reward that are named as such can be blamed.
     part = role(evidence.reading.log.table.name)
     certain = (part == "q" and bool(declared(changing, "reward"))) if evidence.traced else part != "weights"
     # With no α declared, a misfit may be a schedule that the audit could not follow.
     blamed = certain and bool(declared(changing, "alpha") or not (evidence.traced or evidence.traces))
+    blamed &= not (evidence.traces and evidence.traces.decay is None and evidence.traced)
     if len(changing) < 20 and evidence.rule is None:
-        report.reason = f"only {len(changing)} updates changed the table; let it run for longer"
-    elif (step := first_stranger(evidence.steps)) and (certain or _moves_its_row(step)):
+        report.without_verdict(
+            "audit", f"only {len(changing)} updates changed the table; let it run for longer"
+        )
+    elif (step := first_stranger(evidence.steps)) and (certain or moves_its_row(step)):
         observed = f"{len(step.others) + 1} entries changed"
         add_finding(
             report, check, "updates change pairs that were never taken", step, "Q(S, A) changes", observed
@@ -38,13 +40,12 @@ def check_explained(case: Case) -> bool:
         )
         message, remedy = "the state is never advanced", "End each step with state = next_state."
         add_finding(report, check, message, step, expected, observed, remedy=remedy)
-    elif len(strays) > max(10, 0.2 * len(changing)):
-        expected, observed = "one update for each step", f"a further one made Q(S, A) {strays[0].new:.6g}"
-        add_finding(report, check, "some updates answer no step just taken", strays[0], expected, observed)
     elif evidence.fit and not evidence.breaks_down:
         return True
     elif not blamed:
-        report.reason = "no values of its variables explain the changes to its table"
+        report.without_verdict(
+            "audit", "none of its variables, as α, γ and R, explain the changes to its table"
+        )
     elif evidence.fit:
         target = next((t for t in evidence.unexplained if not t.within_row), evidence.unexplained[0])
         settings = f"α = {evidence.fit.alpha.read(target.step):.4g} and γ = {evidence.fit.gamma:.4g}"
@@ -57,10 +58,34 @@ def check_explained(case: Case) -> bool:
     return False
 
 
-def _moves_its_row(step: Step) -> bool:
-    """Whether the update added one amount to every action of its state, and did nothing else."""
-    same = (math.isclose(new - old, step.new - step.old, rel_tol=1e-4) for old, new in step.others.values())
-    return {row for row, _ in step.others} == {step.row} and all(same)
+def check_strays(case: Case) -> None:
+    """Updates that do not answer the step just taken, beside those that do."""
+    reading, report = case.evidence.reading, case.report
+    if len(reading.stale) >= 5:
+        message = "a step is thrown away, so the next update has a stale state"
+        expected, observed = "the row of the state that the action was taken in", "that of the state before"
+        remedy = "Keep the state that each call of step() returns."
+        add_finding(report, "stale-state", message, reading.stale[0], expected, observed, remedy=remedy)
+    if len(strays := reading.strays) > max(10, 0.2 * len(reading.steps)):
+        message = "some updates answer no step just taken, as in planning or replay"
+        expected, observed = "one update for each step", f"a further one made Q(S, A) {strays[0].new:.6g}"
+        add_finding(report, "unexplained-update", message, strays[0], expected, observed)
+    if case.overwrites:
+        (update, reward), message = case.overwrites[0], "a first visit stores the bare reward"
+        where = f"the first visit to {show(next(iter(update.created)))}, with R = {reward:.6g}"
+        expected, observed = "Q(S, A) + α·(R + γ·B − Q(S, A)), from 0", f"Q(S, A) became {reward:.6g}"
+        remedy = "Give a new entry its starting value, then update it like any other."
+        add_finding(
+            report,
+            "unexplained-update",
+            message,
+            where,
+            expected,
+            observed,
+            "error",
+            remedy,
+            update.write.site,
+        )
 
 
 def check_rule(case: Case) -> None:

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tdlab.auditor.checks.action_choice import check_chosen_row, check_exploration
 from tdlab.auditor.checks.context import Case, tidy
 from tdlab.auditor.checks.hyperparameters import check_discount, check_step_size, check_traces
-from tdlab.auditor.checks.rule import check_expectation, check_explained, check_rule
+from tdlab.auditor.checks.rule import check_expectation, check_explained, check_rule, check_strays
 from tdlab.auditor.checks.termination import check_last_update, check_termination, check_truncation
 from tdlab.auditor.inference.fit_parameters import PROBE_REWARD
 
@@ -23,16 +24,19 @@ class Circumstances:
 def check_updates(case: Case, probe: Circumstances) -> None:
     """Write into the report all that the updates themselves show."""
     evidence, report = case.evidence, case.report
-    if not check_explained(case) or (fit := evidence.fit) is None:
+    explained = check_explained(case)
+    check_strays(case)
+    if not explained or (fit := evidence.fit) is None:
         return
+    check_exploration(case)
     if evidence.rule is None:
-        report.reason = (
+        reason = (
             "no update told the rules apart: the next action was always greedy, or its row still flat; "
             "let it explore more, or for longer"
             if evidence.inner
-            else "no update could be matched with the step after it; n-step and Monte Carlo methods, "
-            "which update later, may not be recognised"
+            else "no update could be matched with the step after it"
         )
+        report.without_verdict("code" if report.findings else "audit", reason)
         return
     alphas = fit.alpha.column(case.steps)
     report.rule, report.gamma = evidence.rule, tidy(fit.gamma)
@@ -42,6 +46,7 @@ def check_updates(case: Case, probe: Circumstances) -> None:
             f"it learns from its own `{fit.reward.name.strip('<>')}`, not the reward as given"
         )
     check_rule(case)
+    check_chosen_row(case)
     check_termination(case, probe.knows_terminals)
     check_truncation(case, probe.tells_truncation)
     check_traces(case)

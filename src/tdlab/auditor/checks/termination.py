@@ -2,8 +2,9 @@
 
 import math
 
-from tdlab.auditor.checks.context import NEEDS_PROBE, Case, add_finding, add_wrong_target
+from tdlab.auditor.checks.context import Case, add_finding, add_wrong_target
 from tdlab.auditor.inference.identify_rule import Target
+from tdlab.auditor.recording.disturbance import LIFT
 
 
 def _endings(case: Case, ending: str) -> tuple[list[Target], list[Target]]:
@@ -20,15 +21,24 @@ def check_termination(case: Case, knows_terminals: bool) -> None:
     final = [target for target in kept if target.step.next_row not in left]
     if any(target.step.next_row not in left for target in zeroed) and not final:
         kept = []  # it knows its terminal states, and needs no flag
+    if evidence.steps[0].is_lifted and not any(target.zero for target in evidence.inner):
+        zeroed = [
+            target for target in evidence.targets if target.step.ending and target.zero
+        ]  # no entry is 0
     if not kept:
         if len(zeroed) >= 2:
             case.report.passed.append(check)
         else:
-            case.report.undecided[check] = NEEDS_PROBE if evidence.traced else "no ending met a filled row"
+            case.report.undecided[check] = "no ending met a filled row"
         return
     # A probe cannot always know the real terminal states. Rows that the author zeroed are taken for them.
     untouched = next(step.values for step in evidence.steps)
-    nonzero = any(untouched.values()) and not evidence.reading.zeroes_rows
+    nonzero = any(untouched.values()) and not evidence.reading.zeroes_rows and not case.overwrites
+    final = [
+        target
+        for target in final
+        if not (target.step.is_lifted and math.isclose(target.value, LIFT, rel_tol=1e-3))
+    ]
     if final if knows_terminals or evidence.traced else nonzero:
         message = "the future value is not zeroed when an episode terminates, and terminal rows start nonzero"
         add_wrong_target(case.report, case.fit, check, message, (final or kept)[0], ("B", 0))
@@ -49,7 +59,7 @@ def check_truncation(case: Case, tells_truncation: bool) -> None:
     elif kept and not zeroed:
         case.report.passed.append(check)
     elif case.evidence.traced:
-        case.report.undecided[check] = NEEDS_PROBE
+        case.report.undecided[check] = "no episode was seen to meet a time limit"
     elif not tells_truncation:
         case.report.undecided[check] = "the code takes one flag for both kinds of ending"
     else:
@@ -69,6 +79,9 @@ def check_last_update(case: Case, is_continuous: bool) -> None:
         t.step.ending == "terminated" or (t.step.ending and t.zero and not t.entry) for t in evidence.targets
     ):
         return
+    frozen = [step for step in evidence.steps if step.ending == "terminated" and step.reward and not ends]
+    if not evidence.traced and len(frozen) >= 5 and all(step.new == step.old for step in frozen):
+        skipped, never, is_continuous = [str(frozen[0])], True, False
     if is_continuous and (never or odd):
         case.report.undecided[check] = (
             "the last step of the probe's episodes was not learned from in the usual way"

@@ -1,19 +1,22 @@
 """Evaluate each table of a run, and pick the one that was meant."""
 
+from collections import defaultdict
 from dataclasses import dataclass
+from statistics import mode
 
 from gymnasium.spaces import Box
 
-from tdlab.auditor.audit_report import AuditReport
-from tdlab.auditor.checks.context import Case
-from tdlab.auditor.checks.n_step_and_double import check_relatives
+from tdlab.auditor.audit_report import RULES, AuditReport, Line
+from tdlab.auditor.checks.context import Case, add_finding
 from tdlab.auditor.checks.run_checks import Circumstances, check_updates
 from tdlab.auditor.harness.run_once import Run
-from tdlab.auditor.inference.from_final_table import reconstruct
+from tdlab.auditor.inference.detect_traces import trace_decay
+from tdlab.auditor.inference.flat_tables import unflattened
 from tdlab.auditor.inference.from_probe import episodes_changed, learn_mapping, read_probed
 from tdlab.auditor.inference.from_writes import read_traced
 from tdlab.auditor.inference.identify_rule import Evidence
 from tdlab.auditor.inference.observed_update import Reading
+from tdlab.auditor.inference.other_methods import LINEAR, name_other
 from tdlab.auditor.inference.update_log import UpdateLog
 from tdlab.auditor.isolation.job import Job
 from tdlab.auditor.recording.observations import Table
@@ -40,7 +43,11 @@ class Verdict:
 
     @property
     def decided(self) -> bool:
-        return bool(self.report.rule or self.report.errors)
+        return bool(self.report.rule or self.report.errors or self.report.other)
+
+    @property
+    def wants_more(self) -> bool:
+        return self.evidence.wants_more and not self.report.errors[1:] and not self.report.other
 
     @property
     def is_other(self) -> bool:
@@ -71,8 +78,13 @@ class Verdict:
 def evaluate_run(job: Job, outcome: Run) -> Verdict | None:
     """The verdict on the table that was meant, with a note on each other method that ran."""
     transitions = outcome.watcher.transitions
-    logs = sorted(map(UpdateLog, outcome.watcher.tables), key=lambda log: role(log.table.name) != "q")
-    learning = episodes_changed(logs, transitions)
+    firsts: dict[tuple[str, ...], list[Table]] = defaultdict(list)
+    for table in outcome.watcher.tables:
+        if table.changed > 2:
+            firsts[table.context].append(table)
+    tables = (unflattened(t, transitions) if t.is_flat else t for same in firsts.values() for t in same[:3])
+    logs = sorted(map(UpdateLog, tables), key=lambda log: role(log.table.name) != "q")
+    learning = episodes_changed(outcome.watcher.tables, transitions)
 
     def read(log: UpdateLog) -> Reading:
         mapping = learn_mapping(log, transitions)
@@ -81,7 +93,7 @@ def evaluate_run(job: Job, outcome: Run) -> Verdict | None:
     verdicts: list[Verdict] = []
     for log in logs:
         table = log.table
-        named = outcome.plan.entry or not job.name or job.name in table.context
+        named = outcome.plan.entry or not job.name or job.name.rpartition(".")[2] in table.context
         repeats = sum(verdict.table.context == table.context for verdict in verdicts)
         # Counts, traces and policies are updated beside a table that has been explained.
         beside = any(v.report.rule and v.table.context[1:] == table.context[1:] for v in verdicts)
@@ -89,7 +101,7 @@ def evaluate_run(job: Job, outcome: Run) -> Verdict | None:
             evidence = Evidence(read(log))
             if default := evidence.default_value():
                 evidence = Evidence(read(UpdateLog(table, default)))
-            verdicts.append(_verdict(job, outcome, evidence))
+            verdicts.append(evaluate_table(job, outcome, evidence))
     # Where one function follows several rules, by its options, the expected one is meant.
     conforming = {verdict.code for verdict in verdicts if verdict.report.rule == job.expect}
     eligible = [v for v in verdicts if v.report.rule == job.expect or v.code not in conforming]
@@ -103,36 +115,68 @@ def evaluate_run(job: Job, outcome: Run) -> Verdict | None:
     return best
 
 
-def evaluate_final_table(job: Job, outcome: Run) -> Verdict | None:
-    """The verdict on the table that the run returned, for when none could be watched."""
-    transitions = outcome.watcher.transitions
-    table = reconstruct(outcome.result, transitions)
-    if table is None or not (mapping := learn_mapping(log := UpdateLog(table), transitions)):
-        return None
-    reading = read_probed(log, transitions, mapping, set())
-    reading.method = "final-table"
-    return _verdict(job, outcome, Evidence(reading))
-
-
-def _verdict(job: Job, outcome: Run, evidence: Evidence) -> Verdict:
-    report, reading, probes = job.blank_report(), evidence.reading, outcome.stage.probes
+def evaluate_table(job: Job, outcome: Run, evidence: Evidence, rule: str | None = None) -> Verdict:
+    """`rule` is given where another run has shown it."""
+    report, reading, stage, watcher = job.blank_report(), evidence.reading, outcome.stage, outcome.watcher
     verdict = Verdict(outcome, evidence, report)
     report.entry = outcome.plan.entry or next(filter(rule_named, verdict.code), "the script")
     report.method, report.updates = reading.method, len(reading.steps)
+    report.line = Line.at(mode(step.site for step in reading.steps)) if reading.steps else None
+    if rule and evidence.inner and not evidence.breaks_down:
+        evidence.rule = rule
     circumstances = Circumstances(
-        knows_terminals=any(probe.knows_terminals for probe in probes),
-        tells_truncation=outcome.plan.convention.values > 3 and outcome.stage.truncates,
-        is_continuous=any(isinstance(probe.observation_space, Box) for probe in probes),
+        knows_terminals=any(probe.knows_terminals for probe in stage.probes),
+        tells_truncation=outcome.plan.convention.values > 3 and stage.truncates,
+        is_continuous=any(isinstance(probe.observation_space, Box) for probe in stage.probes),
     )
-    case = Case(evidence, report, job.settings)
-    if not check_relatives(case, outcome.watcher.transitions, outcome.watcher.tables):
+    case = Case(evidence, report, job.settings, _traces_beside(verdict.table, watcher.tables))
+    # Half of a twin's entries are its own at first, so a double method may pass for a plain one.
+    has_rows = bool(reading.steps and reading.steps[0].row)
+    has_odd_traces = evidence.traces and not evidence.traces.decay
+    is_sure = has_rows and evidence.rule and not evidence.unexplained and not has_odd_traces
+    other = (
+        None
+        if is_sure
+        else name_other(evidence, watcher.transitions, watcher.tables, circumstances.is_continuous)
+    )
+    if other is None and has_rows:
         check_updates(case, circumstances)
+    elif other is None:
+        report.without_verdict("audit", f"the entries of {verdict.table.name} match no state-action pairs")
+    elif other.name == LINEAR:
+        reason = f"an update moves {other.target}; the audit cannot check function approximation"
+        report.without_verdict("audit", reason).other = LINEAR
+    else:
+        report.other, message = other.name, f"the target is that of {other.name}, not {RULES[job.expect]}"
+        remedy = "Use one reward and one table. If the method is meant, the audit cannot check it further."
+        expected = "one reward, and then a value from Q(S′, ·)"
+        add_finding(report, "wrong-rule", message, other.step, expected, other.target, remedy=remedy)
+    excuses = dict(outcome.excuses)
+    if stage.invented:
+        reason = f"the audit had to make up {', '.join(stage.invented)}, which may be why updates do not fit"
+        excuses |= dict.fromkeys(("unexplained-update", "wrong-step-size"), reason)
+    for finding in [finding for finding in report.findings if finding.id in excuses]:
+        report.findings.remove(finding)
+        report.undecided[finding.id] = excuses[finding.id]
+        if not verdict.decided:
+            report.without_verdict("audit", excuses[finding.id])
     return verdict
+
+
+def _traces_beside(table: Table, tables: list[Table]) -> list[Table]:
+    """The tables of traces that the same code keeps, if they can serve no other table."""
+    by_name = defaultdict(list)
+    for other in tables:
+        if other.name != table.name and other.context[1:] == table.context[1:]:
+            by_name[other.name].append(other)
+    if any(map(_is_named_q, by_name)):
+        return []
+    return next((same for same in by_name.values() if trace_decay(same)), [])
 
 
 def _note(other: Verdict) -> str:
     errors = [finding.id for finding in other.report.errors if other.report.rule == other.report.expect]
-    seen = other.report.rule or "none of the three rules"
+    seen = other.report.rule or other.report.other or "none of the three rules"
     return f"another table, in {other.report.entry}, follows {seen}" + "".join(
         f", with {error}" for error in errors
     )
@@ -143,13 +187,17 @@ def _is_named_q(name: str) -> bool:
 
 
 def _could_be_q(log: UpdateLog) -> bool:
-    """Counts, logs and drawings are tables too, but their entries are whole numbers or are set only once."""
+    """Counts, logs and traces are tables too, but they hold whole numbers, are set once, or just decay."""
     updates = [
         update
         for update in log.updates
         if update.learns and update.changes and update.write.variables is not None
     ]
+    if len({update.leader for update in updates}) > 0.9 * len(updates) or len(updates) < 3:
+        return (
+            role(log.table.name) == "q" and len({update.write.site for update in updates}) < len(updates) > 2
+        )
     if role(log.table.name) == "q":
-        return bool(updates)
-    fractions = sum(not new.is_integer() for update in updates for _, new in update.changes.values())
-    return fractions >= 10 and len({update.leader for update in updates}) < 0.9 * len(updates)
+        return True
+    fractions = sum(new % 1 != 0 for update in updates for _, new in update.changes.values())
+    return fractions >= 10 and not trace_decay([log.table])

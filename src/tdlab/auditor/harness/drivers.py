@@ -2,15 +2,18 @@
 
 import inspect
 import re
+import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
-from tdlab.auditor.harness.bind_arguments import Caller, required, roles
-from tdlab.auditor.harness.load_source import Stop
+from tdlab.auditor.harness import usage
+from tdlab.auditor.harness.bind_arguments import Caller, parameters, required, roles
 from tdlab.auditor.recording.frame_variables import frame_variables
-from tdlab.auditor.variable_names import is_later, role, rule_named
+from tdlab.auditor.recording.instrument import is_users
+from tdlab.auditor.recording.observations import Stop
+from tdlab.auditor.variable_names import ENDING, is_later, role, rule_named
 
 _TRAINS = re.compile(r"sarsa|train|learn|fit|run|solve|control|episode|play|^td|^main$", re.IGNORECASE)
 _ONLY_SHOWS = re.compile(r"plot|show|print|render|test|eval|save|load|draw|visual|display", re.IGNORECASE)
@@ -41,20 +44,28 @@ def _preference(name: str, expect: str) -> tuple[bool, bool, bool]:
     return rule_named(name) not in (None, expect), rule_named(name) is None, "episode" in name.lower()
 
 
+def _is_of_a_step(name: str) -> bool:
+    """Whether a parameter takes part of one transition, and not a start state or an array of rewards."""
+    whole = re.search("init|start|func|matri", name) or (name.isupper() and usage.is_collection(name))
+    return role(name) in ("reward", "state") and not whole
+
+
 def _trainers(functions: Mapping[str, Callable[..., Any]], expect: str) -> list[str]:
     names = [
         name
         for name, function in functions.items()
         if (_TRAINS.search(name) or "env" in roles(function))
         and not _ONLY_SHOWS.match(name.lstrip("_"))
-        and not {"reward", "state"} & {role(first) for first in required(function)}
+        and not any(_is_of_a_step(parameter) for parameter in required(function))
     ]
     return sorted(names, key=lambda name: (*_preference(name, expect), not _TRAINS.search(name)))
 
 
 def entry_points(namespace: Mapping[str, Any], expect: str) -> list[str]:
-    """The functions and classes defined in a module that may learn, the likeliest first."""
-    own = {n: x for n, x in namespace.items() if getattr(x, "__module__", None) == namespace["__name__"]}
+    """The user's functions and classes in a module that may learn, the likeliest first."""
+    homes = {n: x.__module__ for n, x in namespace.items() if isinstance(x, type) or inspect.isfunction(x)}
+    files = {name: getattr(sys.modules.get(home), "__file__", None) for name, home in homes.items()}
+    own = {name: namespace[name] for name, file in files.items() if isinstance(file, str) and is_users(file)}
     classes = [
         name
         for name, cls in own.items()
@@ -63,7 +74,12 @@ def entry_points(namespace: Mapping[str, Any], expect: str) -> list[str]:
         and (_trainers(_methods(cls), expect) or any("reward" in roles(m) for m in _methods(cls).values()))
     ]
     functions = _trainers({name: f for name, f in own.items() if inspect.isfunction(f)}, expect)
-    return sorted(functions + classes[::-1], key=lambda name: _preference(name, expect))
+    ranked = sorted(functions + classes[::-1], key=lambda name: _preference(name, expect))
+    # What is only imported counts if it is named for the rule.
+    imported = [name for name in ranked if homes[name] != namespace["__name__"]]
+    return [name for name in ranked if name not in imported] + [
+        n for n in imported if rule_named(n) == expect
+    ]
 
 
 class Driver:
@@ -73,20 +89,18 @@ class Driver:
         self.caller, self.stage, self.expect = caller, caller.stage, expect
         self.excuses: dict[str, str] = {}
 
-    def run(self, target: Any) -> Any:
-        """Make `target` learn, and return what it returns."""
+    def run(self, target: Any, method: str | None = None) -> None:
+        """Make `target` learn, by the named method if there is one."""
         if isinstance(target, type):
             target = self.caller.call(target)
-            if self.stage.watcher.transitions and self.stage.watcher.tables:
-                return target  # it trains as it is built
+            if self.stage.watcher.transitions and self.stage.watcher.tables and not method:
+                return  # it trains as it is built
         elif callable(target) and not _methods(target):
-            first = required(target)[:1]
-            unnamed = first and "env" not in roles(target) and role(first[0]) is None and first[0] != "agent"
-            result = self.caller.call(target, {first[0]: self.caller.env()} if unnamed else {})
+            result = self.caller.call(target)
             if inspect.isgenerator(result):
                 result = list(result)
             if self._has_begun() or not _methods(result):
-                return result
+                return
             target = result  # it only built the agent
         self.stage.watcher.subjects["agent"] = target
         methods = _methods(target)
@@ -94,34 +108,35 @@ class Driver:
             self.caller.call(methods["agent_init"])
         holds_env = any(role(name) == "env" for name in getattr(target, "__dict__", ()))
         learns = any("reward" in roles(method) for method in methods.values())
-        for name in _trainers(methods, self.expect):
+        if method and "reward" not in roles(methods[method]):
+            self._train(methods[method])
+            return
+        for name in _trainers(methods, self.expect) if not method else ():
             if holds_env or "env" in roles(methods[name]) or not learns:
-                result = self._train(methods[name])
+                self._train(methods[name])
                 if self._has_begun():
-                    return result
-        self._play(target, methods)
-        return None
+                    return
+        self._play(target, methods, method)
 
     def _has_begun(self) -> bool:
         return bool(self.stage.watcher.transitions or self.stage.watcher.tables)
 
-    def _train(self, method: Callable[..., Any]) -> Any:
+    def _train(self, method: Callable[..., Any]) -> None:
         watcher = self.stage.watcher
-        result = self.caller.call(method)
+        self.caller.call(method)
         if "episodes" not in roles(method):  # it may be one episode
             for _ in range(watcher.budget // 4):
                 if not watcher.tables or any(table.changed > watcher.budget // 2 for table in watcher.tables):
                     break
                 self.caller.call(method)
-        return result
 
-    def _play(self, agent: Any, methods: dict[str, Callable[..., Any]]) -> None:
+    def _play(self, agent: Any, methods: dict[str, Callable[..., Any]], learner: str | None) -> None:
         """Run the textbook's loop around an agent."""
         learners = sorted(
             (name for name, method in methods.items() if "reward" in roles(method)),
             key=lambda n: (n[0] == "_", "state" not in roles(methods[n]), "target" in n or "error" in n),
         )
-        learners.sort(key=lambda name: rule_named(name) not in (None, self.expect))
+        learners.sort(key=lambda name: (name != learner, rule_named(name) not in (None, self.expect)))
         on_states = {n: m for n, m in methods.items() if "state" in roles(m) and "reward" not in roles(m)}
         starts = [name for name in on_states if _STARTS.fullmatch(name)]
         acts = [name for name in on_states if _ACTS.search(name) and "action" not in roles(on_states[name])]
@@ -147,6 +162,7 @@ class Driver:
         if "action" in parts and parts.count("state") < 2:
             self.excuses["unexplained-update"] = "the agent takes no next state, so it may need more calls"
         env = self.caller.env()
+        marks_none = not (finish or {"done", "terminated"} & set(parts)) and self._reads_endings(learn)
         for _ in range(self.stage.watcher.budget // 4):
             for method in between:
                 method()
@@ -157,7 +173,9 @@ class Driver:
             while not done:
                 next_state, reward, terminated, truncated, _ = env.step(action)
                 done = terminated or truncated
-                chosen = self.caller.tell(act, state=[next_state]) if parts.count("action") == 2 else None
+                next_state = None if terminated and marks_none else next_state
+                chooses = parts.count("action") == 2 and next_state is not None
+                chosen = self.caller.tell(act, state=[next_state]) if chooses else None
                 returned = self.caller.tell(
                     finish if finish and terminated else learn,
                     state=[state, next_state]
@@ -181,3 +199,15 @@ class Driver:
             self.excuses["redrawn-action"] = (
                 "the agent keeps a next action, which your own loop may be the one to read"
             )
+
+    def _reads_endings(self, learn: Callable[..., Any]) -> bool:
+        """For an agent that takes no flag: whether it expects None after the last step of an episode."""
+        later = [
+            [p.name for p in parameters(learn) if role(p.name) == part][1:] for part in ("state", "action")
+        ]
+        if any(None in usage.constants(name) for names in later for name in names):
+            return True
+        tests = (usage.name_of(other) for name in later[0] for other in usage.compared_with(name))
+        if any(not name or ENDING.search(name) for name in tests) and not usage.terminal_markers():
+            self.excuses["terminal-bootstrap"] = "the agent tests for terminal states of its own environment"
+        return False

@@ -8,6 +8,7 @@ episodes with no reward, which keep a row tied, and episodes with a constant one
 import random
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Any, NamedTuple
@@ -15,8 +16,11 @@ from typing import Any, NamedTuple
 import gymnasium
 import numpy as np
 from gymnasium.envs.registration import find_highest_version, make, parse_env_id
+from gymnasium.error import UnregisteredEnv
 from gymnasium.spaces import Discrete
 
+from tdlab.auditor.harness import usage
+from tdlab.auditor.harness.model_stub import model_part
 from tdlab.auditor.recording.instrument import is_users
 from tdlab.auditor.recording.observations import Transition
 from tdlab.auditor.recording.q_snapshots import atoms
@@ -49,13 +53,25 @@ class Stage:
     ties: bool = False
     truncates: bool = True
     stretch: int = 1  # how many times longer than usual the episodes are
+    is_real: bool = (
+        False  # `make` plays the real environment, to see whether the probe is what broke the code
+    )
     probes: list["Probe"] = field(default_factory=list)
     episodes: Iterator[int] = field(default_factory=count)
+    # What the audit made up for, or put up with:
+    chosen: dict[str, Any] = field(default_factory=dict)  # arguments that pick the rule, or were set
+    options: int = 0  # how many values such an argument has
+    invented: dict[str, Any] = field(default_factory=dict)  # arguments and attributes that nothing explains
+    skipped: list[BaseException] = field(default_factory=list)  # failed imports and statements
+    needed: list[BaseException] = field(default_factory=list)  # the failed imports that were then used
 
     def make(self, id: Any = None, *_: Any, **options: Any) -> "Probe":
         """Replaces `gymnasium.make`: a probe with the spaces and attributes of the real environment."""
         options.pop("render_mode", None)
-        self.probes.append(Probe(self, None if id is None else _real(id, options)))
+        real = None
+        with suppress(UnregisteredEnv):  # its package may be missing
+            real = None if id is None else _real(id, options)
+        self.probes.append(Probe(self, real))
         return self.probes[-1]
 
 
@@ -94,17 +110,32 @@ def _terminals(env: Any) -> list[Any]:
 def _wander(env: Any) -> list[Any]:
     if is_users(getattr(sys.modules.get(type(env.unwrapped).__module__), "__file__", "")):
         env.observation_space.seed(0)  # the user's own may follow either convention, so it is not stepped
-        seen = {tuple(atoms(state)): state for state in (env.observation_space.sample() for _ in range(100))}
+        seen = {atoms(state): state for state in (env.observation_space.sample() for _ in range(100))}
     else:
         env.action_space.seed(0)
         seen, state = {}, env.reset(seed=0)[0]
         for _ in range(400):
-            seen[tuple(atoms(state))] = state
+            seen[atoms(state)] = state
             state, _, terminated, truncated, _ = env.step(env.action_space.sample())
             if terminated or truncated:
                 state = env.reset()[0]
     states = list(seen.values())
     return states[:: max(1, len(states) // (_STATES + 1))][: _STATES + 1]
+
+
+class _Space(Discrete):
+    """The space of an environment that is not named. Home-made ones give a count, a list or a method."""
+
+    def __index__(self) -> int:
+        return int(self.n)
+
+    __len__ = __index__
+
+    def __getitem__(self, index: int) -> int:
+        return range(self.n)[index]
+
+    def __call__(self, *_: Any) -> list[int]:
+        return list(range(self.n))
 
 
 def _name(state: Any) -> Any:
@@ -118,8 +149,8 @@ class Probe(gymnasium.Env[Any, Any]):
         self._stage, self._real = stage, real
         self._random = random.Random(stage.seed * 1000 + len(stage.probes))
         n_states, n_actions = stage.size
-        self.observation_space = real.env.observation_space if real else Discrete(n_states)
-        self.action_space = real.env.action_space if real else Discrete(n_actions)
+        self.observation_space = real.env.observation_space if real else _Space(n_states)
+        self.action_space = real.env.action_space if real else _Space(n_actions)
         self.action_space.seed(stage.seed)
         self.spec = real.env.spec if real else None
         states = real.states if real else [*range(min(n_states - 1, _STATES)), n_states - 1]
@@ -130,6 +161,8 @@ class Probe(gymnasium.Env[Any, Any]):
         self._script: Iterator[tuple[Any, float, bool, bool]] = iter(())
         self._episode = self._played = 0
         self.s = self._states[0]
+        self._markers = [] if real else usage.terminal_markers()
+        self._played_env = real.env if real and stage.is_real else None
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__") or "_real" not in vars(self):
@@ -142,9 +175,12 @@ class Probe(gymnasium.Env[Any, Any]):
         if isinstance(space, Discrete) and role(name) in ("n_states", "n_actions"):
             return int(space.n)
         if isinstance(space, Discrete) and name in ("states", "actions"):
-            return list(range(space.n))
+            return _Space(space.n) if usage.is_called(name) else list(range(space.n))
         if name == "_max_episode_steps":
             return 200
+        if not self._real and (part := model_part(name, self._stage.size, self._stage.seed)) is not None:
+            vars(self)[name] = self._stage.invented[f"env.{name}"] = part
+            return part
         raise AttributeError(f"the audit's environment has no attribute {name!r}")
 
     def seed(self, seed: int | None = None) -> list[int | None]:
@@ -156,7 +192,9 @@ class Probe(gymnasium.Env[Any, Any]):
     def reset(self, *_: Any, **__: Any) -> Any:
         self._episode = next(self._stage.episodes)
         self._played += 1
-        if self._stage.ties:
+        if self._played_env:
+            self.s = self._played_env.reset(seed=self._random.getrandbits(32))[0]
+        elif self._stage.ties:
             self.s = self._states[self._played % 2 % len(self._states)]
             self._script = self._tie_script()
         else:
@@ -164,16 +202,20 @@ class Probe(gymnasium.Env[Any, Any]):
             self._script = self._main_script()
         return (_copy(self.s), self._info()) if self._stage.convention.reset_info else _copy(self.s)
 
-    def step(self, action: Any) -> Any:
-        watcher = self._stage.watcher
-        watcher.before_step()
-        # Code that ignores an ending goes on to another.
-        state, reward, terminated, truncated = next(self._script, None) or self._ending(-0.5)
-        before, after, chosen = (_name(tuple(atoms(key))) for key in (self.s, state, action))
-        watcher.transitions.append(
-            Transition(before, chosen, reward, after, terminated, truncated, self._episode)
-        )
+    def step(self, *arguments: Any, **named: Any) -> Any:
+        watcher, action = self._stage.watcher, [*arguments, *named.values()][-1]  # the state may come first
+        if self._played_env:
+            state, reward, terminated, truncated, _ = self._played_env.step(action)
+        else:
+            watcher.before_step()
+            # Code that ignores an ending goes on to another.
+            state, reward, terminated, truncated = next(self._script, None) or self._ending(-0.5)
+            before, after, chosen = (_name(atoms(key)) for key in (self.s, state, action))
+            watcher.transitions.append(
+                Transition(before, chosen, reward, after, terminated, truncated, self._episode)
+            )
         self.s, info = state, self._info()
+        state = self._markers[0] if terminated and self._markers else state
         if self._stage.convention.values == 5:
             return _copy(state), reward, terminated, truncated, info
         info["TimeLimit.truncated"] = truncated

@@ -1,24 +1,28 @@
 """Run the audited code once, in one of the ways that it might be run."""
 
+import importlib
 import pickle
+import sys
 from collections.abc import Mapping
-from contextlib import chdir
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from types import ModuleType
 from typing import Any
 
+from tdlab.auditor.harness import usage
 from tdlab.auditor.harness.bind_arguments import Caller
 from tdlab.auditor.harness.drivers import Driver, entry_points, is_environment
-from tdlab.auditor.harness.load_source import Stop, run_cells
+from tdlab.auditor.harness.load_source import loaded, statements
 from tdlab.auditor.harness.probe_env import CONVENTIONS, Convention, Stage
 from tdlab.auditor.harness.stubs import stubs
+from tdlab.auditor.harness.working_folder import LEVELS, mirrored, working_folder
 from tdlab.auditor.isolation.job import Job
-from tdlab.auditor.recording.watcher import Until, Watcher
+from tdlab.auditor.recording.observations import Site, Stalled, Stop
+from tdlab.auditor.recording.watcher import Attention, Watcher
 
-BUDGET = 300
 _LEARNING = 20  # changes to a table, after which the code is known to have got going
+_IMPORTING = 0.5  # seconds for a top-level statement, where the file is run only for its definitions
 
 
 @dataclass(frozen=True)
@@ -27,12 +31,12 @@ class Plan:
 
     entry: str | None = None
     own_env: str | None = None  # the file's own class of environment, to use in place of a probe
+    env_id: str | None = None  # whose spaces the probe has, where the code names no environment
     convention: Convention = CONVENTIONS[0]
     size: tuple[int, int] = (16, 4)
-    budget: int = BUDGET
-    ties: bool = False
-    truncates: bool = True
-    until: Until | None = None
+    option: int = 0  # which value to give an argument that may pick the rule
+    is_real: bool = False
+    attention: Attention = field(default_factory=Attention)
 
 
 @dataclass
@@ -43,78 +47,116 @@ class Run:
     watcher: Watcher
     stage: Stage
     failure: BaseException | None = None
-    result: Any = None
-    names: list[str] = field(default_factory=list)
+    broke_training: bool = False
+    failed_after_cut: bool = False
+    names: list[str] = field(default_factory=list)  # all that the source mentions
+    defined: list[str] = field(default_factory=list)
     entries: list[str] = field(default_factory=list)
     environments: list[str] = field(default_factory=list)
-    broke_training: bool = False
     excuses: dict[str, str] = field(default_factory=dict)
 
     @property
     def learned(self) -> bool:
         return any(table.changed >= _LEARNING for table in self.watcher.tables)
 
+    def fail(self, error: BaseException) -> None:
+        """Keep the first failure, unless a later one breaks the training or ends the run."""
+        breaks = self.watcher.broke_training(error) or bool(self.watcher.subjects)
+        if self.failure is None or (not self.broke_training and (breaks or _ends_run(error))):
+            self.failure, self.broke_training, self.failed_after_cut = error, breaks, self.watcher.was_cut
 
-def run(job: Job, plan: Plan, deadline: float) -> Run:
-    """Carry out the plan. Whatever goes wrong in the code is kept as the run's `failure`."""
-    watcher = Watcher(plan.budget, deadline, plan.until)
-    stretch = plan.budget // BUDGET  # a script's number of episodes is fixed, but their length is not
-    stage = Stage(watcher, job.seed, plan.convention, plan.size, plan.ties, plan.truncates, stretch)
+
+def _ends_run(error: BaseException) -> bool:
+    return not isinstance(error, Exception | Stalled | SystemExit)
+
+
+def run(job: Job, plan: Plan, deadline: float, stalled: dict[Site, Stalled]) -> Run:
+    """Carry out the plan. Whatever goes wrong in the code is kept as the run's `failure`.
+
+    `stalled` collects the top-level statements that led nowhere, which no later import waits for.
+    """
+    watcher, attention = Watcher(plan.attention, deadline), plan.attention
+    stage = Stage(watcher, job.seed, plan.convention, plan.size, bool(attention.ties), is_real=plan.is_real)
+    stage.stretch = (
+        attention.budget // Attention.budget
+    )  # a script's number of episodes is fixed, not their length
     outcome = Run(plan, watcher, stage)
-    # Each run has an empty folder, so that none finds what an earlier one saved.
-    fresh = TemporaryDirectory(ignore_cleanup_errors=True)
-    with fresh as folder, chdir(folder), stubs(stage, job.search_path), watcher:
+    home = job.path.parent if job.path else None
+    loaded.clear()
+    with working_folder(home), stubs(stage, job.search_path), watcher:
         try:
             if job.payload:
                 _drive(job, outcome, pickle.loads(job.payload), {})
-            elif (namespace := _run_file(job, outcome)) and plan.entry:
+            elif (namespace := _run_file(job, outcome, stalled)) and plan.entry:
+                name, _, method = plan.entry.partition(".")
+                if name not in namespace:
+                    raise outcome.failure or Stop(f"{name} is not defined when the file is imported")
                 watcher.forget()
+                stage.skipped += [outcome.failure] if outcome.failure else []
                 outcome.failure, outcome.broke_training = None, False
-                _drive(job, outcome, _look_up(plan.entry, namespace), namespace)
+                _drive(job, outcome, namespace[name], namespace, method or None)
         except BaseException as error:
-            outcome.failure = error
-            outcome.broke_training = watcher.broke_training(error) or bool(watcher.subjects)
+            outcome.fail(error)
+    outcome.names = usage.names()
     return outcome
 
 
-def _look_up(name: str, namespace: Mapping[str, Any]) -> Any:
-    if name not in namespace:
-        raise Stop(f"{name} is not defined when the file is imported")
-    return namespace[name]
+def _package(job: Job, path: Path) -> str:
+    """The package that a file with relative imports is part of, imported by its name."""
+    if not (levels := max((name.count(".") for name in usage.imports(job.cells)), default=0)):
+        return ""
+    folders = list(path.parents)
+    depth = next(i for i, folder in enumerate(folders) if not (folder / "__init__.py").exists() or i > LEVELS)
+    folders = folders[: max(depth, levels)]
+    # The top one goes by a name of its own, since its folder's may be taken or may be no name at all.
+    top = sys.modules["<package>"] = ModuleType("<package>")
+    top.__path__ = [str(folders[-1])]
+    package = ".".join([top.__name__, *(folder.name for folder in folders[-2::-1])])
+    with suppress(ImportError):
+        importlib.import_module(package)
+    return package
 
 
-def _run_file(job: Job, outcome: Run) -> Mapping[str, Any] | None:
-    """Run the file, and give its names if there is any point in going on."""
-    module = ModuleType("audited" if outcome.plan.entry else "__main__")
-    module.__file__ = str(Path(job.cells[0][0]).name) if job.cells else ""
-    halted = False
-
-    def go_on(error: BaseException) -> bool:
-        nonlocal halted
-        if isinstance(error, SystemExit) and not error.code:
-            return False
-        if outcome.failure is None:
-            outcome.failure, outcome.broke_training = error, outcome.watcher.broke_training(error)
-        fatal = isinstance(error, ImportError) or (isinstance(error, SyntaxError) and len(job.cells) == 1)
-        halted = not isinstance(error, Exception | SystemExit) or (fatal and not outcome.learned)
-        if halted:
-            outcome.failure = error
-        # A failed plot must not hide the next method, nor a failed demonstration the definitions.
-        return not halted and (outcome.learned or outcome.plan.entry is not None or len(job.cells) > 1)
-
-    run_cells(job.cells, module, go_on)
-    namespace = vars(module)
-    outcome.names = list(namespace)
+def _run_file(job: Job, outcome: Run, stalled: dict[Site, Stalled]) -> Mapping[str, Any] | None:
+    """Run the file, and give its names unless the run is over. A failed statement is passed over."""
+    assert job.path
+    watcher, module = outcome.watcher, ModuleType("audited" if outcome.plan.entry else "__main__")
+    watcher.importing = outcome.plan.entry is not None
+    sys.modules[module.__name__], namespace = module, vars(module)
+    module.__file__, module.__package__ = mirrored(job.path), _package(job, job.path)
+    for site, statement in statements(job.cells, module):
+        watcher.begin_statement(_IMPORTING if watcher.importing else job.time_limit / 5)
+        try:
+            if site in stalled and watcher.importing:
+                raise stalled[site]
+            statement()
+        except SystemExit as error:
+            if error.code:
+                outcome.fail(error)
+            if not watcher.importing:
+                break
+        except BaseException as error:
+            outcome.fail(error)
+            stalled |= {site: error} if isinstance(error, Stalled) else {}
+            if _ends_run(error):
+                break
+        for name in job.arguments.keys() & namespace.keys():
+            namespace[name] = outcome.stage.chosen[name] = job.arguments[name]
+    outcome.defined = list(namespace)
     outcome.entries = entry_points(namespace, job.expect)
     outcome.environments = [name for name, thing in namespace.items() if is_environment(thing)]
-    return None if halted else namespace
+    return None if outcome.failure and _ends_run(outcome.failure) else namespace
 
 
-def _drive(job: Job, outcome: Run, target: Any, namespace: Mapping[str, Any]) -> None:
+def _drive(
+    job: Job, outcome: Run, target: Any, namespace: Mapping[str, Any], method: str | None = None
+) -> None:
     classes = (namespace[name] for name in outcome.entries if isinstance(namespace[name], type))
-    caller = Caller(outcome.stage, job.settings, namespace, next(classes, None))
+    caller = Caller(job, outcome.stage, namespace, outcome.plan.option, next(classes, None))
+    if outcome.plan.env_id:
+        caller.own_env = outcome.stage.make(outcome.plan.env_id)
     if outcome.plan.own_env:
-        caller.own_env = namespace[outcome.plan.own_env]()
+        caller.own_env = caller.call(namespace[outcome.plan.own_env])
     driver = Driver(caller, job.expect)
     outcome.excuses = driver.excuses
-    outcome.result = driver.run(target)
+    driver.run(target, method)

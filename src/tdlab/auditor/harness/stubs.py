@@ -1,9 +1,11 @@
-"""What audited code meets in place of plots, progress bars, pauses, the old `gym` and `gymnasium.make`."""
+"""What audited code meets in place of plots, progress bars, pauses, missing packages and `gymnasium.make`."""
 
 import builtins
 import dis
-import importlib
+import inspect
+import os
 import random
+import re
 import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,16 +13,25 @@ from contextlib import ExitStack, contextmanager
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from itertools import count
-from pathlib import Path
-from types import CodeType, ModuleType
-from typing import Any
+from types import ModuleType, SimpleNamespace
+from typing import Any, NoReturn
 
 import gymnasium
 import numpy as np
 
-from tdlab.auditor.harness.load_source import compile_module
+from tdlab.auditor.harness.load_source import statements
+from tdlab.auditor.harness.old_libraries import (
+    HELPERS,
+    Replacement,
+    dropped_from_pandas,
+    dropped_names,
+    old_gym,
+    scalar,
+)
 from tdlab.auditor.harness.probe_env import Stage
+from tdlab.auditor.harness.working_folder import mirrored
 from tdlab.auditor.recording.instrument import is_users
+from tdlab.auditor.recording.observations import Stalled
 
 _SILENCED = {
     *("matplotlib", "mpl_toolkits", "pylab", "seaborn", "plotly", "imageio", "cv2", "pygame", "tkinter"),
@@ -30,6 +41,9 @@ _SILENCED = {
 
 class _Nothing:
     """Accepts whatever is done with a figure or a window, and does nothing."""
+
+    def __init__(self, *_: Any, **__: Any) -> None:
+        pass
 
     def _itself(self, *_: Any, **__: Any) -> Any:
         return self
@@ -56,6 +70,29 @@ class _Nothing:
         return iter([self] * items)
 
 
+class _Missing(_Nothing):
+    """What a failed import binds. It raises that import's error once a decision or a number depends on it."""
+
+    def __init__(self, error: Exception, name: str, stage: Stage) -> None:
+        self._error, self._name, self._stage = error, name, stage
+
+    def __getattr__(self, name: str) -> Any:
+        return super().__getattr__(name) if name[0] == "_" else _Missing(self._error, name, self._stage)
+
+    def __call__(self, *arguments: Any, **_: Any) -> Any:
+        if len(arguments) == 1 and inspect.isfunction(arguments[0]):
+            return arguments[0]  # as a decorator
+        if re.search(r"(?i)env(ironment)?$|world$", self._name):
+            return self._stage.make()
+        self._stage.needed.append(self._error)
+        return self
+
+    def _refuse(self, *_: object) -> NoReturn:
+        raise self._error
+
+    __bool__ = __index__ = __float__ = __lt__ = __le__ = __gt__ = __ge__ = __len__ = _refuse
+
+
 class _Progress(_Nothing):
     def __init__(self, iterable: Iterable[Any] = (), *_: Any, **__: Any) -> None:
         self._iterable, self.n = iterable, 0
@@ -72,51 +109,44 @@ class _SilentModule(ModuleType):
             return _Progress
         if name in ("trange", "tnrange"):
             return lambda *bounds, **_: _Progress(range(*bounds))
-        if name in ("auto", "notebook") and self.__name__ == "tqdm":
+        if name in ("auto", "notebook", "autonotebook") and self.__name__ == "tqdm":
             return self
         return getattr(_Nothing(), name)
 
 
-class _Instrumented(SourceFileLoader):
-    def get_code(self, fullname: str) -> CodeType:
-        return compile_module(self.get_source(fullname) or "", self.path)
-
-    def exec_module(self, module: ModuleType) -> None:
-        module.__file__ = str(Path(self.path).name)  # so that what it saves beside itself is temporary too
-        super().exec_module(module)
-
-
 class _Importer(MetaPathFinder, Loader):
-    """Serves the stubs, and compiles the user's own modules with observation points."""
+    """Serves the stubs, and runs the user's own modules with observation points."""
 
-    def __init__(self, five_values: bool) -> None:
-        self._five_values = five_values
+    def __init__(self, stage: Stage) -> None:
+        self._stage = stage
         self.served: list[str] = []
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: object = None) -> ModuleSpec | None:
-        spec: ModuleSpec | None
-        if name.partition(".")[0] in (*_SILENCED, "gym"):
+        spec = PathFinder.find_spec(name, path)
+        if spec and isinstance(spec.loader, SourceFileLoader) and is_users(spec.loader.path):
+            spec.loader_state, spec.loader = spec.loader.get_source(name), self
+        elif name.partition(".")[0] in (*_SILENCED, "gym"):
             spec = ModuleSpec(name, self, is_package=True)
-        elif (spec := PathFinder.find_spec(name, path)) and isinstance(spec.loader, SourceFileLoader):
-            if not is_users(spec.loader.path):
-                return None
-            spec.loader = _Instrumented(name, spec.loader.path)
-        else:
-            return None
+        elif not (spec and spec.origin is None and all(map(is_users, spec.submodule_search_locations or ()))):
+            return None  # else it is a folder of the user's with no __init__.py
         self.served.append(name)
         return spec
 
-    def create_module(self, spec: ModuleSpec) -> ModuleType:
-        if spec.name.partition(".")[0] != "gym":
-            return _SilentModule(spec.name)
-        module = ModuleType(spec.name)
-        current = importlib.import_module("gymnasium" + spec.name.removeprefix("gym"))
-        vars(module).update({name: value for name, value in vars(current).items() if name[:2] != "__"})
-        vars(module)["__version__"] = "0.26.2" if self._five_values else "0.21.0"
-        return module
+    def create_module(self, spec: ModuleSpec) -> ModuleType | None:
+        if spec.origin:
+            return None
+        if spec.name.partition(".")[0] == "gym":
+            return old_gym(spec.name, self._stage.convention.values == 5)
+        return _SilentModule(spec.name)
 
     def exec_module(self, module: ModuleType) -> None:
-        return None
+        if (spec := module.__spec__) and spec.origin:
+            module.__file__ = mirrored(spec.origin)  # so that what it saves beside itself is temporary too
+            for _, run in statements([(spec.origin, spec.loader_state)], module):
+                try:
+                    run()
+                except (Exception, Stalled) as error:
+                    self._stage.skipped.append(error)
 
 
 @contextmanager
@@ -134,7 +164,8 @@ def stubs(stage: Stage, search_path: Sequence[str]) -> Iterator[None]:
     """Put the stubs in place and seed the usual generators. Modules imported meanwhile are forgotten."""
     random.seed(stage.seed)
     np.random.seed(stage.seed % 2**32)  # noqa: NPY002
-    default_rng, streams = np.random.default_rng, count()
+    default_rng, streams, plain_import = np.random.default_rng, count(), builtins.__import__
+    importer, stack = _Importer(stage), ExitStack()
 
     def seeded_rng(seed: Any = None) -> np.random.Generator:
         return default_rng([stage.seed, next(streams)] if seed is None else seed)
@@ -142,17 +173,33 @@ def stubs(stage: Stage, search_path: Sequence[str]) -> Iterator[None]:
     def unrecorded(env: Any, *_: Any, **__: Any) -> Any:
         return env
 
-    importer = _Importer(stage.convention.values == 5)
-    replacements: list[tuple[object, str, object]] = [
+    def failed_import(name: str) -> Any:
+        error = sys.exc_info()[1]
+        assert isinstance(error, Exception)
+        (stage.needed if name == "*" else stage.skipped).append(error)
+        return sys.modules.get(name) or _Missing(error, name, stage)  # `import a.b` may fail on b alone
+
+    def importing(name: str, *arguments: Any, **options: Any) -> Any:
+        module = plain_import(name, *arguments, **options)
+        if name == "pandas" and is_users(sys._getframe(1).f_code.co_filename):  # too slow to import ahead
+            replace(dropped_from_pandas(module))
+        return module
+
+    def replace(replacements: Iterable[Replacement]) -> None:
+        for replacement in replacements:
+            stack.enter_context(_replaced(*replacement))
+
+    replacements: list[Replacement] = [
         (gymnasium, "make", stage.make),
         *((gymnasium.wrappers, name, unrecorded) for name in ("RecordVideo", "Monitor", "HumanRendering")),
         (gymnasium.logger, "set_level", _Nothing()),
         (np.random, "default_rng", seeded_rng),
-        *(
-            (np, name, kind) for name, kind in (("float", float), ("int", int), ("Inf", np.inf))
-        ),  # since removed
+        *dropped_names(),
         *((builtins, name, _Nothing()) for name in ("display", "get_ipython")),
+        (builtins, HELPERS, SimpleNamespace(scalar=scalar, failed_import=failed_import)),
+        (builtins, "__import__", importing),
         (builtins, "input", lambda *_: ""),
+        (os, "system", lambda _: 0),
         (time, "sleep", lambda _: None),
         (sys, "argv", ["audited"]),
         (sys, "path", [*search_path[:1], *sys.path, *search_path[1:]]),
@@ -162,9 +209,8 @@ def stubs(stage: Stage, search_path: Sequence[str]) -> Iterator[None]:
         name: sys.modules.pop(name) for name in list(sys.modules) if name.partition(".")[0] in _SILENCED
     }
     hidden["__main__"] = sys.modules["__main__"]
-    with ExitStack() as stack:
-        for replacement in replacements:
-            stack.enter_context(_replaced(*replacement))
+    with stack:
+        replace(replacements)
         try:
             yield
         finally:

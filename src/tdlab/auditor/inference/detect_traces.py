@@ -10,6 +10,7 @@ from itertools import pairwise, product
 
 from tdlab.auditor.inference.observed_update import Step
 from tdlab.auditor.inference.update_log import Cell
+from tdlab.auditor.recording.observations import Table
 
 
 @dataclass(frozen=True)
@@ -25,17 +26,13 @@ def fit_traces(steps: list[Step], precision: tuple[float, float]) -> Traces | No
     spreading = sum(bool(step.others) for step in steps)
     if spreading < 3:
         return None
-    ratios = [
-        (change[1] - change[0]) / (step.new - step.old)
-        for before, step in pairwise(steps)
-        if (change := step.others.get(before.cell)) and step.new != step.old
-    ]
-    groups = Counter(f"{ratio:.3g}" for ratio in ratios if ratio > 0)
-    members = (sorted(ratio for ratio in ratios if f"{ratio:.3g}" == key) for key, _ in groups.most_common(2))
-    decays = [group[len(group) // 2] for group in members] + ratios[:1]
+    if not (pairs := [(a, b) for a, b in pairwise(steps) if a.cell in b.others and b.new != b.old]):
+        return None
+    # Each pair may have a step size of its own, one over its visits.
     trials = (
-        (*_replay(steps, kind, decay, precision), Traces(kind, decay))
-        for decay, kind in product(decays, ("replacing", "accumulating"))
+        (*_replay(steps, kind, decay, precision, power), Traces(kind, decay))
+        for power in (0, 1)
+        for decay, kind in product(_decays(pairs, power), ("replacing", "accumulating"))
     )
     misfits, own, traces = spreading, [1.0] * len(steps), Traces("unknown", None)
     for trial in trials:
@@ -50,8 +47,21 @@ def fit_traces(steps: list[Step], precision: tuple[float, float]) -> Traces | No
     return traces
 
 
+def _decays(pairs: list[tuple[Step, Step]], power: int) -> list[float]:
+    """The commonest ratios of the last pair's change to this one's."""
+    ratios = [
+        (step.others[last.cell][1] - step.others[last.cell][0])
+        / (step.new - step.old)
+        * (last.visit / step.visit) ** power
+        for last, step in pairs
+    ]
+    groups = Counter(f"{ratio:.3g}" for ratio in ratios if ratio > 0)
+    members = (sorted(ratio for ratio in ratios if f"{ratio:.3g}" == key) for key, _ in groups.most_common(2))
+    return [group[len(group) // 2] for group in members] + ratios[:1]
+
+
 def _replay(
-    steps: list[Step], kind: str, decay: float, precision: tuple[float, float]
+    steps: list[Step], kind: str, decay: float, precision: tuple[float, float], power: int
 ) -> tuple[int, list[float]]:
     """Count the updates that such traces do not fit, and give each pair's own trace.
 
@@ -59,8 +69,10 @@ def _replay(
     """
     relative, absolute = precision
     traces: dict[Cell, float] = {}
+    visits: dict[Cell, int] = {}
     misfits, own = 0, []
     for step in steps:
+        visits[step.cell] = step.visit
         change = step.new - step.old
         blur = relative * (abs(step.old) + abs(step.new)) + absolute
         traces = {cell: trace * decay for cell, trace in traces.items() if trace > 1e-9}
@@ -72,13 +84,31 @@ def _replay(
         traces[step.cell] = 1 + (traces.get(step.cell, 0.0) if kind == "accumulating" else 0.0)
         unit = change / traces[step.cell]
         fits = all(
-            abs(new - old - unit * traces.get(cell, 0.0))
+            abs(new - old - unit * traces.get(cell, 0.0) * (step.visit / visits.get(cell, 1)) ** power)
             <= 1e-4 * abs(change) + 4 * (blur + relative * abs(new))
             for cell, (old, new) in step.others.items()
         )
         misfits += not fits
         own.append(traces[step.cell] if fits else math.nan)
     return misfits, own
+
+
+def trace_decay(tables: list[Table]) -> float | None:
+    """The tables' decay, if they hold traces: their entries are only marked, decayed or cleared."""
+    changes = [c for table in tables for write in table.writes[:200] for c in write.changes.values() if c[0]]
+    ratios = Counter(round((new - mark) / old, 5) for old, new in changes[:2000] for mark in (0, 1) if old)
+    decay = next((ratio for ratio, times in ratios.most_common(4) if 0 < ratio < 1 and times >= 10), None)
+    if decay is None:
+        return None
+    fits = sum(
+        any(
+            abs(new - x) <= 1e-4 * x
+            for x in (0, 1, decay, old + 1, old * decay, old * decay + 1, (old + 1) * decay)
+        )
+        for old, new in changes[:2000]
+        if old
+    )
+    return decay if fits > 0.9 * len(changes[:2000]) else None
 
 
 def first_stranger(steps: list[Step]) -> Step | None:

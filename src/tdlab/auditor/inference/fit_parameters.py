@@ -4,6 +4,8 @@ Each may be a variable, a fitted constant or, for α, a function of the episode 
 Once they are known, every update gives away the B that it used.
 """
 
+from __future__ import annotations
+
 import math
 import re
 from collections import defaultdict
@@ -11,12 +13,15 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise, product
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from tdlab.auditor.inference.observed_update import Step
 from tdlab.auditor.variable_names import mentions, role
-from tdlab.support.arrays import Floats
+
+if TYPE_CHECKING:
+    from tdlab.support.arrays import Floats
 
 _SAMPLE = 80
 
@@ -192,12 +197,20 @@ class _Search:
             pair for pair in self._likely("reward", -math.inf, math.inf, 60) if role(pair[0].name) != "total"
         ]
         if self.steps[0].reward is None:
-            return held
+            return [(self._most_varied(source, column), column) for source, column in held[:3]] + held[3:]
         # The code may reshape a probe's reward, but what it uses must at least go by that name.
         shaped = [
             pair for pair in held if any(role(word) == "reward" for word in re.findall(r"\w+", pair[0].name))
         ]
         return [(PROBE_REWARD, PROBE_REWARD.column(self.steps)), *shaped[:6]]
+
+    def _most_varied(self, source: Source, column: Floats) -> Source:
+        """A constant may equal the reward within episodes. Only the reward differs at their ends."""
+        twins = [other for other, values in self.columns if np.array_equal(values, column)]
+        if role(source.name) == "reward" or len(twins) < 2:
+            return source
+        columns = {twin: twin.column(self.all_steps) for twin in twins}
+        return max(twins, key=lambda twin: len(set(columns[twin][np.isfinite(columns[twin])])))
 
     def _options(self, steps: list[Step]) -> Floats:
         """For each step, every B that a rule could use: the policies' expectations, then the entries."""

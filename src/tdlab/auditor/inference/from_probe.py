@@ -8,7 +8,7 @@ from typing import Any
 
 from tdlab.auditor.inference.observed_update import Choice, Reading, observe_next, step_of
 from tdlab.auditor.inference.update_log import Cell, Replay, Row, Update, UpdateLog, Values, split
-from tdlab.auditor.recording.observations import Transition
+from tdlab.auditor.recording.observations import Table, Transition
 from tdlab.auditor.recording.q_snapshots import atoms
 
 
@@ -23,10 +23,10 @@ class TableMapping:
     agreement: float = 0.0
 
     def __post_init__(self) -> None:
-        self._plain = all(row == tuple(atoms(state)) for state, row in self.rows.items())
+        self._plain = all(row == atoms(state) for state, row in self.rows.items())
 
     def row(self, state: Any) -> Row | None:
-        return self.rows.get(state) or (tuple(atoms(state)) if self._plain else None)
+        return self.rows.get(state) or (atoms(state) if self._plain else None)
 
     def cell(self, transition: Transition) -> Cell:
         return self.row(transition.state) or (), self.actions.get(transition.action, transition.action)
@@ -71,7 +71,9 @@ def read_probed(
     for index, transition in enumerate(transitions):
         episodes[transition.episode].append(index)
     following = {index: after for run in episodes.values() for index, after in pairwise(run)}
-    own = episodes_changed([log], transitions)
+    own = {
+        transitions[u.write.transitions - 1].episode for u in log.updates if u.learns and u.write.transitions
+    }
     answered: set[int] = set()
 
     def record(update: Update) -> None:
@@ -81,9 +83,11 @@ def read_probed(
         index = next((i for i in candidates if mapping.cell(transitions[i]) in touched), None)
         if index is None:
             if latest >= 0 and update.changes and not transitions[latest].terminated:
-                reading.strays.append(
-                    step_of(update, replay.cell(update.leader or ()), replay, latest + 1, 0, False)
-                )
+                stray = step_of(update, replay.cell(update.leader or ()), replay, latest + 1, 0, False)
+                earlier, last = transitions[latest - 1], transitions[latest]
+                is_stale = stray.cell == (mapping.row(earlier.state), mapping.cell(last)[1])
+                is_stale &= earlier.episode == last.episode and not {latest - 1, latest} & answered
+                (reading.stale if is_stale else reading.strays).append(stray)
             return
         answered.add(index)
         transition = transitions[index]
@@ -139,11 +143,11 @@ def read_probed(
     return reading.finish()
 
 
-def episodes_changed(logs: Iterable[UpdateLog], transitions: list[Transition]) -> set[int]:
-    """The episodes in which any of the tables was updated."""
+def episodes_changed(tables: Iterable[Table], transitions: list[Transition]) -> set[int]:
+    """The episodes in which an entry of any of the tables changed."""
+    writes = (write for table in tables for write in table.writes if write.transitions)
     return {
-        transitions[u.write.transitions - 1].episode
-        for log in logs
-        for u in log.updates
-        if u.learns and u.write.transitions
+        transitions[write.transitions - 1].episode
+        for write in writes
+        if any(old is not None and new for old, new in write.changes.values())
     }

@@ -59,7 +59,7 @@ def _action_first(log: UpdateLog) -> bool:
 def read_traced(log: UpdateLog) -> Reading:
     """The steps and choices of a table that no probe fed."""
     replay = Replay(log, _action_first(log))
-    reading = Reading(log, "trace", replay.starts_with_a_zero_row())
+    reading = Reading(log, "trace", replay.starts_with_a_zero_row(), action_first=replay.action_first)
     updates = [update for update in log.updates if update.learns and update.write.variables is not None]
     cells = [replay.cell(update.leader or ()) for update in updates]
     # Two updates belong to one episode only if one run of the innermost loop made both.
@@ -103,22 +103,26 @@ def read_traced(log: UpdateLog) -> Reading:
             episode, index = episode + first, index + 1
             reading.add(step)
         replay.apply(update)
-    _name_endings(reading.steps)
+    _name_endings(reading.steps, Counter(step.burst for step in reading.steps))
     reading.skipped = _skipped_endings(writes, names, reading.steps)
     reading.choices = _choices(reading.steps, set(cells))
     return reading.finish()
 
 
-def _name_endings(steps: list[Step]) -> None:
-    """A state on which episodes keep ending, and which is never left, is terminal."""
-    left = {step.row for step in steps}
+def _name_endings(steps: list[Step], lengths: Counter[int]) -> None:
+    """A state that episodes end on and never leave is terminal. The longest may have met a time limit."""
+    left, longest = {step.row for step in steps}, max(lengths.values(), default=0)
     endings = [step for step in steps[:-1] if step.ending]
     arrivals = Counter(step.next_row for step in endings if step.next_values and step.next_row not in left)
+    cut = {step for step in endings if lengths[step.burst] == longest >= 10 and step.next_row in left}
     for step in endings:
+        is_early = len(lengths) > 5 and lengths[step.burst] < longest and arrivals.total() >= 3
         if _flag(step.variables, "truncated") and _flag(step.variables, "terminated") is False:
             step.ending = "truncated"
-        elif arrivals[step.next_row] >= 3 and (_flag(step.variables, "done") is not False):
+        elif arrivals[step.next_row] >= (1 if is_early else 3):
             step.ending = "terminated"
+        elif step in cut and len({other.burst for other in cut}) >= 3:
+            step.ending = "truncated"
 
 
 def _skipped_endings(writes: list[Write], names: list[str], steps: list[Step]) -> list[str]:

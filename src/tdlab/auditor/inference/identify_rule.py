@@ -36,7 +36,11 @@ def explain(step: Step, fit: Fit, used: set[Cell]) -> Target | None:
     """None where the update cannot be read: it changed nothing, or its α or its trace is unknown."""
     value, slack = fit.bootstrap(step)
     values = step.next_values
-    if step.new == step.old or not math.isfinite(value) or not all(map(math.isfinite, values.values())):
+    if (
+        (step.new == step.old and not step.is_lifted)
+        or not math.isfinite(value)
+        or not all(map(math.isfinite, values.values()))
+    ):
         return None
 
     def equals(other: float) -> bool:

@@ -11,6 +11,7 @@ import numpy as np
 from tdlab.auditor.inference.update_log import Cell, Replay, Row, Update, UpdateLog, Values
 from tdlab.auditor.recording.frame_variables import Variables
 from tdlab.auditor.recording.observations import Site
+from tdlab.auditor.recording.q_snapshots import atoms
 
 Ending = Literal["terminated", "truncated", "unknown"]
 
@@ -38,6 +39,10 @@ class Step:
     next_values: Values = field(default_factory=dict)
     next_action: Hashable | None = None  # the one executed
     elapsed: int = 0  # how many steps the probes had made by then
+    order: int = 0  # among the writes to all tables
+    burst: int = 0  # which run of the innermost loop made it
+    is_lifted: bool = False  # the audit set the table's zeros to another value
+    is_held: bool = False  # the audit undid it
     visit: int = 0  # how often the pair has been updated, this time included
     trace: float = 1.0  # the pair's own trace; NaN if unknown
 
@@ -51,23 +56,34 @@ class Step:
         return (self.new - self.old) / self.trace
 
     def __str__(self) -> str:
-        parts = [f"update {self.number:,}: S = {show(self.row)}, A = {self.action!r}"]
+        parts = [f"update {self.number:,}: S = {show(self.row)}, A = {show((self.action,))}"]
         parts += [f"R = {self.reward:.6g}"] if self.reward is not None else []
         parts += [f"S′ = {show(self.next_row)}"] if self.next_row is not None else []
-        parts += [f"A′ = {self.next_action!r}"] if self.next_action is not None else []
+        parts += [f"A′ = {show((self.next_action,))}"] if self.next_action is not None else []
         parts += [self.ending] if self.ending in ("terminated", "truncated") else []
         known = f"Q(S, A) = {self.old:.6g}"
         known += f", Q(S′, ·) = {show_values(self.next_values)}" if self.next_values else ""
         return f"{', '.join(parts)}; {known}"
 
 
+def moves_its_row(step: Step) -> bool:
+    """Whether the update added one amount to every action of its state, and did nothing else."""
+    same = (math.isclose(new - old, step.new - step.old, rel_tol=1e-4) for old, new in step.others.values())
+    return (
+        {row for row, _ in step.others} == {step.row}
+        and len(step.others) + 1 == len(step.values)
+        and all(same)
+    )
+
+
 def show(row: Row) -> str:
-    return repr(row[0] if len(row) == 1 else row)
+    parts = atoms(row)  # NumPy's numbers show their type
+    return repr(parts[0] if len(parts) == 1 else parts)
 
 
 def show_values(values: Values) -> str:
     numbered = list(values) == list(range(len(values)))
-    shown = [f"{x:.6g}" if numbered else f"{action!r}: {x:.6g}" for action, x in values.items()]
+    shown = [f"{x:.6g}" if numbered else f"{show((action,))}: {x:.6g}" for action, x in values.items()]
     return f"({', '.join(shown[:12])}{', …' * (len(shown) > 12)})"
 
 
@@ -92,13 +108,15 @@ class Reading:
     """All that was seen of one table."""
 
     log: UpdateLog
-    method: Literal["probe", "trace", "final-table"]
+    method: Literal["probe", "trace"]
     zeroes_rows: bool
     steps: list[Step] = field(default_factory=list)
     choices: list[Choice] = field(default_factory=list)
     strays: list[Step] = field(default_factory=list)  # updates that answer no transition
     skipped: list[str] = field(default_factory=list)  # terminations that no update answered
+    stale: list[Step] = field(default_factory=list)  # updates of the state before a step that was thrown away
     mapping: Any = None
+    action_first: bool = False
 
     def add(self, step: Step) -> None:
         if all(math.isfinite(value) for value in (step.old, step.new, *step.values.values())):
@@ -136,7 +154,13 @@ def step_of(update: Update, cell: Cell, replay: Replay, number: int, episode: in
     variables = update.write.variables or {}
     step = Step(number, *cell, old, new, changes, variables, update.write.site, values, episode, first)
     step.sure, step.assumed = not update.assumed, update.assumed
-    step.elapsed = update.write.transitions
+    write = update.write
+    step.elapsed, step.order, step.burst, step.is_held = (
+        write.transitions,
+        write.order,
+        write.loop,
+        write.is_held,
+    )
     return step
 
 

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from statistics import median_low
+from typing import Any
 
 import numpy as np
 
@@ -29,7 +30,7 @@ class Update:
 
 def split(path: Path, action_first: bool) -> Cell:
     """A path as a row and an action."""
-    return (tuple(atoms(path[1:])), path[0]) if action_first else (tuple(atoms(path[:-1])), path[-1])
+    return (atoms(path[1:]), path[0]) if action_first else (atoms(path[:-1]), path[-1])
 
 
 class UpdateLog:
@@ -50,11 +51,27 @@ class UpdateLog:
             if update.learns and update.changes:
                 update.leader = update.leader or _leader(update, previous)
                 previous = update
+        self._follow_marks()
+
+    def _follow_marks(self) -> None:
+        """With traces, the one just marked names an update's pair, even where its error is 0."""
+        swept = [update for update in self.updates if update.write.marked]
+        paths = {atoms(path): path for update in swept for path in (*update.changes, *update.created)}
+        moved = [(update, paths.get(update.write.marked or ())) for update in swept if update.learns]
+        agree = sum(update.leader == path for update, path in moved) > 0.5 * len(moved)
+        if agree and sum(path in update.changes for update, path in moved) > 0.98 * len(moved):
+            sites = {update.write.site for update, _ in moved}
+            for update in swept:
+                if update.write.site in sites and (update.learns or not update.changes):
+                    update.leader, update.learns = (
+                        paths.get(update.write.marked or (), update.write.marked),
+                        True,
+                    )
 
     def _merged(self) -> Iterator[Update]:
         writes = self.table.writes
         updating = {w.site for w in writes if any(old is not None for old, _ in w.changes.values())}
-        paths = {tuple(atoms(p)): p for w in writes if w.variables is not None for p in w.changes}
+        paths = {atoms(p): p for w in writes if w.variables is not None for p in w.changes}
         current: Update | None = None
         for write in writes:
             update = self._update(write, paths.get(write.keys or (), write.keys), write.site in updating)
@@ -62,6 +79,7 @@ class UpdateLog:
                 for path, (old, new) in update.changes.items():
                     current.changes[path] = (current.changes.get(path, (old,))[0], new)
                 current.created |= update.created
+                current.write.imposed |= write.imposed
                 current.write.variables = (current.write.variables or {}) | (write.variables or {})
                 continue
             if current:
@@ -107,13 +125,13 @@ def _leader(update: Update, previous: Update | None) -> Path:
 class Replay:
     """The table as it stood at some moment, by row."""
 
-    def __init__(self, log: UpdateLog, action_first: bool) -> None:
+    def __init__(self, log: UpdateLog, action_first: bool, start: Any = None) -> None:
         self.action_first, self._history = action_first, log
         self._array = None
         self._rows: dict[Row, Values] = defaultdict(dict)
         self._cells: dict[Path, Cell] = {}
         self._actions: dict[Hashable, float] = {}
-        initial = log.table.initial
+        initial = log.table.initial if start is None else start
         if isinstance(initial, np.ndarray):  # it may be huge, so its rows are fetched as needed
             self._array = np.moveaxis(initial, 0, -1) if action_first else initial
         else:
@@ -135,6 +153,7 @@ class Replay:
 
     def apply(self, update: Update) -> None:
         self.store(update.created | {path: new for path, (_, new) in update.changes.items()})
+        self.store(update.write.imposed)
 
     def row(self, row: Row | None) -> Values:
         """A copy of the row, with the default for missing entries. Empty if there is no such row."""

@@ -4,12 +4,15 @@ import io
 import linecache
 import os
 import pickle
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 from types import CodeType
 from typing import Any
@@ -17,25 +20,30 @@ from typing import Any
 import cloudpickle
 import psutil
 
-from tdlab.auditor.audit_report import AuditReport
+from tdlab.auditor.audit_report import AuditReport, Cause
 from tdlab.auditor.harness.load_source import compile_module
 from tdlab.auditor.isolation.job import Job
 from tdlab.auditor.recording.instrument import is_users
 from tdlab.errors import InputError
 
 _GRACE = 10.0  # seconds for starting, and for the verdict on what was seen before the limit
+_LENT = ("tdlab", "lazy_loader", "gymnasium", "farama_notifications", "cloudpickle", "typing_extensions")
 
 
-def run_child(job: Job, memory_limit: float) -> AuditReport:
-    """`memory_limit` is in gigabytes."""
+def run_child(job: Job, memory_limit: float, python: str) -> AuditReport:
+    """`memory_limit` is in gigabytes, and `python` is the interpreter."""
     with tempfile.TemporaryDirectory(prefix="tdlab-audit-", ignore_cleanup_errors=True) as name:
         folder = Path(name)
         (folder / "work").mkdir()
-        (folder / "job").write_bytes(pickle.dumps(job))
+        (folder / "job").write_bytes(pickle.dumps(job, protocol=5))
         variables = {"PYTHONHASHSEED": "0", "SDL_VIDEODRIVER": "dummy", "OMP_NUM_THREADS": "1"}
-        variables |= {"PYTHONIOENCODING": "utf-8", "TMPDIR": str(folder / "work")}
+        variables |= {
+            "PYTHONIOENCODING": "utf-8",
+            "TMPDIR": str(folder / "work"),
+            "OPENBLAS_NUM_THREADS": "1",
+        }
         child = psutil.Popen(
-            [sys.executable, "-m", "tdlab.auditor.isolation.child", folder / "job", folder / "result"],
+            [python, Path(__file__).with_name("child.py"), folder / "job", folder / "result", *_lent()],
             cwd=folder / "work",
             env=os.environ | variables,
             stdin=subprocess.DEVNULL,
@@ -48,11 +56,34 @@ def run_child(job: Job, memory_limit: float) -> AuditReport:
             if isinstance(result, InputError):
                 raise result
             return result
-    report = job.blank_report()
-    report.reason = (
-        f"the code was not audited: {reason or f'its process died, with status {child.returncode}'}"
+    died = f"its process died, with status {child.returncode}"
+    cause: Cause = "audit" if reason else "code"
+    return job.blank_report().without_verdict(cause, f"the code was not audited: {reason or died}").close()
+
+
+@cache
+def _lent() -> list[str]:
+    """Where the packages are that the child needs and another environment may lack. All are pure Python."""
+    origins = {name: Path(spec.origin or "") for name in _LENT if (spec := find_spec(name))}
+    return [f"{name}={path.parents[path.stem == '__init__']}" for name, path in origins.items()]
+
+
+@cache
+def check_python(python: str) -> str:
+    """The full path of an interpreter, or of the one in an environment's folder, that can run an audit."""
+    folders = os.pathsep.join(str(Path(python, part)) for part in ("bin", "Scripts", ""))
+    if not (found := shutil.which(python) or shutil.which("python", path=folders)):
+        raise InputError(
+            f"python is {python!r}, which is no program; give an interpreter or its environment."
+        )
+    test = "import sys, numpy; print(sys.version_info >= (3, 10))"
+    with suppress(OSError, subprocess.TimeoutExpired):
+        ran = subprocess.run([found, "-c", test], capture_output=True, stdin=subprocess.DEVNULL, timeout=60)
+        if ran.stdout.strip() == b"True":
+            return str(Path(found).absolute())
+    raise InputError(
+        f"python is {python!r}, which cannot run an audit; give Python 3.10 or later, with NumPy."
     )
-    return report.close()
 
 
 def _supervise(child: psutil.Popen, time_limit: float, memory_limit: float) -> str | None:

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
-from types import FrameType
+from types import FrameType, FunctionType, ModuleType, NoneType
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,8 @@ Variables = dict[str, Any]
 """Numbers, flags and short texts by name. A name that an inner scope hides gets a prime: `alpha'`."""
 
 _SHORT = 8
+_PLAIN = {int, float, bool, str}
+_IGNORED = {FunctionType, ModuleType, type, NoneType}
 
 
 @cache
@@ -59,10 +61,10 @@ def frame_variables(namespaces: Iterable[Mapping[str, Any]]) -> Variables:
         elif kind == "sequence":
             if isinstance(value, np.ndarray):
                 value = value.tolist() if value.ndim == 1 and value.size <= _SHORT else ()
-            if len(value) <= _SHORT and depth < 3 and (name[0] != "<" or isinstance(value, tuple)):
+            if 0 < len(value) <= _SHORT and depth < 3 and (name[0] != "<" or isinstance(value, tuple)):
                 for i, part in enumerate(value):
                     take(f"{name}[{i}]", part, depth + 2)
-        elif depth < 3 and id(value) not in seen:
+        elif kind and depth < 3 and id(value) not in seen:
             seen.add(id(value))
             if kind == "object" or (len(value) <= 2 * _SHORT and role(name) != "q"):  # a dict of settings
                 for key, part in (_attributes(value) if kind == "object" else value).items():
@@ -71,7 +73,11 @@ def frame_variables(namespaces: Iterable[Mapping[str, Any]]) -> Variables:
 
     for namespace in namespaces:
         for name, value in list(namespace.items()):
-            if _kind(type(value)) and not name.startswith(("__", "<<")):  # type: ignore[arg-type]
+            if name[:2] in ("__", "<<") or (cls := type(value)) in _IGNORED:
+                continue
+            if cls in _PLAIN and name not in variables:  # by far the commonest case
+                variables[name] = value
+            elif _kind(cls):  # type: ignore[arg-type]
                 take(name, value, 0)
     return variables
 

@@ -4,6 +4,7 @@ The points call the watcher, which is the builtin named by `WATCHER`:
 
 - around each statement that may store into a table;
 - on entering a loop, at each lap and on leaving, which shows where episodes end and lets a long loop be cut;
+- at the default in `table.get(key, default)`, which a disturbed table replaces;
 - on returning, since a helper's variables are gone by the time its result is stored.
 
 The parts of each calculation are also kept, as variables named after their own text, so that a step size
@@ -47,7 +48,7 @@ def _load(name: str) -> ast.expr:
     return ast.Name(name, ast.Load())
 
 
-def _call(owner: str, method: str, *arguments: ast.expr) -> ast.expr:
+def call_of(owner: str, method: str, *arguments: ast.expr) -> ast.expr:
     return ast.Call(ast.Attribute(_load(owner), method, ast.Load()), list(arguments), [])
 
 
@@ -82,12 +83,25 @@ def _keep_parts(node: ast.expr) -> ast.expr:
         else:
             node.slice = _keep_key(node.slice)
     elif isinstance(node, ast.Call):
-        node.args = [_keep_parts(argument) for argument in node.args]
+        node.args = [_keep_argument(_keep_parts(argument)) for argument in node.args]
+        if isinstance(node.func, ast.Attribute) and node.func.attr == "get" and len(node.args) == 2:
+            node.args[1] = call_of(WATCHER, "default", container_of(node.func.value), node.args[1])
     return node
 
 
+def _keep_argument(node: ast.expr) -> ast.expr:
+    """An action may be passed straight to the environment, as in `step(q[s].argmax())`."""
+    return (
+        _keep(f"<<{node.lineno}:{node.col_offset}", node)
+        if isinstance(node, ast.Call | ast.Subscript)
+        else node
+    )
+
+
 def _keep_key(key: ast.expr) -> ast.expr:
-    return _keep(f"<{ast.unparse(key)}>", key) if isinstance(key, ast.Call | ast.BinOp) else key
+    return (
+        _keep(f"<{ast.unparse(key)}>", key) if isinstance(key, ast.Call | ast.BinOp) else _keep_argument(key)
+    )
 
 
 def _is_dotted(node: ast.expr) -> bool:
@@ -105,7 +119,7 @@ def _subscripts(target: ast.expr) -> tuple[ast.expr, list[ast.Subscript]]:
     return target, levels
 
 
-def _container(target: ast.expr) -> ast.expr:
+def container_of(target: ast.expr) -> ast.expr:
     """An expression for the thing stored into, or None where evaluating it again could have an effect."""
     root = copy.deepcopy(_subscripts(target)[0])
     if not isinstance(root, ast.Name | ast.Attribute) or not _is_dotted(root):
@@ -137,6 +151,15 @@ def _names(node: ast.AST) -> set[str]:
     return {n.id for n in ast.walk(node) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
 
 
+def _moves_to_a_target(node: ast.AST) -> bool:
+    """Whether it takes an error or an average, as a loop over returns does and one over traces does not."""
+    if isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Subscript):
+        return isinstance(node.value, ast.BinOp) and isinstance(node.value.op, ast.Div)
+    if isinstance(node, ast.BinOp):
+        return isinstance(node.op, ast.Sub) and not isinstance(node.right, ast.Constant)
+    return isinstance(node, ast.Attribute) and node.attr in ("mean", "average")
+
+
 def _sweep(loop: ast.For) -> list[ast.stmt]:
     """The stores of a short loop over a table's entries. Together they are one update, as with traces."""
     statements = [node for node in ast.walk(loop) if isinstance(node, ast.stmt)]
@@ -144,6 +167,7 @@ def _sweep(loop: ast.For) -> list[ast.stmt]:
     steps = any(isinstance(node, ast.While | ast.Return | ast.Break) for node in statements)
     calls = (ast.unparse(node.func) for node in ast.walk(loop) if isinstance(node, ast.Call))
     steps |= not all(hasattr(builtins, name) or _PLAIN_CALL.search(name) for name in calls)
+    steps |= any(map(_moves_to_a_target, ast.walk(ast.Module(loop.body, []))))
     if steps or len(statements) > 12 or len(counters) > 3 or any(counters & _names(s) for s in loop.body):
         return []  # a loop over episodes or transitions
     for node in statements:  # as in `state, action = key`
@@ -161,9 +185,11 @@ def _sweep(loop: ast.For) -> list[ast.stmt]:
 
 
 class _Observer(ast.NodeTransformer):
+    _tallies = False  # whether the loops around the node add something up
+
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
-        compiled = any("jit" in ast.unparse(decorator) for decorator in node.decorator_list)
-        return node if compiled else self.generic_visit(node)
+        node.decorator_list = [d for d in node.decorator_list if "jit" not in ast.unparse(d)]
+        return self.generic_visit(node)
 
     def visit_ClassDef(self, node: ast.ClassDef) -> ast.AST:
         # Names added to a class body would become members, of an Enum for one.
@@ -172,7 +198,7 @@ class _Observer(ast.NodeTransformer):
 
     def visit_Return(self, node: ast.Return) -> ast.AST:
         if node.value is not None:
-            node.value = _call(WATCHER, "returning", _keep_parts(node.value))
+            node.value = call_of(WATCHER, "returning", _keep_parts(node.value))
         return node
 
     def visit_Assign(self, node: ast.Assign | ast.AugAssign) -> list[ast.stmt]:
@@ -201,23 +227,32 @@ class _Observer(ast.NodeTransformer):
         for store in stores:
             target = _stored(store)
             assert target is not None
-            local = any(isinstance(n, ast.Name) and n.id in bound for n in ast.walk(_container(target)))
+            local = any(isinstance(n, ast.Name) and n.id in bound for n in ast.walk(container_of(target)))
             points.append(self._around(store, ast.Constant(None) if local else target, []))
         return [*(_guarded(before) for before, _ in points), node, *(_guarded(after) for _, after in points)]
 
     def visit_While(self, node: ast.While | ast.For) -> list[ast.stmt]:
+        parts, around = list(ast.walk(node)), self._tallies
+        self._tallies = tallies = around or any(isinstance(part, ast.AugAssign) for part in parts)
         self.generic_visit(node)
+        self._tallies = around
+        # An episode can end at any step.
+        plays = any(isinstance(part, ast.While | ast.Break | ast.Return) for part in parts)
+        names = sorted(n for n in _names(node) if plays and not n.startswith(("<<loop", "<<table")))
         name = f"<<loop {node.lineno}"
-        node.body.insert(0, _beside(node, ast.If(_call(name, "lap"), [ast.Break()], [])))
-        enter = _assign(name, _call(WATCHER, "enter_loop", ast.Constant(node.lineno)))
-        leave = _assign(name, _call(name, "leave"))
+        node.body.insert(0, _beside(node, ast.If(call_of(name, "lap"), [ast.Break()], [])))
+        facts = ast.Tuple(list(map(ast.Constant, names)), ast.Load()), ast.Constant(tallies)
+        enter = _assign(name, call_of(WATCHER, "enter_loop", *facts))
+        leave = _assign(name, call_of(name, "leave"))
         return [_beside(node, enter), node, _beside(node, leave)]
 
     def _around(self, node: ast.stmt, target: ast.expr, keys: list[ast.expr]) -> tuple[ast.stmt, ast.stmt]:
         name = f"<<table {node.lineno}:{node.col_offset}"
-        label = ast.Constant(ast.unparse(_container(target)).rpartition(".")[2])
-        before = _assign(name, _call(WATCHER, "before_store", _container(target), label))
-        after = _call(WATCHER, "after_store", _load(name), _container(target), ast.Tuple(keys, ast.Load()))
+        label = ast.Constant(ast.unparse(container_of(target)).rpartition(".")[2])
+        before = _assign(name, call_of(WATCHER, "before_store", container_of(target), label))
+        after = call_of(
+            WATCHER, "after_store", _load(name), container_of(target), ast.Tuple(keys, ast.Load())
+        )
         return _beside(node, before), _beside(node, ast.Expr(after))
 
 

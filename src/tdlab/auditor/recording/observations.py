@@ -10,6 +10,14 @@ Site = tuple[str, int]
 """A file and a line."""
 
 
+class Stop(BaseException):
+    """Why the audit itself ended a run. It is no Exception, so that the code's handlers let it by."""
+
+
+class Stalled(Stop):
+    """A top-level statement has run for long with nothing to see. The next one may still be tried."""
+
+
 class Transition(NamedTuple):
     """One step of a probe."""
 
@@ -35,9 +43,13 @@ class Write:
     site: Site | None
     variables: Variables | None
     transitions: int  # how many the probes had made by then
+    order: int = 0  # among the writes to all tables
     loop: int = 0  # which run of the innermost loop
     lap: int = 0
     at_exit: Variables | None = None  # as the loop was left, if later laps wrote nothing more
+    marked: Path | None = None  # where there are no keys, those last used in another table, as for a trace
+    imposed: dict[Path, float] = field(default_factory=dict)  # what the audit itself then wrote
+    is_held: bool = False  # the audit undid it
 
 
 @dataclass(eq=False)
@@ -56,6 +68,8 @@ class Table:
     changed: int = 0
     quiet: int = 0
     last_store: int = 0  # how many transitions had been made by then
+    last_tick: int = 0
+    is_flat: bool = False  # one key leads to a number
     started: float = 0.0
     studied: bool = False
     replaced: bool = False  # the same code has gone on to another table

@@ -1,7 +1,9 @@
 """Copy and compare tables, however they are held: arrays, nested lists, dicts of rows or of pairs, frames."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable
+from itertools import chain, compress, islice
+from operator import ne
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,7 @@ Changes = dict[Path, tuple[float | None, float]]
 """Each entry's old value (None if it did not exist) and its new one."""
 
 NUMBERS = (float, int, np.floating, np.integer)
+_PLAIN_KEYS = {int, str, float, bool}
 _MOST_ENTRIES = 20_000_000
 
 
@@ -33,6 +36,8 @@ def _depth(thing: Any, limit: int = 6) -> int:
         return _depth(value, limit - 1) + (2 if isinstance(key, tuple) and isinstance(value, NUMBERS) else 1)
     if limit and isinstance(thing, list) and thing:
         return _depth(thing[0], limit - 1) + 1
+    if hasattr(type(thing), "tolist") and not isinstance(thing, np.ndarray | np.generic):  # such as a tensor
+        return getattr(thing, "ndim", 1) or -99
     return 2 if _is_frame(thing) else -99
 
 
@@ -41,13 +46,18 @@ def is_table(thing: object) -> bool:
     return _depth(thing) >= 2
 
 
+def is_flat(thing: object) -> bool:
+    """Whether it holds numbers under single keys, as weights do, or a table with its pairs numbered."""
+    return _depth(thing) == 1
+
+
 def freeze(table: Any) -> Any:
     """A copy that later changes leave alone, and that compares quickly."""
     return np.array(table) if isinstance(table, np.ndarray) else _plain(table)
 
 
 def _plain(thing: Any) -> Any:
-    if isinstance(thing, np.ndarray):
+    if type(thing) is np.ndarray:
         return thing.tolist()
     if isinstance(thing, dict):
         if isinstance(next(iter(thing.values()), 0), NUMBERS):
@@ -59,6 +69,8 @@ def _plain(thing: Any) -> Any:
         rows = zip(thing.index, thing.to_numpy().tolist(), strict=True)
         columns = list(thing.columns)
         return {key: dict(zip(columns, row, strict=True)) for key, row in rows}
+    if hasattr(type(thing), "tolist"):
+        return thing.tolist()
     return thing if isinstance(thing, NUMBERS) else None
 
 
@@ -66,10 +78,14 @@ def compare(old: Any, new: Any) -> Changes:
     """The entries that differ between two frozen tables."""
     if isinstance(old, np.ndarray) and isinstance(new, np.ndarray) and old.shape == new.shape:
         where = (old != new).nonzero()
+        if not where[0].size:
+            return {}
         paths = zip(*(axis.tolist() for axis in where), strict=True)
         pairs = zip(paths, old[where].tolist(), new[where].tolist(), strict=True)
         return {path: (before, after) for path, before, after in pairs if before == before}
     changes: Changes = {}
+    if isinstance(old, dict | list) and isinstance(new, dict | list) and old == new:
+        return changes
     _compare(_plain(old) if isinstance(old, np.ndarray) else old, new, (), changes)
     return changes
 
@@ -83,9 +99,24 @@ def _compare(old: Any, new: Any, path: Path, changes: Changes) -> None:
         _compare(old, new.tolist(), path, changes)
     elif isinstance(new, dict | list):
         earlier = old if isinstance(old, dict) else dict(enumerate(old)) if isinstance(old, list) else {}
-        for key, value in new.items() if isinstance(new, dict) else enumerate(new):
-            if (before := earlier.get(key)) != value:
-                _compare(before, value, (*path, key), changes)
+        for key in _differing(earlier, new if isinstance(new, dict) else dict(enumerate(new))):
+            _compare(earlier.get(key), new[key], (*path, key), changes)
+
+
+def _differing(old: dict[Any, Any], new: dict[Any, Any]) -> Iterable[Any]:
+    # A large dict that has only grown is compared in order, with no look-ups.
+    if len(old) > 50 and next(islice(new, len(old) - 1, None), None) == next(reversed(old)):
+        return chain(compress(new, map(ne, new.values(), old.values())), islice(new, len(old), None))
+    return [key for key, value in new.items() if old.get(key) != value]
+
+
+def set_entry(table: Any, path: Path, value: float) -> None:
+    if _is_frame(table):
+        table.loc[path] = value
+    elif len(path) == 1 or isinstance(table, np.ndarray) or (isinstance(table, dict) and path in table):
+        table[path if len(path) > 1 else path[0]] = value
+    else:
+        set_entry(table[path[0]], path[1:], value)
 
 
 def entries(frozen: Any) -> dict[Path, float]:
@@ -93,12 +124,13 @@ def entries(frozen: Any) -> dict[Path, float]:
     return {path: value for path, (_, value) in compare(None, frozen).items()}
 
 
-def atoms(key: Any) -> Iterator[Hashable]:
+def atoms(key: Any) -> Path:
     """The parts of a key, so that `q[x, y]`, `q[(x, y)]` and `q[x][y]` all name one row."""
+    if type(key) in _PLAIN_KEYS:
+        return (key,)
     if isinstance(key, tuple | list):
-        for part in key:
-            yield from atoms(part)
-    elif isinstance(key, np.ndarray | np.generic):
-        yield from atoms(key.tolist())
-    else:
-        yield key if isinstance(key, Hashable) else None
+        is_plain = _PLAIN_KEYS.issuperset(map(type, key))
+        return tuple(key if is_plain else chain.from_iterable(map(atoms, key)))
+    if isinstance(key, np.ndarray | np.generic):
+        return atoms(key.tolist())
+    return (key if isinstance(key, Hashable) else None,)

@@ -5,17 +5,19 @@ import math
 import sys
 import time
 import traceback
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from types import CodeType, FrameType
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, TypeVar
 
-from tdlab.auditor.harness.load_source import Stop
+from tdlab.auditor.recording.disturbance import LIFT, Disturbance
 from tdlab.auditor.recording.frame_variables import Variables, frame_variables, reachable_tables, scopes
 from tdlab.auditor.recording.instrument import WATCHER, is_users
-from tdlab.auditor.recording.observations import Site, Table, Transition, Write
-from tdlab.auditor.recording.q_snapshots import NUMBERS, Path, atoms, compare, is_table
+from tdlab.auditor.recording.loops import LONG, Loop, Play, loops_in
+from tdlab.auditor.recording.observations import Site, Stalled, Stop, Table, Transition, Write
+from tdlab.auditor.recording.q_snapshots import NUMBERS, Path, atoms, compare, is_flat, is_table
 from tdlab.auditor.variable_names import role
 
 T = TypeVar("T")
@@ -27,61 +29,46 @@ _PATIENCE = (40_000, 3.0)  # laps or seconds with nothing new to see, before loo
 _TIE_STUDY = 120
 _MOST_WRITES = 30_000
 _MOST_BLIND_STEPS = 20_000
-_LONG = 200  # laps, its inner loops' included, after which a loop may be cut
-_SPARED_LAPS = 4  # a loop over a few methods is never cut
+_SURPLUS = 100  # updates that a studied table may take before its training is cut short
 
 
-class Until(NamedTuple):
-    """Ends a run once the table with this context has had the budget's number of steps."""
+@dataclass(frozen=True)
+class Attention:
+    """What to watch in a run, and for how long. Each table is studied for `budget` changes."""
 
-    context: tuple[str, ...]
-    studies: bool  # whether its updates matter, or only the actions chosen
-
-
-class Loop:
-    """One run of one of the code's loops."""
-
-    def __init__(self, watcher: "Watcher", number: int, line: int) -> None:
-        self.watcher, self.number, self.line = watcher, number, line
-        self.began, self.laps = watcher.ticks, 0
-        self.last_writes: dict[Table, Write] = {}
-
-    @property
-    def is_long(self) -> bool:
-        return self.watcher.ticks - self.began > _LONG
-
-    def lap(self) -> bool:
-        """Count a lap, and say whether to leave the loop."""
-        self.laps += 1
-        self.watcher.tick()
-        return self.watcher.is_tired_of(self.line) and self.is_long and self.laps > _SPARED_LAPS
-
-    def leave(self) -> None:
-        for table, write in self.last_writes.items():
-            if write.lap < self.laps and not table.studied:
-                write.at_exit = self.watcher.variables()
+    budget: int = 300
+    flat: bool = False  # watch lists, vectors and dicts of numbers too
+    patient: bool = False  # let training go on after it has been studied
+    focus: tuple[str, ...] | None = None  # the context of the one table that matters
+    ties: int = 0  # for how many steps to make the actions tie, by the probe's rewards or in the table
+    studies: bool = True  # whether the updates matter, or only the actions chosen
 
 
 class Watcher:
-    """Answers instrumented code and the probes. Each table is studied for `budget` changes."""
+    """Answers instrumented code and the probes."""
 
-    def __init__(self, budget: int, deadline: float, until: Until | None = None) -> None:
-        self.budget, self.deadline, self.until = budget, deadline, until
+    def __init__(self, attention: Attention, deadline: float) -> None:
+        self.attention, self.budget, self.deadline = attention, attention.budget, deadline
         self.transitions: list[Transition] = []
         self.subjects: dict[str, Any] = {}  # objects that the audit itself is driving
-        self.was_cut = False
+        self.focus: Table | None = None
+        self.plays: dict[Site, list[Play]] = defaultdict(list)
+        self.played: Counter[Site] = Counter()
+        self.importing = False  # what runs now only defines the code to be audited
+        self._disturbance: Disturbance | None = None
         self._tables: dict[int, Table] = {}
         self._returned: dict[CodeType, Mapping[str, Any]] = {}
         self._misses: Counter[Site] = Counter()
         self._fruitful: set[Site] = set()
         self._properties: list[Table] = []
-        self._cut_lines: set[int] = set()
-        self.ticks = 0
-        self.unchanged = 0  # steps since a table last changed
-        self._loops = self._idle = self._last_studied = self._last_change = 0
-        self._idle_since = time.process_time()
+        self._cut_sites: set[Site] = set()
+        self._spent: Counter[tuple[str, ...]] = Counter()  # the changes studied in each context
+        self._surplus: list[object] = []  # the keys written since anything was last studied
+        self._marked: tuple[Any, ...] = ()
+        self.ticks = self._loops = self._last_change = self._order = 0
+        self.forget()
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> "Watcher":
         self._floor = sys._getframe(1)
         self.is_running = True
         setattr(builtins, WATCHER, self)
@@ -101,24 +88,32 @@ class Watcher:
         return [table for table in self._tables.values() if table.changed]
 
     @property
+    def missed_stores(self) -> bool:
+        """Whether many stores went to something that is not watched."""
+        return max(self._misses.values(), default=0) > _QUIET_POLLS
+
+    @property
     def hurrying(self) -> bool:
         """Whether the steps being taken have nothing more to show."""
         return len(self.transitions) - self._last_studied > 30
 
     def forget(self) -> None:
         """Drop what was seen so far, before calling the part of the code that is to be audited."""
-        self._tables.clear()
-        self._properties.clear()
-        self._misses.clear()
-        self._cut_lines.clear()
+        for kept in (self._tables, self._properties, self._misses, self._cut_sites, self._spent):
+            kept.clear()
         self.transitions.clear()
-        self.unchanged = self._last_studied = 0
-        self.was_cut = False
+        self.unchanged = self._last_studied = 0  # steps since a table last changed, and was last studied
+        self.was_cut = self.importing = False
+        self.begin_statement(math.inf)
+
+    def begin_statement(self, stall: float) -> None:
+        """`stall` is how many seconds it may take while no table changes."""
+        self._stall, self._idle, self._idle_since = stall, 0, time.process_time()
 
     def broke_training(self, error: BaseException | None) -> bool:
         """Whether the error came from within a loop that was updating a table."""
         frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)] if error else []
-        loops = _loops_in([frame.f_locals for frame in frames if is_users(frame.f_code.co_filename)])
+        loops = loops_in([frame.f_locals for frame in frames if is_users(frame.f_code.co_filename)])
         return any(loop.began < self._last_change for loop in loops)
 
     # The calls of instrumented code.
@@ -128,7 +123,7 @@ class Watcher:
             return None
         if table := self._tables.get(id(container)):
             return table
-        if is_table(container):
+        if is_table(container) or (self.attention.flat and is_flat(container)):
             return self._watch(name, container, is_property=False)
         # It may be a row of a table, held under another name.
         frame = sys._getframe(1)
@@ -142,30 +137,39 @@ class Watcher:
 
     def after_store(self, token: Table | Site | None, container: Any, keys: tuple[Any, ...]) -> None:
         if isinstance(token, Table):
-            if container is not token.holder and is_table(container) and id(container) not in self._tables:
+            is_new = container is not token.holder and id(container) not in self._tables
+            if is_new and (is_flat if token.is_flat else is_table)(container):
                 self._tables.pop(id(token.holder), None)  # as in `q = q + change`
                 self._tables[id(container)], token.holder = token, container
-            token.quiet, token.last_store = 0, len(self.transitions)
-            if not token.studied:
+            token.quiet, token.last_store, token.last_tick = 0, len(self.transitions), self.ticks
+            self._marked = keys or self._marked
+            if not token.studied or self._disturbs(token):
                 frame = sys._getframe(1)
-                self._poll(token, (frame.f_code.co_filename, frame.f_lineno), tuple(atoms(keys)) or None)
+                self._poll(token, (frame.f_code.co_filename, frame.f_lineno), atoms(keys) or None)
+            elif not self.transitions:
+                self._skim(token, repr(keys))
         elif token and self._poll_all(token, studied=False):
             self._fruitful.add(token)
             self._misses[token] = 0
 
+    def default(self, container: Any, value: Any) -> Any:
+        is_disturbed = self._disturbance and container is self._disturbance.table.holder
+        return LIFT if is_disturbed and isinstance(value, NUMBERS) and value == 0 else value
+
     def returning(self, value: T) -> T:
-        if self._idle < _LONG or self.transitions or not self.was_cut:
+        if self._idle < LONG or self.transitions or not self.was_cut:
             frame = sys._getframe(1)
             self._returned[frame.f_code] = {**frame.f_locals, f"{frame.f_code.co_name}()": value}
         return value
 
-    def enter_loop(self, line: int) -> Loop:
+    def enter_loop(self, names: tuple[str, ...], tallies: bool) -> Loop:
         self._loops += 1
-        return Loop(self, self._loops, line)
+        frame = sys._getframe(1)
+        return Loop(self, self._loops, (frame.f_code.co_filename, frame.f_lineno), names, tallies)
 
-    def is_tired_of(self, line: int) -> bool:
-        """Whether the loop at this line has been cut before, and again has nothing to show."""
-        return line in self._cut_lines and self._idle > _LONG
+    def is_tired_of(self, site: Site) -> bool:
+        """Whether this loop has been cut before, and again has nothing to show."""
+        return self._idle > LONG and site in self._cut_sites
 
     def tick(self) -> None:
         """Count a lap or a step, and enforce the limits."""
@@ -177,29 +181,30 @@ class Watcher:
             for table in self._properties:
                 if not table.studied:
                     self._poll(table, None, None)
-        if self._idle % 64 == 0:
-            if time.monotonic() > self.deadline:
-                raise Stop("it reached the time limit")
-            if self.unchanged > _MOST_BLIND_STEPS and not self.tables:
-                raise Stop(
-                    f"it took {_MOST_BLIND_STEPS:,} steps, and no table of action values was seen to change"
-                )
-            laps, seconds = (limit / 8 if self.was_cut else limit for limit in _PATIENCE)
-            if (self._idle > laps or time.process_time() - self._idle_since > seconds) and self.tables:
+        if self.ticks % 64:
+            return
+        if time.monotonic() > self.deadline:
+            raise Stop("it reached the time limit")
+        waited = time.process_time() - self._idle_since
+        laps, seconds = (limit / 8 if self.was_cut else limit for limit in _PATIENCE)
+        if self.tables:
+            if self._idle > laps or waited > seconds:
                 self._cut_loops()
+        elif self.unchanged > _MOST_BLIND_STEPS:
+            self.unchanged = 0
+            raise Stalled(f"it took {_MOST_BLIND_STEPS:,} steps, and no table was seen to change")
+        elif waited > self._stall:
+            raise Stalled(f"it ran for {self._stall:g} s, and no table was seen to change")
 
     # The call of the probes.
 
     def before_step(self) -> None:
         self._poll_all(None, None)
         self.unchanged += 1
-        if self.until and len(self.transitions) % 64 == 0:
-            began = (
-                table.writes[0].transitions for table in self.tables if table.context == self.until.context
-            )
-            if len(self.transitions) - next(began, math.inf) > self.budget:
-                raise Stop("enough was seen")
-        if self.unchanged in ((4,) if self.ticks > _LONG else (1, 2, 4)) or self.unchanged % 256 == 0:
+        ties, focus = self.attention.ties, self.focus
+        if ties and focus and len(self.transitions) - focus.writes[0].transitions > ties:
+            raise Stop("enough was seen")
+        if self.unchanged in ((4,) if self.ticks > LONG else (1, 2, 4)) or self.unchanged % 256 == 0:
             self._search()
         self.tick()
 
@@ -212,15 +217,26 @@ class Watcher:
             frame = frame.f_back
         return frames
 
-    def _cut_loops(self) -> None:
-        loops = _loops_in(scopes(self._frames()))
-        for table in self.tables:
-            table.cut_short |= table.writes[-1].transitions >= len(self.transitions) - _QUIET_POLLS
-        self.was_cut = True
-        if not loops:
+    def _skim(self, table: Table, keys: object) -> None:
+        """Count an update of a table that has been studied, and end its training after enough of them."""
+        self._surplus.append(keys)
+        if len(self._surplus) % 29 == 0 and not (self.transitions and self.transitions[-1].ends):
+            table.last_variables = self.variables()
+        if len(self._surplus) % _SURPLUS == 0 and not self.attention.patient:
+            # A loop that fills a table once, or builds a model, must be left to finish.
+            revisits = len(set(self._surplus[-_SURPLUS:])) < 0.9 * _SURPLUS and role(table.name) == "q"
+            if self.transitions or revisits or table is self.focus:
+                self._cut_loops(needed=False)
+
+    def _cut_loops(self, needed: bool = True) -> None:
+        loops = loops_in(scopes(self._frames()))
+        if not loops and needed:
             raise Stop("it reached the step limit")
-        self._cut_lines.update(loop.line for loop in loops if loop.is_long)
-        self._idle, self._idle_since = _LONG, time.process_time()
+        for table in self.tables if loops else ():
+            table.cut_short |= table.last_tick > self.ticks - LONG
+            self.was_cut = True
+        self._cut_sites.update(loop.site for loop in loops if loop.is_long)
+        self._idle, self._idle_since = LONG, time.process_time()
 
     def _search(self, only_properties: bool = False) -> None:
         for namespace in (*scopes(self._frames()), self.subjects):
@@ -237,6 +253,10 @@ class Watcher:
                 return None
             del self._tables[spare]
         table = Table(name, holder, is_property, len(self.transitions))
+        table.is_flat = not is_property and not is_table(holder)
+        # Traces may be made anew for each episode, and must not keep the run going.
+        if role(name) != "q" and not self.transitions and (self.was_cut or self._surplus):
+            table.studied = self._spent[_context(table, self._frames())] >= self._budget() / 2
         with suppress(Exception):  # a property may not be ready yet
             table.initial = table.latest = table.read()
             self._tables[id(holder)] = table
@@ -246,7 +266,8 @@ class Watcher:
 
     def _poll_all(self, site: Site | None, studied: bool | None) -> bool:
         live = [t for t in self._tables.values() if t.quiet < _QUIET_POLLS or t.is_pending]
-        return any([self._poll(table, site, None) for table in live if studied in (None, table.studied)])  # noqa: C419
+        due = [table for table in live if studied in (None, table.studied) or table is self.focus]
+        return any([self._poll(table, site, None) for table in due])  # noqa: C419
 
     def _poll(self, table: Table, site: Site | None, keys: Path | None) -> bool:
         """Record what has happened to the table, and say whether an entry changed."""
@@ -256,57 +277,73 @@ class Watcher:
         changed = any(old is not None for old, _ in changes.values())
         table.quiet = 0 if changed else table.quiet + 1
         if changed:
-            self.unchanged, self._last_change = 0, self.ticks
-        if not changes and keys is None:
+            self.unchanged, self._last_change, table.last_tick = 0, self.ticks, self.ticks
+        marked = atoms(self._marked) if site and keys is None else None
+        if not (changes or keys or marked):
             return False
-        write = Write(changes, keys, site, None, len(self.transitions))
+        self._order += 1
+        write = Write(changes, keys, site, None, len(self.transitions), self._order, marked=marked)
         table.writes.append(write)
         if not table.studied:
             self._study(table, write, changed)
-        elif len(table.writes) % 7 == 0 and self.transitions and not self.transitions[-1].ends:
-            table.last_variables = self.variables()
+        else:
+            self._skim(table, keys)
+        if self._disturbance and self._disturbs(table) and self.is_running:
+            self._disturbance.after(write)
         return changed
 
     def _study(self, table: Table, write: Write, changed: bool) -> None:
         frames = self._frames()
         namespaces = scopes(frames)
-        if loops := _loops_in(namespaces):
+        if loops := loops_in(namespaces):
             innermost = max(loops, key=lambda loop: loop.number)
             write.loop, write.lap = innermost.number, innermost.laps
             innermost.last_writes[table] = write
-        write.variables = {}
-        if write.changes:
-            write.variables = self.variables(namespaces)
+        # Variables are costly to take, and counts need none.
+        counts = role(table.name) != "q" and all(new % 1 == 0 for _, new in write.changes.values())
+        telling = (write.changes and not counts) or self._disturbs(table)
+        write.variables = self.variables(namespaces) if telling else {}
         now = time.process_time()
         if changed and not table.changed:
-            table.context, table.started = _context(table, frames), now
-            if not any(other.is_pending for other in self._tables.values()):
-                self._returned.clear()  # what ran before training declares nothing about it
-            # Of many runs of the same code, the first is enough.
-            earlier = [other for other in self.tables if other.context == table.context]
-            table.studied = sum(other.changed for other in earlier) >= self._budget()
-            for other in earlier:
-                other.replaced = True
+            self._begin(table, _context(table, frames))
         table.changed += changed
+        self._spent[table.context] += changed
         if table.studied:
             return
         self._idle, self._idle_since, self._last_studied = 0, now, len(self.transitions)
+        self._surplus.clear()
         slow = table.changed > 0 and now - table.started > _STUDY_SECONDS
         # An inline environment may be slow to yield a reward, and until then its writes change nothing.
-        table.studied = table.changed >= self._budget() or len(table.writes) > _MOST_WRITES or slow
+        if not self._disturbs(table):
+            table.studied = table.changed >= self._budget() or len(table.writes) > _MOST_WRITES or slow
+
+    def _disturbs(self, table: Table) -> bool:
+        return self._disturbance is not None and self._disturbance.table is table
+
+    def _begin(self, table: Table, context: tuple[str, ...]) -> None:
+        """Take note of a table's first change."""
+        table.context, table.started = context, time.process_time()
+        if not any(other.is_pending for other in self._tables.values()):
+            self._returned.clear()  # what ran before training declares nothing about it
+        # Of many runs of the same code, the first is enough.
+        table.studied = self._spent[context] >= self._budget()
+        for other in self.tables:
+            other.replaced |= other.context == context
+        if context == self.attention.focus and not self.importing and not (self.focus and self.transitions):
+            if self.attention.ties and not self.transitions and not self.focus:
+                self._disturbance = Disturbance(table, self.attention.ties)
+            self.focus = table
 
     def variables(self, namespaces: list[Mapping[str, Any]] | None = None) -> Variables:
         namespaces = namespaces or scopes(self._frames())
         return frame_variables([*namespaces, self.subjects, *self._returned.values()])
 
     def _budget(self) -> int:
-        if self.until:
-            return _TIE_STUDY if self.until.studies else 1
+        if self.importing or not self.attention.studies:
+            return 1
+        if self.attention.ties:
+            return _TIE_STUDY
         return self.budget if self.transitions else 2 * self.budget
-
-
-def _loops_in(namespaces: list[Mapping[str, Any]]) -> list[Loop]:
-    return [value for namespace in namespaces for value in namespace.values() if type(value) is Loop]
 
 
 def _context(table: Table, frames: list[FrameType]) -> tuple[str, ...]:

@@ -1,5 +1,6 @@
 """An audit in the terminal, and a folder's audits as a table. Users' text is never read as markup."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from rich.console import Console
@@ -7,13 +8,13 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from tdlab.auditor.audit_report import AuditReport
+from tdlab.auditor.audit_report import VERDICTS, AuditReport
 from tdlab.errors import printable
 from tdlab.support.csv_writer import as_csv
 from tdlab.support.files import PathLike, write_text
 
 _STYLES = {"title": "bold", "error": "bold red", "warning": "bold yellow", "passed": "green"}
-_VERDICTS = {0: ("ok", "green"), 1: ("errors", "red"), 3: ("not identified", "yellow")}
+COLUMNS = ("student", "verdict", "rule", "errors", "warnings", "due to")
 
 
 def _text(words: str, style: str = "") -> Text:
@@ -47,39 +48,47 @@ def _print_trimmed(console: Console, table: Table | Padding) -> None:
         console.print(text)
 
 
-def _row(report: AuditReport) -> dict[str, str]:
+def colour(report: AuditReport) -> str:
+    return "red" if report.errors else "green" if report.ok else "yellow"
+
+
+def as_row(report: AuditReport) -> dict[str, str]:
     numbers = {"alpha": report.alpha, "gamma": report.gamma, "lambda": report.lam}
     return {
+        "student": report.student or report.source,
         "file": report.source,
-        "verdict": _VERDICTS[report.exit_status][0],
-        "rule": report.rule or "",
+        "verdict": report.verdict,
+        "rule": report.rule or report.other or "",
         **{name: "" if value is None else f"{value:g}" for name, value in numbers.items()},
         "errors": " ".join(finding.id for finding in report.errors),
         "warnings": " ".join(finding.id for finding in report.warnings),
         "undecided": " ".join(report.undecided),
+        "due to": report.cause or "",
         "reason": report.reason or "",
     }
 
 
+def summary(reports: Sequence[AuditReport]) -> str:
+    counts = Counter(report.verdict for report in reports)
+    each = ", ".join(f"{verdict} {counts[verdict]}" for verdict in VERDICTS if verdict in counts)
+    passed = sum(report.ok for report in reports)
+    return f"{passed} of {len(reports)} are {reports[0].expect} with no errors ({each})."
+
+
 def print_table(reports: Sequence[AuditReport]) -> None:
-    """A row for each file. The undecided checks are counted here, and named in the CSV."""
-    columns = ("file", "verdict", "rule", "errors", "warnings")
-    table = Table(*columns, "undecided", box=None, pad_edge=False)
+    """A row for each student. The undecided checks are named in the CSV and on the page."""
+    table = Table(*COLUMNS, box=None, pad_edge=False)
     for report in reports:
-        row, colour = _row(report), _VERDICTS[report.exit_status][1]
-        cells = (_text(row[name], colour if name == "verdict" else "") for name in columns)
-        table.add_row(*cells, str(len(report.undecided)))
+        row = as_row(report)
+        table.add_row(*(_text(row[name], colour(report) if name == "verdict" else "") for name in COLUMNS))
     console = _console()
+    console.print(_text(summary(reports) + "\n"))
     _print_trimmed(console, table)
-    console.print(
-        f"\n{sum(report.ok for report in reports)} of {len(reports)} are {reports[0].expect} with no errors."
-    )
-    for report in reports:
-        if report.reason:
-            console.print(_text(f"{report.source}: {report.reason}"))
+    for number, report in enumerate(report for report in reports if report.reason):
+        console.print(_text("\n" * (number == 0) + f"{report.source}: {report.reason}"))
 
 
 def write_csv(reports: Sequence[AuditReport], path: PathLike, overwrite: bool = False) -> None:
     import pandas as pd
 
-    write_text(path, as_csv(pd.DataFrame(map(_row, reports))), overwrite)
+    write_text(path, as_csv(pd.DataFrame(map(as_row, reports))), overwrite)

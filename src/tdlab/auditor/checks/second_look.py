@@ -1,0 +1,110 @@
+"""Run the code again, for the faults that an ordinary run hides: on ties, at endings and in evaluation."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from tdlab.auditor.checks.action_choice import (
+    check_evaluation,
+    check_tie_bias,
+    check_tie_expectation,
+    exploring_share,
+)
+from tdlab.auditor.checks.verdict import Verdict, evaluate_table
+from tdlab.auditor.harness.run_once import Run
+from tdlab.auditor.inference.from_play import read_plays
+from tdlab.auditor.inference.from_probe import episodes_changed, read_probed
+from tdlab.auditor.inference.from_writes import read_traced
+from tdlab.auditor.inference.identify_rule import Evidence
+from tdlab.auditor.inference.observed_update import Choice, Reading
+from tdlab.auditor.inference.update_log import UpdateLog
+from tdlab.auditor.isolation.job import Job
+from tdlab.auditor.recording.disturbance import LIFT, can_disturb
+from tdlab.auditor.recording.observations import Table
+
+Again = Callable[[dict[str, Any]], Run | None]
+"""Repeats the run with these changes to its `Attention`, if there is time."""
+
+_TIES = 300
+_FOUND_BY_DISTURBING = ("terminal-bootstrap", "truncation-as-terminal")
+
+
+def check_habits(job: Job, verdict: Verdict, again: Again) -> None:
+    report, reading, table = verdict.report, verdict.evidence.reading, verdict.table
+    # The more it explores, the longer a bias in its greedy choices takes to show.
+    steps = _TIES * (8 if exploring_share(reading.choices[:_TIES]) > 0.35 else 1)
+    focus = {"focus": table.context, "budget": steps}
+    ties, plays = None, []
+    if table.is_flat:
+        pass
+    elif reading.method == "probe":
+        tied = again(focus | {"ties": 2 * steps, "studies": verdict.evidence.averages})
+        ties = _read_again(reading, tied)
+    elif can_disturb(table) and (disturbed := again(focus | {"ties": steps, "studies": False})):
+        ties, plays = _use_disturbed(job, verdict, disturbed), [disturbed]
+    check_tie_bias(report, reading.choices + (ties.choices if ties else []))
+    check_tie_expectation(report, verdict.evidence, ties)
+    _check_evaluation(verdict, again, plays, ties)
+
+
+def _focus_of(outcome: Run | None) -> Table | None:
+    tables = outcome.watcher.tables if outcome else []
+    return next((t for t in tables if outcome and t.context == outcome.plan.attention.focus), None)
+
+
+def _read_again(reading: Reading, outcome: Run | None) -> Reading | None:
+    """The same table in another run on a probe."""
+    if not outcome or not (table := _focus_of(outcome)):
+        return None
+    transitions = outcome.watcher.transitions
+    learning = episodes_changed(outcome.watcher.tables, transitions)
+    again = read_probed(UpdateLog(table, reading.log.default), transitions, reading.mapping, learning)
+    if outcome.plan.attention.ties:
+        first, last = table.writes[0].transitions, max(table.writes[-1].transitions, table.last_store)
+        # An episode with no reward changes nothing, yet it is part of training.
+        again.choices = [replace(c, learning=True) for c in again.choices if first <= c.number <= last]
+    return again
+
+
+def _use_disturbed(job: Job, verdict: Verdict, outcome: Run) -> Reading | None:
+    """Settle what was undecided from the updates of a disturbed table, and give all that was seen of it."""
+    if not (table := _focus_of(outcome)):
+        return None
+    reading, report = read_traced(UpdateLog(table, LIFT)), verdict.report
+    learning = replace(
+        reading, steps=[replace(s, is_lifted=True) for s in reading.steps[1:] if not s.is_held]
+    )
+    second = evaluate_table(job, outcome, Evidence(learning), report.rule).report
+    for finding in second.findings:
+        if finding.id in report.undecided and finding.id in _FOUND_BY_DISTURBING:
+            where = f"with the table's zeros set to {LIFT}, {finding.transition}"
+            report.findings.append(replace(finding, transition=where))
+    for check in report.undecided.keys() & second.passed:
+        report.passed.append(check)
+        del report.undecided[check]
+    return reading
+
+
+def _check_evaluation(verdict: Verdict, again: Again, runs: list[Run], disturbed: Reading | None) -> None:
+    """A first look cuts training short. Greedy play is blamed only after a run that waits for its end."""
+    outcome, reading, table = verdict.run, verdict.evidence.reading, verdict.table
+    seen = reading.steps + (disturbed.steps if disturbed else [])
+
+    def play_after_training() -> list[Choice] | None:
+        if reading.method == "probe":
+            training = next((choice.number for choice in reading.choices if choice.learning), None)
+            return [c for c in reading.choices if not c.learning and training and c.number > training]
+        return read_plays([run.watcher.plays for run in runs], seen, reading, verdict.alone) if runs else None
+
+    later = play_after_training()
+    explores = later and verdict.alone and not all(choice.action in choice.best for choice in later)
+    hasty = outcome.failed_after_cut or any(run.failure for run in runs)
+    if (hasty or (later and (outcome.watcher.was_cut or runs) and not explores)) and not table.is_flat:
+        patient = again({"focus": table.context, "patient": True})
+        if patient and (whole := _focus_of(patient)):
+            outcome.failure, outcome.failed_after_cut = patient.failure, patient.failed_after_cut
+            outcome, runs, table = patient, [*runs, patient], whole
+            reading = (_read_again(reading, patient) if reading.mapping else None) or reading
+            later = play_after_training()
+    whole_run = not outcome.plan.entry and not outcome.failure
+    check_evaluation(verdict.report, reading, table, later, whole_run, verdict.alone)

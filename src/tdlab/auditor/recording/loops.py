@@ -1,0 +1,83 @@
+"""Follow the code's loops: count their laps, cut the long ones, and record play that follows training."""
+
+import sys
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from tdlab.auditor.recording.observations import Site, Table, Write
+from tdlab.auditor.recording.q_snapshots import Path, atoms
+
+if TYPE_CHECKING:
+    from tdlab.auditor.recording.watcher import Watcher
+
+LONG = 200  # laps, its inner loops' included, after which a loop may be cut
+_SPARED_LAPS = 4  # a loop over a few methods is never cut
+_MOST_PLAYED = 300  # laps recorded for one line
+_KEY_TYPES = (tuple, list, str)
+
+
+class Play(NamedTuple):
+    """One run of a loop that left the table alone: the table, and the loop's variables between laps."""
+
+    table: Any
+    updated: int  # when the table was last written to
+    tallies: bool  # whether it, or a loop around it, adds something up
+    laps: list[dict[str, Path]]
+
+
+class Loop:
+    """One run of one of the code's loops. `names` are its variables, if it could be playing an episode."""
+
+    def __init__(
+        self, watcher: "Watcher", number: int, site: Site, names: tuple[str, ...], tallies: bool
+    ) -> None:
+        self.watcher, self.number, self.site = watcher, number, site
+        self.began, self.laps = watcher.ticks, 0
+        self.last_writes: dict[Table, Write] = {}
+        self._names = names if watcher.focus and watcher.played[site] < _MOST_PLAYED else ()
+        self._tallies = tallies
+        self._seen: list[dict[str, Path]] = []
+
+    @property
+    def is_long(self) -> bool:
+        return self.watcher.ticks - self.began > LONG
+
+    def lap(self) -> bool:
+        """Count a lap, and say whether to leave the loop."""
+        self.laps += 1
+        self.watcher.tick()
+        if self._names:
+            self._record()
+        return self.watcher.is_tired_of(self.site) and self.is_long and self.laps > _SPARED_LAPS
+
+    def leave(self) -> None:
+        if self._names:
+            self._record()
+        for table, write in self.last_writes.items():
+            if write.lap < self.laps and not table.studied:
+                write.at_exit = self.watcher.variables()
+
+    def _record(self) -> None:
+        watcher, table = self.watcher, self.watcher.focus
+        if table is None or table.last_tick > self.began or watcher.played[self.site] >= _MOST_PLAYED:
+            self._names = ()
+            return
+        variables = sys._getframe(2).f_locals
+        values = ((name, variables[name]) for name in self._names if name in variables)
+        self._seen.append({name: atoms(value) for name, value in values if _could_be_key(value)})
+        if len(self._seen) == 2:  # a whole lap has passed with no update
+            plays = watcher.plays[self.site]
+            is_same = plays and plays[-1].updated == table.last_tick
+            plays.append(
+                Play(plays[-1].table if is_same else table.read(), table.last_tick, self._tallies, self._seen)
+            )
+        watcher.played[self.site] += len(self._seen) > 1
+
+
+def _could_be_key(value: Any) -> bool:
+    size = len(value) if isinstance(value, _KEY_TYPES) else getattr(type(value), "size", 0) and value.size
+    return isinstance(value, str) or not isinstance(size, int) or size <= 8
+
+
+def loops_in(namespaces: Iterable[Mapping[str, Any]]) -> list[Loop]:
+    return [value for namespace in namespaces for value in namespace.values() if type(value) is Loop]
