@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from tdlab.cli.keeping_work import keep
 from tdlab.cli.options import (
     AsJson,
     Column,
@@ -17,7 +18,6 @@ from tdlab.cli.options import (
     SheetName,
     Start,
     parse_columns,
-    tell,
     under,
 )
 from tdlab.cli.show_export import check_policy_name, named_policy, write_policy
@@ -98,8 +98,7 @@ def learn_from_log(
     )
     found = found.improve(seed) if improve else found
     if export:
-        write_text(export, as_csv(found.table()), overwrite)
-        tell(f"Wrote {export}")
+        keep(export, lambda path, replace: write_text(path, as_csv(found.table()), replace), overwrite)
     if save:
         write_policy(found.policy(), save, overwrite)
     output.show(found.report())

@@ -16,6 +16,7 @@ from tdlab.errors import InputError
 from tdlab.support.arrays import check_fits
 from tdlab.support.files import PathLike, reading
 
+_ENOUGH_ASCII = 200_000
 _MEMORY_PER_BYTE = 20
 """About what parsing a text takes, for each byte of it."""
 
@@ -29,8 +30,9 @@ class Text(NamedTuple):
 
 def read_text(path: PathLike, encoding: str | None = None) -> Text:
     content = _read_bytes(path)
-    era = chardet.EncodingEra.MODERN_WEB
-    name = encoding or chardet.detect(content, encoding_era=era, max_bytes=len(content) + 1)["encoding"]
+    # The first accent may come on the last line.
+    era, examined = chardet.EncodingEra.MODERN_WEB, _ENOUGH_ASCII if content.isascii() else len(content) + 1
+    name = encoding or chardet.detect(content, encoding_era=era, max_bytes=examined)["encoding"]
     name = name or "latin-1"  # a model's comments may hold any bytes
     try:
         text = content.decode(name).removeprefix("\ufeff")

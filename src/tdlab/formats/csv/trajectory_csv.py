@@ -47,8 +47,7 @@ class Steps(NamedTuple):
 
     @property
     def first(self) -> Bools:
-        first: Bools = np.diff(self.episode, prepend=-1) != 0
-        return first
+        return np.append(True, self.episode[1:] != self.episode[:-1])[: len(self.episode)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,11 +81,13 @@ def read_log(
     truncated = sheet.flags("truncated") if shows_cuts else read_flags(sheet, "truncated")
     refuse_if_unused_fits(sheet, "next_state", lambda at: _could_be_next(sheet, at, terminated | truncated))
     rows = StepOrder(sheet, state, action, terminated | truncated)
-    order, reward = rows.order, read_rewards(sheet)
+    in_order = (rows.order[1:] > rows.order[:-1]).all()
+    order, reward = slice(None) if in_order else rows.order, read_rewards(sheet)  # a slice copies nothing
 
     state, terminated = state[order], terminated[order]
-    ends = terminated | truncated[order] | (np.diff(rows.record[order], append=-1) != 0)
-    following = np.where(ends, UNKNOWN, np.roll(state, -1))
+    record, following = rows.record[order], np.roll(state, -1)
+    ends = terminated | truncated[order] | np.append(record[1:] != record[:-1], True)
+    following[ends] = UNKNOWN
     next_state = np.where(stated[0][order] == UNKNOWN, following, stated[0][order]) if stated else following
     broken = ~ends & (next_state != following)
     if "terminated" not in sheet and "terminated" not in sheet.columns.given:
@@ -94,9 +95,9 @@ def read_log(
     if broken.any():
         sheet.remarks.append(
             f"Steps not followed by one from their next state: {broken.sum():,}, the first at "
-            f"{sheet.place(int(order[broken.argmax()]))}. They count as cuts, not as endings."
+            f"{sheet.place(int(rows.order[broken.argmax()]))}. They count as cuts, not as endings."
         )
-    episode = np.cumsum(np.roll(ends | broken, 1)) - 1
+    episode = np.cumsum(np.roll(ends | broken, 1))
     propensity = _propensities(sheet)[order]
     parts = sheet.positions["state"]
     return Log(
@@ -117,7 +118,7 @@ def read_log(
 
 def _propensities(sheet: Sheet) -> Floats:
     if "propensity" not in sheet:
-        return np.full(len(sheet), np.nan)
+        return np.broadcast_to(np.nan, len(sheet))
     propensity = sheet.numbers("propensity")
     if (wrong := (propensity <= 0) | (propensity > 1)).any():
         sheet.refuse(

@@ -32,6 +32,8 @@ class Fit:
     occupancy: Floats
     errors: Floats
     """Each step's term in the error of `value`."""
+    target_variance: float
+    """That of R + γV(S′), over all the steps."""
 
 
 class EmpiricalModel:
@@ -72,7 +74,10 @@ class EmpiricalModel:
 
     def targets(self, v: Floats) -> Floats:
         """R + γV(S′) of each step."""
-        return self.steps.reward + self.gamma * np.where(self.steps.terminated, 0, v[self.steps.next_state])
+        targets: Floats = (self.gamma * v)[self.steps.next_state]
+        targets[self.steps.terminated] = 0
+        targets += self.steps.reward
+        return targets
 
     @cached_property
     def bounds(self) -> tuple[float, float]:
@@ -98,10 +103,13 @@ class EmpiricalModel:
         occupancy = in_state[:, None] * probabilities
         with np.errstate(invalid="ignore"):
             q = np.where(self.tried, self.backup(v), rewards)
-            delta = self.targets(v) - (v[self.steps.state] if own else q.ravel()[self.pair])
+            delta = self.targets(v)
+            variance = float(delta.var(where=finite)) if (finite := np.isfinite(delta)).any() else 0.0
+            delta -= v[self.steps.state] if own else q.ravel()[self.pair]
             value = float(self.start[self.start > 0] @ v[self.start > 0]) if self.start.any() else np.nan
-        weight = (occupancy / np.maximum(self.visits, 1)).ravel()[self.pair]
-        return Fit(value, v, q, occupancy, weight * np.where(np.isfinite(delta), delta, 0))
+        delta[~np.isfinite(delta)] = 0
+        delta *= (occupancy / np.maximum(self.visits, 1)).ravel()[self.pair]
+        return Fit(value, v, q, occupancy, delta, variance)
 
 
 def frequencies(visits: Ints) -> Floats:

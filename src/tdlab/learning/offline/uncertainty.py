@@ -22,10 +22,12 @@ def clusters_of(steps: Steps) -> Ints:
     """Numbers for groups of steps that are nearly independent: units, episodes, or blocks of a long run."""
     if steps.unit.max() + 1 >= _FEWEST_UNITS:
         return steps.unit
-    first, row = steps.first, np.arange(len(steps.state))
-    position = row - np.maximum.accumulate(np.where(first, row, 0))
-    clusters: Ints = np.cumsum(position % -(-len(row) // _BLOCKS) == 0) - 1
-    return clusters
+    begins, longest = steps.first, -(-len(steps.state) // _BLOCKS)
+    edges = np.flatnonzero(np.append(begins, True))
+    for episode in np.flatnonzero(np.diff(edges) > longest):
+        begins[edges[episode] : edges[episode + 1] : longest] = True
+    begins[0] = False
+    return np.cumsum(begins)
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,10 +96,9 @@ class Uncertainty:
         """A few steps do not show the range of the rewards."""
         return self.whole.bounds if len(self.whole.pair) >= _FEWEST_FOR_RANGE else (-np.inf, np.inf)
 
-    @cached_property
+    @property
     def _target_variance(self) -> float:
-        both = self.model.targets(self.fit.v), self.whole.targets(self.whole_fit.v)
-        return max((float(t[np.isfinite(t)].var()) for t in both if np.isfinite(t).any()), default=0.0)
+        return max(self.fit.target_variance, self.whole_fit.target_variance)
 
     def _around(
         self, centre: float, errors: Floats, whole_errors: Floats, occupancy: Floats, v: Floats
