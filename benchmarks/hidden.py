@@ -1,5 +1,9 @@
 """Learning and solving with hidden state."""
 
+import statistics
+import subprocess
+import tempfile
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -7,6 +11,15 @@ import tdlab
 from benchmarks.harness import Figure, Yardstick, seconds
 
 RUNS, STEPS = 16, 1_000_000
+SARSOP_SECONDS = 20
+SARSOP_FILES = (
+    "brownirl+lambda_discrepancy/hallway.POMDP",
+    "abaisero+gym-pomdps/hallway2.pomdp",
+    "kylewray+nova/tiger_grid.pomdp",
+    "kylewray+nova/tag.pomdp",
+    "abaisero+gym-pomdps/rock_sample_5_4.v2.pomdp",
+    "kylewray+nova/aloha_10.pomdp",
+)
 
 
 def measure(yardstick: Yardstick) -> Iterator[Figure]:
@@ -18,6 +31,7 @@ def measure(yardstick: Yardstick) -> Iterator[Figure]:
     path = yardstick.folder.parent / "pomdp" / "abaisero+gym-pomdps" / "hallway2.pomdp"
     if path.exists():
         yield from _hallway2(path, yardstick)
+        yield from _against_sarsop(yardstick.folder.parent)
 
 
 def _prove(name: str) -> None:
@@ -46,3 +60,47 @@ def _hallway2(path: Path, yardstick: Yardstick) -> Iterator[Figure]:
         f"{long / 1e6:.0f} and {short / 1e6:.0f} million steps/s",
         at_most=2,
     )
+
+
+def _against_sarsop(shared: Path) -> Iterator[Figure]:
+    """Both count CPU time, and neither counts reading the file."""
+    folder = Path(tempfile.gettempdir(), "sarsop")
+    program = subprocess.check_output([shared / "peers" / "build-sarsop", folder], text=True).strip()
+    to_lower, to_gap = [], []
+    for path in (shared / "pomdp" / name for name in SARSOP_FILES):
+        command = [
+            program,
+            path,
+            "--precision",
+            "0.001",
+            "--timeout",
+            str(SARSOP_SECONDS),
+            "-o",
+            folder / "policy",
+        ]
+        progress = [line.split() for line in subprocess.check_output(command, text=True).splitlines()]
+        lower, upper = map(float, [row for row in progress if len(row) == 8 and row[1].isdigit()][-1][3:5])
+        one, other, found = times_to_match(path, lower, upper - lower)
+        to_lower.append(one / SARSOP_SECONDS)
+        to_gap.append(other / SARSOP_SECONDS)
+        detail = f"lower bound in {one:.2f} s, gap in {other:.2f} s; {found}; SARSOP {lower:g} to {upper:g}"
+        yield Figure(f"the time to match SARSOP on {path.name}", max(to_lower[-1], to_gap[-1]), detail)
+    for what, ratios, limit in (("lower bound", to_lower, 0.25), ("gap", to_gap, 0.5)):
+        mean = statistics.geometric_mean(ratios)
+        detail = f"{mean * SARSOP_SECONDS:.2f} s and {SARSOP_SECONDS} s, geometric mean"
+        yield Figure(f"the time to reach SARSOP's {what}", mean, detail, at_most=limit)
+
+
+def times_to_match(path: Path, lower: float, gap: float) -> tuple[float, float, str]:
+    """Solve afresh with more and more time, until the lower bound and the gap have each been reached."""
+    tdlab.solve("tiger", memory="belief")
+    to_lower = to_gap = float("inf")
+    for budget in (0.05 * 1.5**step for step in range(16)):
+        model, began = tdlab.load(path), time.process_time()
+        found = tdlab.solve(model, memory="belief", seconds=budget)
+        taken = time.process_time() - began
+        to_lower = min(to_lower, taken) if found.value >= lower else to_lower
+        to_gap = min(to_gap, taken) if found.upper_bound - found.value <= gap else to_gap
+        if max(to_lower, to_gap) < float("inf"):
+            break
+    return to_lower, to_gap, f"{found.value:g} to {found.upper_bound:g}"

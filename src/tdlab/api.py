@@ -7,7 +7,7 @@ import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from tdlab.errors import InputError, check_count, check_number
+from tdlab.errors import InputError, check_count, check_flag, check_number
 from tdlab.formats.loading import load
 from tdlab.problems.model import Model
 from tdlab.support.files import PathLike
@@ -18,8 +18,9 @@ if TYPE_CHECKING:
 
     from tdlab.agents.agent import Agent
     from tdlab.exact.evaluation.evaluate import Evaluation
+    from tdlab.exact.pomdp.belief.optimum import BeliefOptimum
     from tdlab.exact.pomdp.diagnose import Diagnosis
-    from tdlab.exact.pomdp.policy_search import BestDeterministic
+    from tdlab.exact.pomdp.policy_search import BestPolicy
     from tdlab.exact.solving import Solution
     from tdlab.experiments.comparison import Comparison
     from tdlab.learning.result import Result
@@ -136,31 +137,39 @@ def solve(
     problem: Any,
     epsilon: float = 0,
     gamma: float | None = None,
-    memory: int = 1,
+    memory: int | str = 1,
     *,
     remember_actions: bool = False,
+    stochastic: bool = False,
     seconds: float = 10,
     tolerance: float = 0,
-) -> "Solution | BestDeterministic":
+) -> "Solution | BestPolicy | BeliefOptimum":
     """The optimum, or with `epsilon` the best that an ε-greedy agent can do.
 
-    Where state is hidden, it is the best deterministic policy for `memory`, searched for up to `seconds`.
-    Otherwise the answer is right to rounding or, sooner, to a `tolerance` that you give.
+    Where state is hidden, it is the best deterministic policy for `memory`, or the best `stochastic` one,
+    searched for up to `seconds`. `memory="belief"` bounds the best of all policies. Where nothing is hidden,
+    the answer is right to rounding or, sooner, to a `tolerance` that you give.
     """
     model = _model(problem, gamma, "solved")
-    epsilon, memory = check_number("epsilon", epsilon, 0, 1), check_count("memory", memory)
+    epsilon, stochastic = check_number("epsilon", epsilon, 0, 1), check_flag("stochastic", stochastic)
+    if not isinstance(memory, str):
+        memory = check_count("memory", memory)
+    elif memory != "belief":
+        raise InputError(f"memory is {memory!r}; give a number of observations, or 'belief'.")
+    elif stochastic or remember_actions:
+        raise InputError("no policy beats the belief optimum; leave out stochastic and remember_actions.")
     if not model.hidden:
         from tdlab.exact import solving
 
         return solving.solve(model, epsilon, tolerance)
     if epsilon:
         raise InputError(
-            f"{model.name} has hidden state, so solve searches deterministic policies; leave out epsilon, "
+            f"{model.name} has hidden state, where no best ε-greedy policy is known; leave out epsilon, "
             "or solve its fully_observed() form."
         )
-    from tdlab.exact.pomdp.policy_search import best_deterministic
+    from tdlab.exact.pomdp.solve_hidden import solve_hidden
 
-    return best_deterministic(model, memory, remember_actions, seconds)
+    return solve_hidden(model, memory, remember_actions, stochastic, seconds, tolerance)
 
 
 def evaluate(
@@ -177,10 +186,15 @@ def evaluate(
 
     A function returns an action, or probabilities as a dict or a list. A file or a DataFrame is read as a
     policy. On a model the answer is exact. Otherwise, or with `exact=False`, it is estimated from `episodes`
-    fresh rollouts, which also suits a function that draws at random or keeps state.
+    fresh rollouts, which also suits a function that draws at random or keeps state, and a belief policy
+    that meets too many beliefs.
     """
     problem = _model(problem, gamma, "evaluated exactly") if exact else load(problem, gamma)
     policy = _policy(policy, problem)
+    if isinstance(problem, Model) and hasattr(policy, "vector_actions"):
+        from tdlab.learning.scoring.belief_rollouts import score_beliefs
+
+        return score_beliefs(problem, policy, horizon, exact, episodes, seed)
     if isinstance(problem, Model) and exact is not False:
         from tdlab.exact.evaluation import evaluate as evaluation
 
@@ -193,7 +207,7 @@ def evaluate(
 def diagnose(
     problem: Any, policy: Any = None, memory: int = 3, *, remember_actions: bool = False, seconds: float = 10
 ) -> "Diagnosis":
-    """Find out whether states that look alike cost anything, and whether memory up to `memory` would help."""
+    """Find out what states that look alike cost, how much of that can be recovered, and by what."""
     from tdlab.exact.pomdp import diagnose as diagnosis
 
     model = _model(problem, None, "diagnosed")
@@ -226,11 +240,11 @@ def to_gymnasium(problem: Any) -> Any:
 
 def _policy(policy: Any, problem: Any) -> Any:
     from tdlab.agents.policies.base import BasePolicy
-    from tdlab.agents.policies.tabular_policy import Policy
+    from tdlab.agents.policies.linear_policy import TilePolicy
 
     if isinstance(policy, str | os.PathLike) or hasattr(policy, "columns"):
         policy = read_policy(policy, problem)
-    if isinstance(policy, BasePolicy) and isinstance(policy, Policy) == (problem.n_observations is None):
+    if isinstance(policy, BasePolicy) and isinstance(policy, TilePolicy) != (problem.n_observations is None):
         raise InputError(
             f"of the policy and {problem.name}, only one has continuous observations; "
             "give the problem that the policy was learned on."

@@ -17,14 +17,18 @@ def run(capsys):
 def test_the_report_opens_with_advice(run):
     status, out, _ = run("shuttle")
     assert status == 0
-    assert " ".join(out.split("\n\n")[0].split()).endswith("use memory 3.")
+    assert " ".join(out.split("\n\n")[0].split()).endswith("use remember_actions=True.")
 
 
 def test_json_with_a_problem_option_and_a_policy(run, tmp_path):
     tdlab.solve(tdlab.load("t-maze", length=1), memory=3).policy.save(tmp_path / "best.tdlab")
     _, out, _ = run("t-maze", "-o", "length=1", "--policy", tmp_path / "best.tdlab", "--json")
     report = json.loads(out)
-    values = [row["best_deterministic"] for row in report["values"]["by_memory"]]
+    values = [
+        row["found"]
+        for row in report["remedies"]["table"]
+        if row["remedy"] in ("none", "memory 2", "memory 3")
+    ]
     assert values == pytest.approx([1.62, 1.62, 3.24])
     assert (report["lambda_discrepancy"]["policy"], report["lambda_discrepancy"]["size"]) == ("given", 0)
 

@@ -16,15 +16,17 @@ def diagnose(
     problem: ProblemOptions,
     output: OutputOptions,
     memory: Annotated[int, Option(metavar="K", help="The longest memory to try.")] = 3,
-    remember_actions: Annotated[bool, Option("--remember-actions", help="Remember the actions too.")] = False,
-    seconds: Annotated[float, Option(metavar="X", help="The time that the searches share.")] = 10,
+    remember_actions: Annotated[
+        bool, Option("--remember-actions", help="Weigh only windows with actions.")
+    ] = False,
+    seconds: Annotated[float, Option(metavar="X", help="The time that all parts share.")] = 10,
     policy: Annotated[
         str | None,
         Option("--policy", metavar="POLICY", help=f"For the λ-discrepancy (uniform). {POLICY_HELP}"),
     ] = None,
     run: Run = "best",
 ) -> None:
-    """Tell if aliasing hurts, and if memory would help.
+    """Tell what aliasing costs, and which remedy would help.
 
     Aliasing is when states that need different actions look alike.
 

@@ -53,7 +53,7 @@ def export(
         Path | None,
         Argument(
             metavar="OUTPUT",
-            help="A .csv or .json file, or .tdlab for the policy alone. Left out, it is printed.",
+            help="A .csv, .json or .alpha file, or .tdlab for the policy alone. Left out, it is printed.",
         ),
     ] = None,
     run: Run = "best",
@@ -71,7 +71,7 @@ def export(
     """
     if to:
         check_writable(to, overwrite)
-        check_policy_name(to)
+        check_policy_name(to, to.suffix.lower() == ".alpha")
     policy = _saved_policy(file, run, epsilon)
     if to is None:
         # A name must come out as it is, so this is UTF-8 whatever the terminal is, as a file would be.
@@ -81,15 +81,15 @@ def export(
         write_policy(policy, to, overwrite)
 
 
-def check_policy_name(path: Path | None) -> None:
-    if path and path.suffix.lower() not in (".csv", ".json", ".tdlab"):
-        raise InputError(
-            f"{path} does not say which format to write; end the name with .csv, .json or .tdlab."
-        )
+def check_policy_name(path: Path | None, beliefs: bool = False) -> None:
+    if path and path.suffix.lower() not in (".csv", ".json", ".tdlab", *[".alpha"] * beliefs):
+        names = f"{'.alpha, ' * beliefs}.csv, .json or .tdlab"
+        raise InputError(f"{path} does not say which format to write; end the name with {names}.")
 
 
 def write_policy(policy: Any, path: Path, overwrite: bool) -> None:
-    keep(path, policy.export if path.suffix.lower() in (".csv", ".json") else policy.save, overwrite)
+    check_policy_name(path, hasattr(policy, "to_alpha"))
+    keep(path, policy.save if path.suffix.lower() == ".tdlab" else policy.export, overwrite)
 
 
 def find_policy(text: str, problem: "Problem", run: str) -> Any:

@@ -1,7 +1,7 @@
 """`tdlab problems`, `solve` and `evaluate`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -27,46 +27,52 @@ def solve(
         float, Option(metavar="X", help="Find the best policy that explores this much.")
     ] = 0.0,
     memory: Annotated[
-        int, Option(metavar="K", help="With hidden state: act on the last K observations.")
-    ] = 1,
+        str, Option(metavar="K", help="With hidden state: act on the last K observations, or on a belief.")
+    ] = "1",
     remember_actions: Annotated[
         bool, Option("--remember-actions", help="Remember the actions between them too.")
     ] = False,
+    stochastic: Annotated[bool, Option("--stochastic", help="Let the policy draw its actions.")] = False,
     seconds: Annotated[float, Option(metavar="S", help="With hidden state: search for this long.")] = 10.0,
     save: Annotated[
         Path | None,
-        Option(metavar="FILE", help="Write the policy: .csv, .json or .tdlab.", rich_help_panel="Output"),
+        Option(
+            metavar="FILE",
+            help="Write the policy: .csv, .json, .tdlab or .alpha.",
+            rich_help_panel="Output",
+        ),
     ] = None,
 ) -> None:
     """Find the exact optimum of a model.
 
-    Where state is hidden, search for the best deterministic policy.
+    Where state is hidden, search for the best policy with some memory, or bound the best of all.
 
     Examples:
       tdlab solve cliff-walking --epsilon 0.1
       tdlab solve FrozenLake-v1 -o map_name=8x8 --plot lake.png
       tdlab solve shuttle --memory 2
+      tdlab solve tiger --memory belief --save tiger.alpha
       tdlab solve stock.csv --gamma 0.9 --save best.csv
     """
     from tdlab import api
     from tdlab.exact.solving import Solution
     from tdlab.problems.model import Model
-    from tdlab.views.plots.training_figure import answer_figure
-    from tdlab.views.reports.exact_report import search_report
+    from tdlab.views.plots.training_figure import scores_figure
 
     output.check_data_paths(save)
-    check_policy_name(save)
-    model = problem.load()
-    answer = api.solve(model, epsilon, None, memory, remember_actions=remember_actions, seconds=seconds)
+    check_policy_name(save, memory == "belief")
+    model, length = problem.load(), int(memory) if memory.lstrip("-").isdecimal() else memory
+    options: dict[str, Any] = {"remember_actions": remember_actions, "stochastic": stochastic}
+    answer = api.solve(model, epsilon, None, length, seconds=seconds, **options)
     assert isinstance(model, Model)
     if save:
         write_policy(answer.policy, save, output.overwrite)
-    if isinstance(answer, Solution):
-        output.show(answer.report(), lambda: answer_figure(answer))
-    else:
-        from tdlab.exact.evaluation.evaluate import evaluate
-
-        output.show(search_report(model, answer), lambda: answer_figure(evaluate(model, answer.policy)))
+    output.show(
+        answer.report(),
+        lambda: scores_figure(
+            answer if isinstance(answer, Solution) else api.evaluate(model, answer.policy, seed=0)
+        ),
+    )
 
 
 def evaluate(
@@ -98,10 +104,7 @@ def evaluate(
         loaded, find_policy(policy, loaded, run), None, counts[0], exact=exact, episodes=counts[1], seed=seed
     )
     if isinstance(scores, Evaluation):
-        output.show(
-            exact_report.evaluation_report(scores, name), lambda: training_figure.answer_figure(scores)
-        )
+        report = exact_report.evaluation_report(scores, name)
     else:
-        output.show(
-            exact_report.rollouts_report(scores, name), lambda: training_figure.rollouts_figure(scores)
-        )
+        report = exact_report.rollouts_report(scores, name)
+    output.show(report, lambda: training_figure.scores_figure(scores))

@@ -45,8 +45,8 @@ def notes_on(comparison: "Comparison") -> Iterator[str]:
     unproved = {best.policy.rows.memory for best in found if best and not best.proved}
     if unproved:
         yield (
-            f"For memory {', '.join(map(str, sorted(unproved)))}, the best deterministic policy is only the "
-            "best that a short search found, so no share of optimal runs is given."
+            f"For memory {', '.join(map(str, sorted(unproved)))}, a short search could not prove its "
+            "deterministic policy best, so no share of optimal runs is given."
         )
 
 

@@ -25,8 +25,8 @@ def check_claims(seed):
     assert found.upper_bound >= best[0]
     assert finite or found.reward_per_step_bound >= max(gain for _, gain in scores.values() if gain)
     if found.proved:
-        smallest = np.abs(model.outcomes.reward[model.outcomes.reward != 0]).min(initial=1)
-        slack = 1e-9 * abs(measure) + min(100 * found.score.error, 1e-9 * smallest)
+        smallest = np.abs(model.outcomes.reward[model.outcomes.reward != 0]).min(initial=1e12)
+        slack = max(1e-9 * abs(measure), min(100 * found.score.error, 1e-9 * smallest))
         assert best <= ((value + slack, 0) if finite else (value, gain + slack))
     return found.proved
 
@@ -35,8 +35,8 @@ def check_claims(seed):
 def test_the_value_the_bound_and_the_proof_are_true(monkeypatch, annealing):
     if not annealing:  # it solves most small problems outright, which would hide a bound that cuts too much
         monkeypatch.setattr(policy_search, "anneal", lambda *_: iter(()))
-    seeds = range(25) if annealing else range(25, 75)
-    assert np.mean([check_claims(seed) for seed in seeds]) > 0.8
+    seeds = range(25) if annealing else [*range(25, 75), 273, 352, 664, 1831, 2175]
+    assert np.mean([check_claims(seed) for seed in seeds]) > 0.95
 
 
 @pytest.mark.parametrize(("prize", "gamma", "ends"), [(1e10, 0.9, True), (1e4, 0.999999, False)])

@@ -133,8 +133,12 @@ class Policy(BasePolicy):
 
     @staticmethod
     def load(path: PathLike) -> Any:
-        """The `Policy` or `TilePolicy` in a file that `save` wrote."""
+        """The policy, of whatever kind, in a file that `save` wrote."""
         with read_archive(path, "policy") as content:
+            if "vectors" in content:
+                from tdlab.agents.policies.belief_policy import BeliefPolicy
+
+                return BeliefPolicy._unpack(content)
             return (TilePolicy if "tiles" in content else Policy)._unpack(content)
 
     def _act_on_many(self, batch: list[Any], legal: Any, unvisited: Fallback) -> tuple[Labels, Ints]:

@@ -10,7 +10,8 @@ from tdlab.agents.features.tabular import Rows
 from tdlab.agents.policies.function_policy import FunctionPolicy
 from tdlab.agents.policies.tabular_policy import Policy
 from tdlab.errors import InputError
-from tdlab.exact.evaluation.product_mdp import ProductMDP, product_mdp
+from tdlab.exact.evaluation.product_mdp import ProductMDP, product_mdp, with_rows
+from tdlab.exact.pomdp.histories import ControllerRows, histories_of
 from tdlab.problems.build_model import SUM_TOLERANCE
 from tdlab.problems.model import Model
 from tdlab.support.arrays import Bools, Floats, Ints
@@ -46,7 +47,12 @@ def match_stack(model: Model, rows: Rows) -> tuple[ProductMDP, Callable[[Floats]
 
 
 def _target(model: Model, like: Rows | None) -> tuple[ProductMDP, _Target]:
-    product = product_mdp(model) if like is None else product_mdp(model, like.memory, like.remember_actions)
+    if isinstance(like, ControllerRows):
+        product = with_rows(model, histories_of(model, like))
+    else:
+        product = (
+            product_mdp(model) if like is None else product_mdp(model, like.memory, like.remember_actions)
+        )
 
     def occurring() -> Bools:
         if product.plain:

@@ -10,7 +10,7 @@ from tdlab.agents.policies.plan import Plan
 from tdlab.exact.evaluation.align_policy import PolicyLike, match_policy
 from tdlab.exact.evaluation.finite_horizon import MAX_HORIZON
 from tdlab.exact.evaluation.induced_chain import InducedChain
-from tdlab.exact.evaluation.markov_reward_process import Values
+from tdlab.exact.evaluation.markov_reward_process import GAIN_PRECISION, Values
 from tdlab.exact.evaluation.product_mdp import as_model
 from tdlab.exact.linalg.csr import Matrix, from_parts, sums_by
 from tdlab.exact.linalg.solve_chain import System
@@ -145,7 +145,15 @@ class Evaluation:
         """The long-run mean reward, starting afresh after each ending and at the horizon."""
         if self.model.gamma == 1 and self.horizon is None and self.model.continuing:
             return float(self._start.gain[0])
+        if np.isinf(self.value):
+            return float(self._start.gain[0] / self._chain.endless_probability()[0])
         return float(self._chain.reward_per_step()[0])
+
+    @property
+    def reward_per_step_error(self) -> float:
+        """A bound on the error of `reward_per_step`, where `value` is infinite."""
+        error = self._start.gain_errors[0] / self._chain.endless_probability()[0]
+        return float(error + GAIN_PRECISION * abs(self.reward_per_step))
 
     @cached_property
     def ending_chance(self) -> float:

@@ -64,6 +64,9 @@ class InducedChain:
         probability = np.clip(self.at_start(self.counts(self.product.mdp.ends)).total, 0, 1)
         return np.where(self._steps.gain == 0, 1.0, probability) if self.horizon is None else probability
 
+    def endless_probability(self) -> Floats:
+        return self._steps.gain
+
     def expected_steps(self) -> Floats:
         return self._steps.total
 

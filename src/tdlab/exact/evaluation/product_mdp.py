@@ -15,7 +15,7 @@ from tdlab.agents.features.tabular import Rows
 from tdlab.exact.linalg.csr import CANCELLED, Matrix, Numbers, from_parts, times, zero_if_cancelled
 from tdlab.exact.linalg.solve_chain import FEW_NODES, Transitions
 from tdlab.exact.mdp.matrices import MDPMatrices, mdp_matrices
-from tdlab.exact.pomdp.histories import histories
+from tdlab.exact.pomdp.histories import Histories, histories, histories_of
 from tdlab.problems.model import Model, Outcomes, Starts
 from tdlab.support.arrays import Floats, Ints
 from tdlab.support.ragged import spread
@@ -123,14 +123,18 @@ _remembered: WeakKeyDictionary[Model, dict[tuple[int, bool], ProductMDP]] = Weak
 def product_mdp(model: Model, memory: int = 1, remember_actions: bool = False) -> ProductMDP:
     known, key = _remembered.setdefault(model, {}), (memory, remember_actions)
     if key not in known:
-        known[key] = _plain(model) if key == (1, False) and not model.hidden else _with_rows(model, *key)
+        known[key] = (
+            _plain(model)
+            if key == (1, False) and not model.hidden
+            else with_rows(model, histories(model, *key))
+        )
     return known[key]
 
 
 def as_model(model: Model, product: ProductMDP) -> tuple[Model, Ints]:
     """The MDP on the (state, row) pairs, with the model's own outcomes unmerged, and the row of each."""
     rows, keys = product.rows, product.state_row_pairs
-    table, (state, row) = histories(model, rows.memory, rows.remember_actions), np.divmod(keys, len(rows))
+    table, (state, row) = histories_of(model, rows), np.divmod(keys, len(rows))
 
     def following(before: Ints, state: Ints, symbol: Ints) -> Ints:
         after: Ints = state * len(rows) + table.successors[table.offsets[before] + symbol]
@@ -166,10 +170,9 @@ def _plain(model: Model) -> ProductMDP:
     )
 
 
-def _with_rows(model: Model, memory: int, remember_actions: bool) -> ProductMDP:
+def with_rows(model: Model, table: Histories) -> ProductMDP:
     from tdlab.exact.pomdp.state_memory_graph import state_memory_graph
 
-    table = histories(model, memory, remember_actions)
     found = state_memory_graph(model, table)
     n_nodes = len(found.observation_indptr) - 1
     return ProductMDP(

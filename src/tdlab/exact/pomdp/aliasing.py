@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from tdlab.exact.linalg.csr import TIED, Matrix, from_parts, largest
 from tdlab.exact.linalg.solve_chain import System, Transitions
 from tdlab.exact.pomdp.histories import histories
 from tdlab.exact.solving import Solution, solve
+from tdlab.jit.clock import Clock
 from tdlab.problems.build_model import build_model
 from tdlab.problems.model import Model, Starts
 from tdlab.support.arrays import Floats, Ints
@@ -58,25 +58,23 @@ def conflicts(model: Model, full_state: Solution, seconds: float = math.inf) -> 
 
     A cost takes one solution for each action, so those that look worst are worked out first, for `seconds`.
     """
-    seen, state, visits = _sightings(model, full_state)
+    seen, state, visits = _observed_states(model, full_state)
     if not np.isfinite(full_state.v[state]).all():
         return []
     q, tied = full_state.q[state], TIED * largest(full_state.v[state])
     regret = np.where(np.isnan(q), np.inf, full_state.v[state, None] - q)
     regret[regret <= tied] = 0
-    firsts = np.flatnonzero(np.diff(seen, prepend=-1, append=-1))
-    total_regret = np.add.reduceat(visits[:, None] * regret, firsts[:-1])
+    indptr = np.flatnonzero(np.diff(seen, prepend=-1, append=-1))
+    total_regret = np.add.reduceat(visits[:, None] * regret, indptr[:-1])
     least_regret, rows = total_regret.min(axis=1), histories(model).rows
 
-    found, deadline = [], perf_counter() + seconds
+    found, deadline = [], Clock.now() + seconds
     for group in np.argsort(-least_regret, kind="stable")[: np.count_nonzero(least_regret)]:
-        members = firsts[group] + np.argsort(-visits[firsts[group] : firsts[group + 1]], kind="stable")
-        observation, action = int(seen[firsts[group]]), int(total_regret[group].argmin())
+        members = indptr[group] + np.argsort(-visits[indptr[group] : indptr[group + 1]], kind="stable")
+        observation, action = int(seen[indptr[group]]), int(total_regret[group].argmin())
         cost, compromise = None, None
         actions = np.flatnonzero(rows.legal[observation]).tolist()
-        values = [
-            solve(_forced(model, observation, one)).value for one in actions if perf_counter() < deadline
-        ]
+        values = [solve(_forced(model, observation, one)).value for one in actions if Clock.now() < deadline]
         if len(values) == len(actions):
             action, lost = actions[np.argmax(values)], full_state.value - max(values)
             cost, compromise = lost if lost > tied else 0.0, model.actions[action]
@@ -110,7 +108,7 @@ def _forced(model: Model, observation: int, action: int) -> Model:
     )
 
 
-def _sightings(model: Model, full_state: Solution) -> tuple[Ints, Ints, Floats]:
+def _observed_states(model: Model, full_state: Solution) -> tuple[Ints, Ints, Floats]:
     """Columns sorted by observation: observation, state, and the optimal agent's discounted visits."""
     table, starts = model.outcomes, model.starts
     product, gamma = product_mdp(full_state.model), model.gamma
@@ -119,8 +117,8 @@ def _sightings(model: Model, full_state: Solution) -> tuple[Ints, Ints, Floats]:
     taken = (visits[:, None] * by_state).ravel()
     flow = np.append(gamma * taken[table.pair] * table.probability * ~table.terminated, starts.probability)
     seen, state = np.append(table.observation, starts.observation), np.append(table.next_state, starts.state)
-    sightings, which = np.unique((seen * model.n_states + state)[flow > 0], return_inverse=True)
-    return *np.divmod(sightings, model.n_states), np.bincount(which, flow[flow > 0]).astype(np.float64)
+    pairs, which = np.unique((seen * model.n_states + state)[flow > 0], return_inverse=True)
+    return *np.divmod(pairs, model.n_states), np.bincount(which, flow[flow > 0]).astype(np.float64)
 
 
 def _visits(product: ProductMDP, transitions: Transitions, gamma: float) -> Floats:
@@ -143,22 +141,23 @@ def lambda_discrepancy(model: Model, policy: PolicyLike | None = None) -> Discre
     transitions = product.policy_transitions(choices)
     behind = _choices_behind(product, _visits(product, transitions, gamma))
     visited = np.diff(behind.indptr) > 0
-    moves = behind @ product.transitions
+    moving = behind @ product.transitions
     rewards = np.asarray(behind @ product.mdp.rewards[product.state].ravel())
     of_nodes = Chain(transitions, gamma).values(product.expected(choices, product.mdp.rewards))
 
-    sights = from_parts(
+    observing = from_parts(
         product.observation_indptr, product.observation_row, product.observation_probability, n_rows
     )
     pairs = np.arange(n_rows * n_actions)
     acting = from_parts(np.arange(n_rows + 1) * n_actions, pairs, probabilities.ravel(), len(pairs))
     ends = behind @ product.mdp.ends[product.state].ravel() + ~visited
-    between_rows = Transitions((acting @ moves @ sights,), acting @ ends)
+    between_rows = Transitions((acting @ moving @ observing,), acting @ ends)
     of_rows = Chain(between_rows, gamma).values(acting @ rewards)
 
     taken = pairs[visited & (probabilities.ravel() > 0)]
     true, bootstrapped = (
-        values.averaged(moves, rewards, gamma).total[taken] for values in (of_nodes, of_rows.averaged(sights))
+        values.averaged(moving, rewards, gamma).total[taken]
+        for values in (of_nodes, of_rows.averaged(observing))
     )
     if not (np.isfinite(true).all() and np.isfinite(bootstrapped).all()):
         return None
@@ -169,11 +168,11 @@ def lambda_discrepancy(model: Model, policy: PolicyLike | None = None) -> Discre
 
 
 def _choices_behind(product: ProductMDP, visits: Floats) -> Matrix:
-    """(rows · actions, situations · actions): each situation's share of the visits to a row."""
+    """(rows · actions, product states · actions): each product state's share of the visits to a row."""
     n_rows, n_actions = product.rows.legal.shape
-    sight_visits = np.repeat(visits, np.diff(product.observation_indptr)) * product.observation_probability
-    met = np.flatnonzero(sight_visits)
-    row, situation = product.observation_row[met], product.observation_target[met]
-    shares = sight_visits[met] / np.bincount(row, sight_visits[met])[row]
-    by_row = csr_array((shares, (row, situation)), shape=(n_rows, len(product.state)))
+    edge_visits = np.repeat(visits, np.diff(product.observation_indptr)) * product.observation_probability
+    met = np.flatnonzero(edge_visits)
+    row, target = product.observation_row[met], product.observation_target[met]
+    shares = edge_visits[met] / np.bincount(row, edge_visits[met])[row]
+    by_row = csr_array((shares, (row, target)), shape=(n_rows, len(product.state)))
     return csr_array(kron(by_row, eye_array(n_actions), format="csr"))

@@ -38,15 +38,22 @@ def sweeps_per_call(graph: StateMemoryGraph) -> int:
     return max(1, min(100, _LINKS_PER_CALL // size(graph)))
 
 
+def reward_errors(model: Model) -> Floats:
+    """(states, actions): a bound on the rounding in each expected reward."""
+    outcomes = model.outcomes
+    sizes = np.bincount(outcomes.pair, outcomes.probability * np.abs(outcomes.reward), model.legal.size)
+    errors: Floats = ROUNDING * (32 + np.diff(model.offsets)) * sizes
+    return errors.reshape(model.legal.shape)
+
+
 class Relaxation:
     """Bounds the value of the policies that keep to `allowed[row, action]`, or `by_gain` their gain."""
 
     def __init__(self, model: Model, graph: StateMemoryGraph, full_state: Solution, by_gain: bool) -> None:
-        outcomes, self.gamma, self._by_gain = model.outcomes, float(model.gamma), by_gain
+        self.gamma, self._by_gain = float(model.gamma), by_gain
         terms = np.diff(model.offsets).max() + np.diff(graph.observation_indptr).max()
         self._rounding = ROUNDING * float(16 + terms)
-        sizes = np.bincount(outcomes.pair, outcomes.probability * np.abs(outcomes.reward), model.legal.size)
-        reward = graph.reward + self._rounding * sizes.reshape(model.legal.shape)[graph.state]
+        reward = graph.reward + reward_errors(model)[graph.state]
         self.graph = graph._replace(reward=np.where(by_gain & (graph.ending > 0), -np.inf, reward))
         self.q, self._sweeps = np.empty_like(reward), sweeps_per_call(graph)
 

@@ -41,6 +41,21 @@ class Histories:
     """With memory: about how many pairs of a history and a state can occur, for each length from 1."""
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ControllerRows(Rows):
+    """The nodes of a finite-state controller, each labelled by its last symbol, with their own table."""
+
+    offsets: NDArray[np.uint32]
+    successors: NDArray[np.uint32]
+
+
+def histories_of(model: Model, rows: Rows) -> Histories:
+    """The model's own table for rows of this kind."""
+    if isinstance(rows, ControllerRows):
+        return Histories(rows, rows.offsets, rows.successors)
+    return histories(model, rows.memory, rows.remember_actions)
+
+
 class _Level(NamedTuple):
     """The histories of one length, in dictionary order. Prefix and suffix number those one shorter."""
 

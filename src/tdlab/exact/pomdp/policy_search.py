@@ -7,7 +7,7 @@ that nothing beats it, and failing that, prove a lower ceiling.
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -24,6 +24,9 @@ from tdlab.exact.solving import Solution, solve
 from tdlab.jit.clock import Clock
 from tdlab.problems.model import Model
 from tdlab.support.arrays import Bools, Floats, Ints
+
+if TYPE_CHECKING:
+    from tdlab.views.render.document import Report
 
 DEFAULT_SECONDS = 10.0
 _FEWEST_ROUNDS, _MOST_ROUNDS = 60, 2_000
@@ -43,17 +46,24 @@ class Score(NamedTuple):
         scored = Evaluation(model, policy)
         if math.isfinite(scored.value):
             return cls(scored.value, 0.0, scored.error_bound)
-        return cls(scored.value, scored.reward_per_step, 1e-13 * abs(scored.reward_per_step))
+        return cls(scored.value, scored.reward_per_step, scored.reward_per_step_error)
 
     @property
     def measure(self) -> float:
         return self.value if math.isfinite(self.value) else self.gain
 
+    def beats(self, other: "Score") -> bool:
+        """By more than rounding."""
+        if self.value != other.value and math.isinf(self.value - other.value):
+            return self.value > other.value
+        return self.measure - self.error > other.measure + other.error + 2 * TIED * abs(other.measure)
+
 
 @dataclass(frozen=True, eq=False)
-class BestDeterministic:
+class BestPolicy:
     """The best policy that a search found among those of one kind, and a bound on all of them."""
 
+    model: Model
     policy: Policy
     score: Score
     proved: bool
@@ -62,14 +72,26 @@ class BestDeterministic:
     """No policy of this kind is worth more."""
     reward_per_step_bound: float | None = None
     """Where `value` is infinite: no policy that goes on for ever earns more than this a step."""
-    notes: tuple[str, ...] = ()
+    stochastic: bool = False
 
     def __repr__(self) -> str:
         per_step = self.reward_per_step is not None
         bound = self.reward_per_step_bound if per_step else self.upper_bound
         status = "proved" if self.proved else f"the best found; none exceeds {bound:.6g}"
         measure = f"{'reward per step' if per_step else 'value'} {self.score.measure:.6g}"
-        return f"<deterministic policy with memory {self.memory}: {measure}, {status}>"
+        kind = "stochastic" if self.stochastic else "deterministic"
+        return f"<{kind} policy with memory {self.memory}: {measure}, {status}>"
+
+    def report(self) -> "Report":
+        """What `tdlab solve` prints."""
+        from tdlab.views.reports.exact_report import search_report
+
+        return search_report(self)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        other = "A stochastic policy may do better: solve with stochastic=True (--stochastic)."
+        return (*self.model.notes, *[other] * (not self.stochastic))
 
     @property
     def value(self) -> float:
@@ -86,14 +108,20 @@ class BestDeterministic:
         return self.policy.rows.memory
 
 
+def negligible(model: Model) -> float:
+    """Near 0, where digits mean nothing, values this close count as equal."""
+    rewards = np.abs(model.outcomes.reward)
+    return TIED * float(rewards[rewards > 0].min()) if rewards.any() else 0.0
+
+
 def best_deterministic(
     model: Model,
     memory: int = 1,
     remember_actions: bool = False,
     seconds: float = DEFAULT_SECONDS,
-    shorter: BestDeterministic | None = None,
+    shorter: BestPolicy | None = None,
     full_state: Solution | None = None,
-) -> BestDeterministic:
+) -> BestPolicy:
     """Search for `seconds`, or until the best is proved. One policy is scored, however long that takes.
 
     `shorter` is a result for the same model with less memory, which this one will at least equal.
@@ -130,8 +158,7 @@ class _Search:
         self._full_state = full_state or solve(model.fully_observed())
         self._relaxations: dict[bool, Relaxation] = {}
         self._bounds = {False: self._relaxation(by_gain=False).first_bound, True: math.inf}
-        rewards = np.abs(model.outcomes.reward)
-        self._negligible = TIED * rewards[rewards > 0].min(initial=math.inf)
+        self._negligible = negligible(model)
         self._weights, self._random = np.ones(len(self.rows)), np.random.default_rng(0)
         self._scores: dict[int, Score] = {}
         self._neighbourhood, self._ambition, self._exhausted = 2.0, 0.5, set[bool]()
@@ -152,14 +179,14 @@ class _Search:
                 reached = self._lower_the_bound(work, target=bound - self._ambition * gap)
                 self._ambition = min(self._ambition * (1.2 if reached else 0.6), 0.5)
 
-    def result(self) -> BestDeterministic:
+    def result(self) -> BestPolicy:
         best, bound, gain_bound = self.best, self._bounds[False], None
         if math.isinf(best.value):
             gain_bound = max(min(self._bounds[True], self._relaxation(by_gain=True).first_bound), best.gain)
             bound = -math.inf if self._model.continuing and gain_bound < 0 else bound
         proved = self._bounds[self._by_gain] <= self._proving and self._by_gain == math.isinf(best.value)
-        return BestDeterministic(
-            self._policy(self.choice), best, proved, max(bound, best.value), gain_bound, self._model.notes
+        return BestPolicy(
+            self._model, self._policy(self.choice), best, proved, max(bound, best.value), gain_bound
         )
 
     @property
@@ -173,7 +200,8 @@ class _Search:
         best = self.best
         if math.isinf(best.value) and not self._by_gain:
             return best.value
-        return best.measure - best.error + TIED * abs(best.measure) + min(100 * best.error, self._negligible)
+        slack = max(TIED * abs(best.measure), min(100 * best.error, self._negligible))
+        return best.measure - best.error + slack
 
     @property
     def _floor(self) -> float:

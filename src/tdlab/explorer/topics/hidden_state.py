@@ -96,7 +96,7 @@ def memories(lam: float) -> Answer:
         for name, one in card.items()
     ]
     exact = {
-        f"Best {'' if best.proved else 'found '}with memory {best.policy.rows.memory}": best.score
+        f"{'Best' if best.proved else 'Found'} with memory {best.policy.rows.memory}": best.score
         for one in baselines
         if (best := one.best_greedy)
     }

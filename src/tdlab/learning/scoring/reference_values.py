@@ -19,7 +19,7 @@ from tdlab.problems.model import Model
 from tdlab.support.arrays import Bools, Floats
 
 if TYPE_CHECKING:
-    from tdlab.exact.pomdp.policy_search import BestDeterministic
+    from tdlab.exact.pomdp.policy_search import BestPolicy
 
 SEARCH_SECONDS = 1.0
 """With hidden state, how long the best deterministic policy for each memory is searched for."""
@@ -58,7 +58,7 @@ class References:
     def __init__(self, problem: Problem) -> None:
         self.model = problem if isinstance(problem, Model) else None
         self._solutions: dict[float, Solution] = {}
-        self._searched: dict[tuple[int, bool], BestDeterministic | None] = {}
+        self._searched: dict[tuple[int, bool], BestPolicy | None] = {}
 
     def greedy(self, agent: Agent) -> Best | None:
         """The optimum; with hidden state, the best deterministic policy for the agent's memory."""
@@ -70,7 +70,7 @@ class References:
         score = found.value if main_measure(self.model) == "value" else found.reward_per_step or 0.0
         return Best(found.policy, score, found.proved)
 
-    def deterministic(self, agent: Agent) -> "BestDeterministic | None":
+    def deterministic(self, agent: Agent) -> "BestPolicy | None":
         """Where state is hidden: the best that a short search finds for the agent's memory."""
         memory = agent.memory, agent.remember_actions
         if self.model and self.model.hidden and memory not in self._searched:

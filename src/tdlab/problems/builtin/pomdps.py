@@ -176,3 +176,24 @@ def t_maze(length: int = 5, one_way: bool = False) -> Model:
     model = grid_model(terrain, name="t-maze", gamma=0.9, moves=moves, states=states)
     seen = [["end", f"sign {side}", *["corridor"] * length, "junction", "end"] for side in sides]
     return observe(model, seen[0] + seen[1])
+
+
+def short_corridor() -> Model:
+    """Three cells that look alike, with left and right swapped in the second, so that only a coin gets out.
+
+    It is Example 13.1 of Sutton and Barto. The best policy goes right with probability 2 − √2.
+    """
+    next_state = np.array([[0, 1], [2, 0], [1, 3]])
+    state, action = np.indices(next_state.shape)
+    model = build_model(
+        name="short-corridor",
+        gamma=1,
+        states=("start", "swapped", "last", "goal"),
+        actions=("left", "right"),
+        state=state,
+        action=action,
+        next_state=next_state,
+        reward=-1,
+        terminated=next_state == 3,
+    )
+    return observe(model, ["corridor"] * 4)

@@ -15,6 +15,7 @@ _FUNCTIONS = {
     "shuttle": "pomdps:shuttle",
     "tiger": "pomdps:tiger",
     "t-maze": "pomdps:t_maze",
+    "short-corridor": "pomdps:short_corridor",
 }
 
 

@@ -7,6 +7,7 @@ from tdlab.agents.agent import Agent
 from tdlab.agents.policies.tabular_policy import Policy
 from tdlab.exact.evaluation.evaluate import evaluate
 from tdlab.exact.evaluation.finite_horizon import MAX_HORIZON
+from tdlab.learning.scoring.attainable import attainable
 from tdlab.learning.scoring.reference_values import Best, References
 from tdlab.learning.scoring.scorecard import Scorecard
 from tdlab.problems.model import Model
@@ -33,7 +34,10 @@ def comparison_levels(comparison: "Comparison", shown: Sequence[int], score: str
 
 def greedy_levels(references: References, agents: Iterable[Agent]) -> list[Level]:
     """What `solve` gives, for the curves of the greedy policies' scores."""
-    return [Level(best.score, label) for label, best in _best_greedy(references, agents).items()]
+    levels = [Level(best.score, label) for label, best in _best_greedy(references, agents).items()]
+    if bounds := references.model and attainable(references.model):
+        levels.append(Level(bounds.low, "belief optimum" if bounds.proved else "belief optimum, at least"))
+    return levels
 
 
 def _best_levels(
@@ -63,6 +67,6 @@ def _best_greedy(references: References, agents: Iterable[Agent]) -> dict[str, B
         rows, label = best.policy.rows, "optimal policy"
         if references.model and references.model.hidden:
             memory = f"memory-{rows.memory} policy{' with actions' if rows.remember_actions else ''}"
-            label = f"best deterministic {memory}{'' if best.proved else ' found'}"
+            label = f"best deterministic {memory}" if best.proved else f"{memory} from a short search"
         found[label] = best
     return found

@@ -6,7 +6,7 @@ import numpy as np
 
 from tdlab.agents.policies.tabular_policy import Policy
 from tdlab.errors import InputError
-from tdlab.exact.pomdp.histories import histories
+from tdlab.exact.pomdp.histories import histories, histories_of
 from tdlab.problems import Problem
 from tdlab.problems.grids.geometry import Grid
 from tdlab.problems.model import Model
@@ -44,10 +44,10 @@ def has_route(policy: Policy) -> bool:
 def route_of(model: Model, policy: Policy | Ints) -> Route:
     """Follow a policy's likeliest actions, ties included, or one given action in each state."""
     if isinstance(policy, Policy):
-        chosen, memory = policy.likeliest, (policy.rows.memory, policy.rows.remember_actions)
+        chosen, known = policy.likeliest, histories_of(model, policy.rows)
     else:
-        chosen, memory = np.equal.outer(policy, np.arange(model.n_actions)), (1, False)
-    known, outcomes = histories(model, *memory), model.outcomes
+        chosen, known = np.equal.outer(policy, np.arange(model.n_actions)), histories(model)
+    outcomes = model.outcomes
     n_rows = len(known.rows)
 
     def nodes(state: Ints, row: Ints | int, observation: Ints, action: Ints | int) -> Ints:

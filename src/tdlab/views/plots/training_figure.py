@@ -138,6 +138,10 @@ def answer_figure(answer: Solution | Evaluation, pyplot: bool = False) -> "Figur
     return figure
 
 
+def scores_figure(scores: "Solution | Evaluation | Rollouts") -> "Figure":
+    return answer_figure(scores) if isinstance(scores, Solution | Evaluation) else rollouts_figure(scores)
+
+
 def rollouts_figure(played: "Rollouts") -> "Figure":
     figure = new_figure()
     ax = figure.add_subplot()

@@ -11,6 +11,7 @@ from tdlab.experiments.run_shard import EXPLORING_RUNS, SPANS, window
 from tdlab.experiments.statistics import Summary, interval_warning
 from tdlab.experiments.sweep import spelled
 from tdlab.learning.result import Result
+from tdlab.learning.scoring.attainable import attainable
 from tdlab.learning.scoring.reference_values import main_measure
 from tdlab.learning.scoring.score_runs import ROLLOUT_EPISODES
 from tdlab.problems.model import Model
@@ -19,6 +20,7 @@ from tdlab.views.plots.learning_curves import MEASURES
 from tdlab.views.plots.routes import route_blocks
 from tdlab.views.plots.sensitivity import score_name
 from tdlab.views.render.document import Block, Facts, Report, Section, Shown, Table, counted, share, text_of
+from tdlab.views.reports.belief_bounds import belief_facts, share_attained
 from tdlab.views.reports.settings_section import describe_problem, setting_label
 from tdlab.views.reports.standings import Standings, comparison_answer
 from tdlab.views.reports.units import Units
@@ -151,8 +153,13 @@ def _policies(comparison: "Comparison", shown: list[int], units: Units) -> list[
         about = f"Estimated from {ROLLOUT_EPISODES} fresh episodes of each run, as there is no model."
         return [Table.of_columns(columns), f"{about} A value is discounted, and a return is not."]
 
-    best, by_value = "Best deterministic" if problem.hidden else "Optimum", main_measure(problem) == "value"
+    best: Any = "Best deterministic" if problem.hidden else "Optimum"
+    if not all(found and found.proved for found in map(comparison.references.greedy, comparison.agents)):
+        best = Shown(best, "Short search")
+    by_value, bounds = main_measure(problem) == "value", attainable(problem)
     columns |= {"Greedy": medians("greedy"), best: _amounts(units, comparison.greedy_best[shown])}
+    if bounds:
+        columns["Of the attainable"] = [share_attained(bounds, median.value) for median in columns["Greedy"]]
     columns["Runs optimal"] = [*map(share, comparison.optimal_share[shown])]
     if not problem.continuing:
         columns["May never end"] = [*map(share, kept["never_ends"].mean(axis=1)[shown])]
@@ -168,7 +175,8 @@ def _policies(comparison: "Comparison", shown: list[int], units: Units) -> list[
             columns["Best exploring"] = _amounts(units, comparison.exploring_best[shown])
         some = f", in the first {EXPLORING_RUNS:,} runs" if comparison.runs > EXPLORING_RUNS else ""
         about += f" A policy is scored greedy, and exploring as it did at the end{some}."
-    return [Table.of_columns(columns), f"{about} The shares are of the greedy policies."]
+    facts = [Facts(belief_facts(problem))] if bounds else []
+    return [Table.of_columns(columns), *facts, f"{about} The shares are of the greedy policies."]
 
 
 def _differences(comparison: "Comparison", units: Units) -> list[Block]:

@@ -1,5 +1,6 @@
 """The report on a diagnosis of aliasing."""
 
+import math
 from typing import Any
 
 from tdlab.exact.pomdp.aliasing import Conflict
@@ -7,18 +8,22 @@ from tdlab.exact.pomdp.diagnose import Diagnosis
 from tdlab.problems.model import Model
 from tdlab.support.labels import as_text
 from tdlab.views.render.document import Block, Facts, Report, Section, Shown, Table, precise, share
+from tdlab.views.reports.belief_bounds import between
 from tdlab.views.reports.settings_section import describe_problem
+from tdlab.views.reports.units import REWARDS, Units
 
 _SHOWN_CONFLICTS, _SHOWN_ACTIONS, _SHOWN_STATES = 8, 3, 2
 
 
 def diagnosis_report(diagnosis: Diagnosis) -> Report:
     """In JSON, "conflicts" lists every conflict with all its states, and "advice" is one string."""
-    model = diagnosis.model
+    model, measure = diagnosis.model, "Reward per step" if diagnosis.per_step else "Value at the start"
     sections = [
+        Section(Units.of(model).words(measure), _values(diagnosis), "values"),
+        Section("Remedies", _remedies(diagnosis)),
         Section("Observations whose states want different actions", _conflicts(diagnosis), "conflicts"),
-        Section("Value at the start", _values(diagnosis), "values"),
         Section("λ-discrepancy", _discrepancy(diagnosis), "lambda_discrepancy"),
+        Section("Notes", diagnosis.notes),
     ]
     conflicts = [
         {
@@ -56,27 +61,38 @@ def _conflicts(diagnosis: Diagnosis) -> list[Block]:
 
 
 def _values(diagnosis: Diagnosis) -> list[Block]:
-    facts = Facts({"Seeing the state": precise(diagnosis.full_state_value, 6)})
-    if not diagnosis.best:
-        return [facts]
+    units = Units.of(diagnosis.model)
+    facts = {"Seeing the state": units.amount(diagnosis.full_state_score, 6)}
+    if not diagnosis.remedies or not math.isfinite(diagnosis.full_state_score):
+        return [Facts(facts)]
+    facts["Belief optimum"] = between(units, *diagnosis.attainable, 5)
+    facts["Loss no agent can recover"] = between(REWARDS, *diagnosis.unavoidable_loss)
+    facts["Loss memory can recover"] = between(REWARDS, *diagnosis.recoverable_loss)
+    return [Facts(facts)]
+
+
+def _remedies(diagnosis: Diagnosis) -> list[Block]:
+    units = Units.of(diagnosis.model)
     rows = [
         [
-            best.memory,
+            remedy.name,
             len(best.policy.rows),
-            precise(best.value, 6),
+            units.amount(diagnosis.scores(remedy)[0], 6),
             best.proved,
-            precise(best.upper_bound, 6),
-            share(diagnosis.share_closed(best)),
+            units.amount(diagnosis.scores(remedy)[1], 6),
+            share(diagnosis.share_recovered(remedy)),
         ]
-        for best in diagnosis.best
+        for remedy, best in diagnosis.remedies.items()
     ]
-    columns = ["memory", "rows", "best deterministic", "proved", "upper bound", "gap closed"]
-    with_actions = ["Each memory holds the actions too."] if diagnosis.remember_actions else []
-    return [facts, Table(columns, rows, "by_memory"), *with_actions, *diagnosis.notes]
+    columns = ["remedy", "rows", "found", "proved", units.label("upper bound"), "recovered"]
+    note = "Recovered is the share of the most that memory may recover. All but the coin are deterministic."
+    return [Table(columns, rows), note] if rows else []
 
 
 def _discrepancy(diagnosis: Diagnosis) -> list[Block]:
     gap, policy = diagnosis.discrepancy, "uniform" if diagnosis.uniform else "given"
+    if "the λ-discrepancy" in diagnosis.left_out:
+        return []
     if gap is None:
         return [Facts({"Policy": policy, "Size": Shown(None, "undefined, since its values are infinite")})]
     facts = {"Policy": policy, "Size": precise(gap.size, 6)}

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tdlab.agents.policies.linear_policy import TilePolicy
 from tdlab.agents.policies.tabular_policy import Policy
 from tdlab.exact.evaluation.evaluate import Evaluation, evaluate
 from tdlab.exact.solving import Solution, solve
@@ -15,12 +16,14 @@ from tdlab.support.labels import as_text
 from tdlab.views.plots.routes import has_route, route_blocks
 from tdlab.views.render.document import Block, Facts, Report, Section, Shown, Table, counted, precise, share
 from tdlab.views.reports.answers import against, gap, scoring, sentence
+from tdlab.views.reports.belief_bounds import belief_clause, belief_facts, between
 from tdlab.views.reports.settings_section import describe_problem
 from tdlab.views.reports.units import REWARDS, Units
 
 if TYPE_CHECKING:
-    from tdlab.agents.policies.linear_policy import TilePolicy
-    from tdlab.exact.pomdp.policy_search import BestDeterministic
+    from tdlab.agents.policies.belief_policy import BeliefPolicy
+    from tdlab.exact.pomdp.belief.optimum import BeliefOptimum
+    from tdlab.exact.pomdp.policy_search import BestPolicy
     from tdlab.learning.scoring.monte_carlo import Rollouts
 
 MOST_LISTED = 30
@@ -48,30 +51,58 @@ def solution_report(solution: Solution) -> Report:
     return Report(f"T{title[1:]} for {model.name}", sections, data, sentence(model, answer))
 
 
-def search_report(model: Model, best: "BestDeterministic") -> Report:
+def search_report(best: "BestPolicy") -> Report:
+    model, kind = best.model, "stochastic" if best.stochastic else "deterministic"
     units, evaluation = Units.of(model), evaluate(model, best.policy)
     optimum, (measure, score) = solve(model.fully_observed()), _main_score(evaluation)
+    bound = best.upper_bound if measure == "value" else best.reward_per_step_bound
+    unproved = "no; --seconds searches for longer"
+    if best.stochastic:
+        unproved = "no; a climb finds only local maxima"
     facts = {
         "Problem": describe_problem(model),
         "Memory": best.memory,
         units.label("Value"): units.amount(best.value, 10),
-        "Proved": best.proved or Shown(False, "no, it is the best found; --seconds searches for longer"),
-        units.label("Upper bound"): units.amount(best.upper_bound, 10),
+        "Proved": best.proved or Shown(False, unproved),
+        units.label("Upper bound"): units.amount(best.upper_bound if bound is None else bound, 8),
+        **belief_facts(model, best.value),
         "Fully observed optimum": units.amount(_main_score(optimum)[1], 10),
         **_behaviour(evaluation, units),
     }
     sections = [
         Section("At the start", [Facts(facts)], "solution"),
-        Section("Route", route_blocks(model, {"Where the policy goes": best.policy})),
+        Section(
+            "Route", [] if best.stochastic else route_blocks(model, {"Where the policy goes": best.policy})
+        ),
         Section("Policy", _listed(best.policy, units, values=best.policy.v)),
-        Section("Notes", [*best.notes, "With hidden state, a stochastic policy may do better."]),
+        Section("Notes", best.notes),
     ]
-    answer = (
-        f"the best deterministic policy {'' if best.proved else 'found '}with memory {best.memory} "
-        f"{scoring(units, score, measure, 6)}, {_against_optimum(evaluation, optimum, units)}"
-    )
-    title = f"The best deterministic policy for {model.name}"
+    subject = f"the best {kind} policy" if best.proved else f"the {kind} policy found"
+    answer = f"{subject} with memory {best.memory} {scoring(units, score, measure, 6)}"
+    answer += belief_clause(model, best.value) or f", {_against_optimum(evaluation, optimum, units)}"
+    title = f"T{subject[1:]} for {model.name}"
     return Report(title, sections, {"value": best.value}, sentence(model, answer))
+
+
+def belief_report(best: "BeliefOptimum") -> Report:
+    model, units, seeing = best.model, Units.of(best.model), solve(best.model.fully_observed()).value
+    facts = {
+        "Problem": describe_problem(model),
+        units.label("Value"): units.amount(best.value, 8),
+        units.label("Upper bound"): units.amount(best.upper_bound, 8),
+        "Proved": best.proved or Shown(False, "no; --seconds narrows the gap"),
+        "Fully observed optimum": units.amount(seeing, 8),
+        Shown("vectors", "α-vectors"): len(best.policy.vector_actions),
+    }
+    optimum = between(units, best.value, best.value if best.proved else best.upper_bound, 6)
+    answer = f"the belief optimum is {optimum.text}"
+    if not best.proved:
+        answer += f", and the policy found is sure of {units.amount(best.value, 6).text}"
+    answer += f"; seeing the state {scoring(units, seeing, digits=6)}"
+    sections = [Section("At the start", [Facts(facts)], "solution"), Section("Notes", best.notes)]
+    return Report(
+        f"The belief optimum of {model.name}", sections, {"value": best.value}, sentence(model, answer)
+    )
 
 
 def evaluation_report(evaluation: Evaluation, name: str = "a policy") -> Report:
@@ -83,8 +114,8 @@ def evaluation_report(evaluation: Evaluation, name: str = "a policy") -> Report:
         optimum = solve(model.fully_observed())
         best = optimum.value if measure == "value" else optimum.reward_per_step
         facts["Fully observed optimum" if model.hidden else "Optimum"] = units.amount(best, 10)
-        facts["Gap"] = gap(score, best)
-        answer += f", {_against_optimum(evaluation, optimum, units)}"
+        facts |= {"Gap": gap(score, best), **belief_facts(model, score)}
+        answer += belief_clause(model, score) or f", {_against_optimum(evaluation, optimum, units)}"
     policy = Policy(evaluation.rows, evaluation.probabilities)
     sections = [
         Section(
@@ -108,6 +139,7 @@ def rollouts_report(played: "Rollouts", name: str = "a policy") -> Report:
         "Episode length": REWARDS.mean(played.lengths.astype(float)),
         "Chance of ending": share(played.ending_chance),
         units.label("Reward per step"): units.amount(played.reward_per_step),
+        **belief_facts(played.problem),
         "Episodes": len(played.returns),
         "Seed": Shown(played.seed, str(played.seed)),
     }
@@ -123,13 +155,18 @@ def rollouts_report(played: "Rollouts", name: str = "a policy") -> Report:
     return Report(f"{name} on {played.problem.name}", sections, data, sentence(played.problem, answer))
 
 
-def policy_report(policy: "Policy | TilePolicy", name: str) -> Report:
+def policy_report(policy: "Policy | TilePolicy | BeliefPolicy", name: str) -> Report:
     title, answer = (
         f"The policy in {name}",
         f"A policy alone has no score; run `tdlab evaluate PROBLEM {name}`.",
     )
     if not isinstance(policy, Policy):
-        facts = Facts({"Features": str(policy.coder), "Actions": len(policy.coder.actions)})
+        if isinstance(policy, TilePolicy):
+            facts = Facts({"Features": str(policy.coder), "Actions": len(policy.coder.actions)})
+        else:
+            facts = Facts(
+                {"States": len(policy.states), Shown("vectors", "α-vectors"): len(policy.vector_actions)}
+            )
         return Report(title, [Section("Summary", [facts])], answer=answer)
     rows = policy.rows
     sizes = {"Rows": len(rows), "Never visited": int(policy.unvisited.sum()), "Actions": len(rows.actions)}

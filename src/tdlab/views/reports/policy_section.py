@@ -15,6 +15,7 @@ from tdlab.learning.scoring.scorecard import Scorecard
 from tdlab.problems.model import Model
 from tdlab.views.render.document import Block, Facts, Section, Shown, Table, counted, share
 from tdlab.views.reports.answers import against, gap, scoring
+from tdlab.views.reports.belief_bounds import belief_clause, belief_facts
 from tdlab.views.reports.units import REWARDS, Units
 
 HEADS = {
@@ -102,10 +103,11 @@ def _hidden(card: Scorecard, model: Model, units: Units) -> Findings:
             run = card.ranking[0]
             own = result.scores("value")[run], result.scores(measure, horizon=limit)[run]
             rows.append([Shown("best run", f"greedy, best run (number {run})"), *own])
-    status = "proved" if best.proved else f"found in {SEARCH_SECONDS:g} s"
+    found = f"a {SEARCH_SECONDS:g} s search, memory {search.memory}"
+    found = f"best deterministic, memory {search.memory} (proved)" if best.proved else found
     for title, problem, answer in [
         (
-            Shown("best deterministic", f"best deterministic, memory {search.memory} ({status})"),
+            Shown("best deterministic", found),
             model,
             search,
         ),
@@ -120,7 +122,8 @@ def _hidden(card: Scorecard, model: Model, units: Units) -> Findings:
     else:
         columns[f"ends within {limit:,} steps"] = [share(row[2]) for row in rows]
 
-    facts: dict[str, Any] = {}
+    median, one = summarise(card.scores()).median, len(card.ranking) == 1
+    facts = belief_facts(model, median, "" if one else " for the median run")
     if best.proved and np.isfinite(best.score):
         as_good = float(share_reaching(card.scores(), best.score))
         facts["Runs as good"] = _of_runs(as_good, "match the best deterministic policy")
@@ -133,8 +136,9 @@ def _hidden(card: Scorecard, model: Model, units: Units) -> Findings:
             bound = units.amount(search.upper_bound).text
             about += f", and no deterministic policy with this memory {units.words('exceeds')} {bound}"
     facts["Search"] = Shown({"proved": best.proved, "upper_bound": search.upper_bound}, about)
-    rival = f"the best {'' if best.proved else 'known '}deterministic policy with memory {search.memory}"
-    return _verdict(card, units, best.score, rival), [Table.of_columns(columns, "policies"), Facts(facts)]
+    rival = "the best deterministic policy" if best.proved else f"a {SEARCH_SECONDS:g} s search's policy"
+    answer = _verdict(card, units, best.score, f"{rival} with memory {search.memory}")
+    return answer + belief_clause(model, median), [Table.of_columns(columns, "policies"), Facts(facts)]
 
 
 def _with_caveats(card: Scorecard, model: Model, units: Units, findings: Findings) -> Findings:
@@ -211,4 +215,5 @@ def _sampled(card: Scorecard, units: Units) -> Findings:
         f"in fresh episodes the greedy policy {units.words('earns')} {rows[0][1].text} "
         f"{'a step' if continuing else 'an episode'}, with no exact optimum to hold it against"
     )
-    return answer, [Table(columns, rows, "policies"), note]
+    bounds = belief_facts(result.problem)
+    return answer, [Table(columns, rows, "policies"), *[Facts(bounds)] * bool(bounds), note]

@@ -11,6 +11,7 @@ from tdlab.support.arrays import Bools
 from tdlab.views.plots.sensitivity import score_name
 from tdlab.views.render.document import Shown, counted, estimate, number
 from tdlab.views.reports.answers import against, scoring, sentence
+from tdlab.views.reports.belief_bounds import belief_clause
 from tdlab.views.reports.units import Units
 
 if TYPE_CHECKING:
@@ -85,7 +86,9 @@ def _greedy(comparison: "Comparison", row: int, units: Units) -> str:
         return f"its greedy policy {units.words('earns')} {earned.text} an episode"
     median, best = comparison.statistics("greedy").median[row], comparison.greedy_best[row]
     words = f"its median greedy policy {scoring(units, median, main_measure(comparison.problem))}"
-    name = "the best deterministic policy found" if comparison.references.model.hidden else "the optimum"
+    if clause := belief_clause(comparison.problem, median):
+        return words + clause
+    name = "a short search's deterministic policy" if comparison.references.model.hidden else "the optimum"
     return words if np.isnan(best) else f"{words}, {against(units, median, best, name)}"
 
 

@@ -1,0 +1,1 @@
+"""The optimum over all policies, by point-based backups on beliefs."""
