@@ -1,9 +1,11 @@
+import functools
 import math
 import pickle
 import random
 import subprocess
 import sys
 from collections import namedtuple
+from dataclasses import dataclass
 from random import uniform
 
 import numpy as np
@@ -35,7 +37,9 @@ def walk(cell, action, slip=0.2, *, rng):
 
 
 def simulator(reset=lambda: 0, step=walk, **options):
-    return Simulator(reset, step, **{"observations": 6, "actions": 2, "gamma": 0.9} | options)
+    return Simulator(
+        reset, step, **{"observations": 6, "actions": 2, "gamma": 0.9, "compiled": True} | options
+    )
 
 
 def play(problem, actions):
@@ -144,6 +148,40 @@ def test_random_numbers_have_their_distributions():
     assert set(numbers[:, 3]) == {-1, 0, 1}
 
 
+@dataclass
+class Shop:
+    room: int = 5
+    demand: float = 0.0
+
+    @property
+    def rent(self):
+        return self.room / 2
+
+    def sold(self, stock, rng):
+        return min(stock, rng.poisson(self.demand))
+
+
+COSTS = {"order": [0, 2.5, 4], "holding": 1, "name": "shop"}
+ORDERS = {"none": 0, "one": 1, "two": 2}
+
+
+def test_parameters_in_dicts_dataclasses_and_partials():
+    def trade(shop, stock, action, rng, costs):
+        stock = np.clip(stock + ORDERS[action] - shop.sold(stock, rng), 0, shop.room)
+        return stock, -costs["order"][ORDERS[action]] - shop.rent - costs.get("tax", 0.25), False
+
+    shop = Shop(room=4)
+    player = simulator(step=functools.partial(trade, shop, costs=COSTS), actions=list(ORDERS)).make()
+    shop.room = 1  # too late
+    player.reset()
+    assert [player.step(action)[:2] for action in ("one", "two", "two", "none")] == [
+        (1, -4.75),
+        (3, -6.25),
+        (4, -6.25),
+        (4, -2.25),
+    ]
+
+
 def noisy():
     return np.random.rand()  # noqa: NPY002
 
@@ -186,21 +224,21 @@ def sometimes_nothing(cell, action):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"step": lambda s, a: with_an_object(s)}, r"line \d+ \(`text = object\(\)`\).*Gymnasium"),
+        ({"step": lambda s, a: with_an_object(s)}, r"line \d+ \(`text = object\(\)`\)"),
         ({"step": lambda s, a: (s, mountain_car.Simulator, False)}, "cannot be compiled"),
-        ({"step": lambda s, a, rng: (s, rng.choice(2), False)}, "choice"),
+        ({"step": lambda s, a, rng: (s, rng.zipf(2), False)}, "zipf"),
         ({"step": lambda s, a: forever(s)}, "calls itself"),
         ({"step": sometimes_nothing}, "from every branch"),
         ({"step": lambda s, a: (s, 0, False, False, 0)}, r"\(next state, reward, terminated\)"),
         ({"step": lambda s, a: ((s, s), 0, False)}, "a next state of the form of 0"),
         ({"step": lambda s, a: (s, "good", False)}, "a number as the reward"),
         ({"step": lambda s: s}, r"write step\(state, action\)"),
-        ({"step": lambda s, a: (s, 2**-a, False)}, r"Python would go on, .* negative power"),
+        ({"step": lambda s, a: (s, 2**-a, False)}, r"Python would go on .* negative power"),
         ({"observe": lambda s: int(2 ** -(s + 1))}, "negative power"),
         ({"step": lambda s, a: (s, (PRICES[0] > 0) + (PRICES[1] > 0), False)}, r"True, False\) in Python"),
         ({"step": lambda s, a: (s, missing, False)}, r"line \d+ .* uses missing"),  # noqa: F821
         ({"step": counting}, r"`CALLS = cell`\) changes a global"),
-        ({"step": 3}, "give a plain function"),
+        ({"step": 3}, "give a function"),
         ({"reset": lambda: [0, 1]}, "a tuple of numbers"),
         ({"reset": lambda: 1 // (MOVES[1] - 1)}, "ZeroDivisionError at test_simulator.py"),
         ({"observe": lambda s: (s, s)}, r"observation \(0, 0\)"),

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from tdlab.errors import InputError
 from tdlab.experiments.run_shard import Measured, measure_shard
 from tdlab.experiments.shards import Conditions, Shard
+from tdlab.formats.python_objects import USER_MODULE
 from tdlab.problems.live_environment import Live
 
 SAME_TDLAB = "install the same tdlab, and all that your problem imports, on every worker"
@@ -32,6 +33,8 @@ def pack(value: Any, name: str) -> bytes:
     """By value, so that an environment or a method defined in a script or a notebook reaches the workers."""
     import cloudpickle
 
+    for name_of_module in [module for module in sys.modules if module.startswith(USER_MODULE)]:
+        cloudpickle.register_pickle_by_value(sys.modules[name_of_module])
     try:
         packed: bytes = cloudpickle.dumps(value)
     except (pickle.PicklingError, TypeError, ValueError, AttributeError) as error:

@@ -37,6 +37,7 @@ def load(
 
     - A built-in's name, such as "cliff-walking".
     - A Gymnasium id, environment, class or factory. `live=True` steps it even if its table is true.
+    - A plain class with `reset` and `step`, given `observations` and `actions` as for a `Simulator`.
     - A file: a table of outcomes (CSV, Excel or Parquet), a .pomdp or .mdp model, or a map.
       "file.py:Name" names an object.
     - A DataFrame or dict of outcomes, a (transitions, rewards) pair of arrays, a function from
@@ -44,15 +45,22 @@ def load(
     - A problem, which passes through.
 
     `gamma` sets the discount. `observe` hides the state behind a sensor: "walls", a dict or a function.
+    Where an environment is stepped live, it is a function from an observation to the table's row.
     `steps_left` ends each episode after so many steps, and lets the agent see how many are left.
     Other options go to the source.
     """
     if gamma is not None:
         gamma = check_number("gamma", gamma, 0, 1)
-    problem = _problem(source, gamma, options)
+    problem: Problem
+    if {"observations", "actions"} <= options.keys() and (plain := _plain_class(source)):
+        from tdlab.problems.simulators.simulator import from_class
+
+        problem, observe = from_class(plain, gamma, observe, options), None
+    else:
+        problem = _problem(source, gamma, options, observe)
     if gamma is not None and gamma != problem.gamma:
         problem = replace(problem, gamma=gamma)
-    if observe is not None:
+    if observe is not None and not getattr(problem, "observe", None):
         from tdlab.problems import observation_models
 
         problem = observation_models.observe(problem, observe)
@@ -63,13 +71,13 @@ def load(
     return problem
 
 
-def _problem(source: Any, gamma: float | None, options: _Options) -> Problem:
+def _problem(source: Any, gamma: float | None, options: _Options, observe: Any = None) -> Problem:
     if isinstance(source, Problem):
         if options:
             raise InputError(f"{source.name} is already loaded; give {', '.join(options)} with its source.")
         return source
     if isinstance(source, str):
-        return _from_text(source, gamma, options)
+        return _from_text(source, gamma, options, observe)
     if isinstance(source, os.PathLike):
         return _from_file(Path(source), gamma, options)
     if isinstance(source, Mapping):
@@ -87,22 +95,22 @@ def _problem(source: Any, gamma: float | None, options: _Options) -> Problem:
     if _is_environment(source):
         from tdlab.formats.gym.from_gymnasium import from_environment
 
-        known = _ENVIRONMENT_OPTIONS[:-1]
+        known = [*_ENVIRONMENT_OPTIONS[:-1], *(() if observe is None else ["observations"])]
         if unknown := [option for option in options if option not in known]:
             raise InputError(
                 f"an environment that is already made has no option {unknown[0]!r}; "
                 f"its options are {', '.join(known)}."
             )
-        return from_environment(Copies.of_object(source), **options)
+        return from_environment(Copies.of_object(source), observe=observe, **options)
     if callable(source):
-        return _from_callable(source, source, gamma, options)
+        return _from_callable(source, source, gamma, options, observe)
     raise InputError(
         f"{brief(source)} is not a problem; give a name, a file, a Gymnasium environment, a DataFrame, "
         "a dict, a (transitions, rewards) pair or a function."
     )
 
 
-def _from_text(text: str, gamma: float | None, options: _Options) -> Problem:
+def _from_text(text: str, gamma: float | None, options: _Options, observe: Any) -> Problem:
     if text in BUILT_IN:
         check_options(text, BUILT_IN[text], options)
         return BUILT_IN[text](**options)
@@ -111,16 +119,16 @@ def _from_text(text: str, gamma: float | None, options: _Options) -> Problem:
     if reference := NameInFile.parse(text):
         found = reference.find()
         if callable(found) and not _is_environment(found):
-            return _from_callable(found, reference, gamma, options)
-        return _problem(found, gamma, options)
+            return _from_callable(found, reference, gamma, options, observe)
+        return _problem(found, gamma, options, observe)
     if Path(text).suffix.lower() in (*_FILE_KINDS, *_COMPRESSED, ".py") or os.path.isfile(text):  # noqa: PTH113
         return _from_file(Path(text), gamma, options)
 
     from tdlab.formats.gym.from_gymnasium import from_environment, registered_maker
 
-    ours, theirs = _split(options)
+    ours, theirs = _split(options, observe)
     copies = Copies(f"making {text}", registered_maker(text, theirs), ours.pop("env_seed", None))
-    return from_environment(copies.compare(), **ours)
+    return from_environment(copies.compare(), observe=observe, **ours)
 
 
 def _from_file(path: Path, gamma: float | None, options: _Options) -> Problem:
@@ -151,13 +159,17 @@ def _from_file(path: Path, gamma: float | None, options: _Options) -> Problem:
 
 
 def _from_callable(
-    function: Callable[..., Any], portable: Callable[..., Any], gamma: float | None, options: _Options
+    function: Callable[..., Any],
+    portable: Callable[..., Any],
+    gamma: float | None,
+    options: _Options,
+    observe: Any,
 ) -> Problem:
     """A function of (state, action), or a class or factory. `portable` calls it, and may pickle better."""
     name = getattr(function, "__name__", type(function).__name__)
     if not inspect.isclass(function) and _takes_a_pair(function, options):
         return _read(name, from_function, [function], gamma, options)
-    ours, theirs = _split(options)
+    ours, theirs = _split(options, observe)
     check_options(name, function, theirs)
     make = partial(portable, **theirs)
     copies = Copies(name, make, ours.pop("env_seed", None))
@@ -165,7 +177,7 @@ def _from_callable(
     if _is_environment(made):
         from tdlab.formats.gym.from_gymnasium import from_environment
 
-        return from_environment(copies.compare(function), **ours)
+        return from_environment(copies.compare(function), observe=observe, **ours)
     if isinstance(made, Problem):
         # A model is drawn once and then held, so its draw is left to the user's own generators.
         return _problem(call(name, make) if copies.drawn else made, gamma, ours)
@@ -189,7 +201,17 @@ def _is_environment(source: Any) -> bool:
     return not inspect.isclass(source) and hasattr(source, "step") and hasattr(source, "reset")
 
 
-def _split(options: _Options) -> tuple[_Options, _Options]:
+def _plain_class(source: Any) -> Any:
+    """The class or object with `reset` and `step` that `source` is or names, unless it is Gymnasium's."""
+    named = NameInFile.parse(source) if isinstance(source, str) else None
+    found = named.find() if named else source
+    plain = hasattr(found, "step") and hasattr(found, "reset") and not hasattr(found, "unwrapped")
+    takes_them = inspect.isclass(found) and "actions" in (given.name for given in parameters_of(found))
+    return found if plain and not takes_them else None
+
+
+def _split(options: _Options, observe: Any) -> tuple[_Options, _Options]:
     """The options about how to load an environment, and those for the environment itself."""
-    ours = {option: value for option, value in options.items() if option in _ENVIRONMENT_OPTIONS}
+    known = (*_ENVIRONMENT_OPTIONS, *(() if observe is None else ["observations"]))
+    ours = {option: value for option, value in options.items() if option in known}
     return ours, {option: value for option, value in options.items() if option not in ours}

@@ -14,6 +14,9 @@ from tdlab.errors import InputError, failure
 from tdlab.problems.option_checks import suggestion
 from tdlab.support.files import reading
 
+USER_MODULE = "tdlab_user_"
+"""How the name of a module made from such a file begins. No other process can import it."""
+
 
 @dataclass(frozen=True)
 class NameInFile:
@@ -48,7 +51,7 @@ def _run_file(path: Path) -> ModuleType:
     """Run a file once for each version of its text, so that an edit shows in a long-lived notebook."""
     with reading(path):
         code = path.read_bytes()
-    name = "tdlab_user_" + hashlib.sha256(bytes(path) + code).hexdigest()[:16]
+    name = USER_MODULE + hashlib.sha256(bytes(path) + code).hexdigest()[:16]
     if name not in sys.modules:
         if str(path.parent) not in sys.path:
             sys.path.append(str(path.parent))  # as a script can, it may import its neighbours

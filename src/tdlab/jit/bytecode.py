@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from types import CodeType
 from typing import Any
 
-_LIBRARIES = {"numpy", "numba", *sys.stdlib_module_names} - {"code", "test"}
+_LIBRARIES = {"numpy", "numba", "scipy", "pandas", "gymnasium", *sys.stdlib_module_names} - {"code", "test"}
 
 
 def is_users(module: str | None) -> bool:
-    """Numba knows the functions of NumPy and the standard library by identity."""
+    """A library's functions are never copied: Numba knows them by identity, or not at all."""
     return (module or "").split(".")[0] not in _LIBRARIES
 
 

@@ -22,8 +22,6 @@ _DEEPEST = 200
 """Linked objects, such as the nodes of a map, can pass Python's limit on recursion."""
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, range, slice, type(...))
 _GENERATORS = (random.Random, np.random.RandomState, np.random.Generator, np.random.BitGenerator)
-_NAMED_ONLY = {"tdlab", "gymnasium", "scipy", "pandas"}
-"""Upgrading these does not make a user's problem another one."""
 _RECORDING = {"append", "extend", "add", "write", "clear"}
 """A container that code calls these on is a log or a cache, whose contents differ from run to run."""
 
@@ -171,7 +169,7 @@ class _Digester:
         if self._compiled or not is_users(module):
             return is_users(module)
         file = getattr(sys.modules.get(module or ""), "__file__", None) or ""
-        return f"{module}".split(".")[0] not in _NAMED_ONLY and "-packages" not in file
+        return f"{module}".split(".")[0] != "tdlab" and "-packages" not in file
 
 
 class _Walker(_Digester):
@@ -184,8 +182,9 @@ class _Walker(_Digester):
 
 
 def _installed(module: str | None) -> tuple[str, Any]:
+    """Upgrading tdlab, or a library that it rests on, does not make a user's problem another one."""
     package = f"{module}".split(".")[0]
-    versioned = is_users(package) and package not in _NAMED_ONLY
+    versioned = is_users(package) and package != "tdlab"
     return package, str(getattr(sys.modules.get(package), "__version__", "")) if versioned else ""
 
 

@@ -10,6 +10,14 @@ from tdlab.errors import InputError
 
 _PREAMBLE = "Failed in|Resolution failure"
 _PLACES = r'File "([^"]+)", line (\d+)|at (\S.*?) \((\d+)\)|Raised from (.+):(\d+)'
+_PLAIN_WORDS = {
+    r"Rng\(Pointer.*? x 1\)": "rng",
+    r"Literal\[\w+\]\((.*?)\)": r"\1",
+    r"Module\(<module '([\w.]+).*?>\)": r"\1",
+    r"_[0-9a-f]{16}\b": "",
+    "The use of yield in a closure is unsupported": "it has a generator expression; put that in [ ]",
+    r"No definition for lowering (\S+) = .*": r"it changes \1; keep what changes in the state",
+}
 
 
 class CompileError(InputError):
@@ -55,4 +63,6 @@ def compile_failure(error: Exception, files: set[str], otherwise: CodeType) -> s
         reason = f"there is no compiled form of {lines[1]}"
     else:
         reason = lines[0].split(" Raised from")[0].rstrip(".")
+    for jargon, plain in _PLAIN_WORDS.items():
+        reason = re.sub(jargon, plain, reason)
     return f"{places[0] if places else place(otherwise)}: {reason}"

@@ -4,7 +4,10 @@ import inspect
 import random
 import warnings
 from collections.abc import Callable
-from types import CellType, FunctionType, ModuleType
+from contextlib import suppress
+from copy import deepcopy
+from functools import partial
+from types import CellType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numba
@@ -12,8 +15,10 @@ import numpy as np
 from numba.core.compiler import Compiler
 
 from tdlab.errors import call
+from tdlab.jit import user_builtins  # noqa: F401
 from tdlab.jit.bytecode import instructions, is_users, outer_values, references
 from tdlab.jit.user_checks import CheckedCompiler
+from tdlab.jit.user_constants import Constant, as_function
 from tdlab.jit.user_digest import digest
 from tdlab.jit.user_errors import Wording, compile_failure, place
 from tdlab.support.labels import as_text
@@ -33,6 +38,7 @@ class Copier:
 
     def __init__(self, finish: Callable[[Any], Any] | None = None, wording: Wording | None = None) -> None:
         self._finish = finish or (lambda function: function)
+        self._compiles = finish is not None
         self._wording = wording or Wording()
         self._copies: dict[Any, Any] = {}
         self.files: set[str] = set()
@@ -90,7 +96,7 @@ class Copier:
             raise self._wording.refusal(
                 f"{where} draws random numbers that no seed of tdlab's controls; {self._wording.randomness}"
             )
-        value = getattr(value, "py_func", value)  # already given to Numba, perhaps without checks
+        value = as_function(value)
         if isinstance(value, FunctionType) and is_users(value.__module__):
             return self(value)
         if isinstance(value, ModuleType) and is_users(value.__name__) and attributes:
@@ -101,9 +107,30 @@ class Copier:
                     stub, name, self._frozen(getattr(value, name), rest, where, getattr(stub, name, None))
                 )
             return stub
-        if type(value) in (list, tuple):
-            return tuple(self._frozen(item, [], where) for item in value)
-        return value.copy() if isinstance(value, np.ndarray) else value
+        return self._frozen_data(value, where)
+
+    def _frozen_data(self, value: Any, where: str) -> Any:
+        if isinstance(value, list | tuple):
+            return getattr(value, "_make", tuple)(self._frozen(item, [], where) for item in value)
+        if isinstance(value, np.ndarray):
+            array = value.copy()
+            array.flags.writeable = False
+            return array
+        if type(value) is dict:
+            items = {key: self._frozen(item, [], where) for key, item in value.items()}
+            return Constant(items) if self._compiles else items
+        if not _is_users_object(value):
+            return value
+        with suppress(Exception):  # it holds a file or a lock
+            value = deepcopy(value)
+        return Constant(value, partial(self._attribute, value, where)) if self._compiles else value
+
+    def _attribute(self, value: Any, where: str, name: str) -> Any:
+        if isinstance(member := getattr(type(value), name, None), property):
+            # If it compiles, it neither draws nor changes anything, and so is a constant.
+            trial = Copier(jitted, self._wording)
+            trial.result_type(trial(as_function(MethodType(member.fget, value))))  # type: ignore[arg-type]
+        return self._frozen(getattr(value, name), [], f"{name}, read through {where},")
 
 
 def jitted(function: Any, **options: Any) -> Any:
@@ -132,6 +159,17 @@ def call_in_python(what: str, function: Any, rng: Any, *arguments: Any) -> Any:
 def shown(value: Any) -> str:
     text = as_text(value)
     return text if len(text) <= 200 else f"{text[:200]} ..."
+
+
+def _is_users_object(value: Any) -> bool:
+    """An object that Numba does not know, such as a dataclass of parameters."""
+    if callable(value) or not (type(value) is SimpleNamespace or is_users(type(value).__module__)):
+        return False
+    try:
+        numba.typeof(value)
+    except ValueError:
+        return True
+    return False
 
 
 def _is_random(value: Any, attributes: list[str]) -> bool:

@@ -9,6 +9,8 @@ from tdlab.errors import InputError
 from tdlab.problems.model import DEFAULT_MAX_STEPS
 from tdlab.support.labels import Labels
 
+DEFAULT_GAMMA = 0.99
+
 
 @dataclass(frozen=True)
 class Box:
@@ -55,6 +57,10 @@ class Sampled:
     def max_steps(self) -> int:
         return self.time_limit or DEFAULT_MAX_STEPS
 
+    def describe(self) -> str:
+        seen = "continuous" if self.n_observations is None else f"{self.n_observations:,}"
+        return f"{seen} observations, {self.n_actions:,} actions, γ = {self.gamma:g}"
+
     def fully_observed(self) -> "Sampled":
         return self
 
@@ -77,6 +83,8 @@ class Live(Sampled):
     """Whether `make` returns the user's one object each time. Then runs take turns, and nothing closes it."""
     action_mask: bool = True
     """Whether to keep to `info["action_mask"]` or `action_masks()`, where the environment has one."""
+    observe: Callable[..., Any] | None = None
+    """Gives the label of the row for what the environment observes, where that is not the label itself."""
     kept: dict[tuple[int, int], Any] | None = None
     """The environment of each (seed, run), where `make` could not give the same one again."""
 

@@ -54,14 +54,14 @@ def opened(problem: "Live", seed: int, run: int, reset_seed: int) -> Iterator["S
         elif not problem.shared:
             stack.callback(getattr(env, "close", lambda: None))
         stack.enter_context(seeded([reset_seed], _own_generators(env, reset_seed)))
-        yield Stepping(env, problem.action_mask)
+        yield Stepping(env, problem.action_mask, problem.observe)
 
 
 class Stepping:
     """Checks the form of what an environment returns. Its `info` holds nothing but any mask to keep to."""
 
-    def __init__(self, env: Any, masks: bool) -> None:
-        self._env, self._masks = env, masks
+    def __init__(self, env: Any, masks: bool, observe: Callable[..., Any] | None = None) -> None:
+        self._env, self._masks, self._observe = env, masks, observe
         self._mask_method = mask_method(env) if masks else None
         space = getattr(env, "action_space", None)
         binary = type(space).__name__ == "MultiBinary"
@@ -79,7 +79,8 @@ class Stepping:
             raise
         if not (isinstance(result, tuple | list) and len(result) == 2 and _is_info(result[1])):
             raise InputError(f"reset must return (observation, info), not {result!r:.80}. {_OLD_API}")
-        return result[0], self._legal(result[1]) if self._masks else _NO_MASK
+        observation = self._observe(result[0]) if self._observe else result[0]
+        return observation, self._legal(result[1]) if self._masks else _NO_MASK
 
     def step(self, action: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
         result = None
@@ -92,6 +93,8 @@ class Stepping:
             raise InputError(
                 f"step must return five values: observation, reward, terminated, truncated, info. {_OLD_API}"
             ) from error
+        if self._observe:
+            observation = self._observe(observation, terminated)
         masked = (info or self._mask_method) and self._masks and not terminated
         return observation, reward, terminated, truncated, self._legal(info) if masked else _NO_MASK
 

@@ -43,7 +43,7 @@ def observe(model: Problem, how: Any) -> Model:
     if not isinstance(model, Model):
         raise InputError(
             f"observe needs a table of outcomes, and {model.name} has none; "
-            "change the environment's observations with a wrapper instead."
+            "give observe where the environment is loaded, or to the Simulator."
         )
     model = model.fully_observed()
     names, state, observation, chance = _sensor(model, how)

@@ -3,7 +3,7 @@
 import importlib
 import re
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -14,18 +14,19 @@ from gymnasium.envs.toy_text import TaxiEnv
 
 from tdlab.errors import InputError, call, check_flag, failure
 from tdlab.formats.gym.copies import Copies
+from tdlab.formats.gym.observed import observed
 from tdlab.formats.gym.spaces import action_labels, labels_of
 from tdlab.formats.gym.to_gymnasium import ModelEnv
 from tdlab.formats.gym.transition_table import published_model, runs_known_code, why_not_the_table
 from tdlab.formats.gym.verify_table import PROBE_STEPS, disagreement
 from tdlab.problems import Problem
 from tdlab.problems.builtin.registry import BUILT_IN
-from tdlab.problems.live_environment import Live
+from tdlab.problems.live_environment import DEFAULT_GAMMA, Box, Live
 from tdlab.problems.live_stepping import layers
 from tdlab.problems.model import Model
 from tdlab.problems.option_checks import check_options, suggestion
+from tdlab.support.labels import Labels
 
-GAMMA = 0.99
 _MAKE_OPTIONS = ("max_episode_steps", "disable_env_checker")
 
 
@@ -41,45 +42,59 @@ def registered_maker(env_id: str, options: dict[str, Any]) -> Callable[[], Any]:
 
 
 def from_environment(
-    copies: Copies, *, live: bool = False, trust_table: bool = False, action_mask: bool | None = None
+    copies: Copies,
+    *,
+    live: bool = False,
+    trust_table: bool = False,
+    action_mask: bool | None = None,
+    observe: Any = None,
+    observations: Any = None,
 ) -> Problem:
     """The table of the environment where that is the truth, and otherwise the environment itself."""
     live, trust_table = check_flag("live", live), check_flag("trust_table", trust_table)
     env = copies.first
     *_, bare = layers(env)
     with closing(copies):
-        problem = _live_problem(env, copies.make, copies.shared, action_mask)
+        problem = _live_problem(env, copies.make, copies.shared, action_mask, observe is not None)
         reason = why_not_the_table(env, problem, trust_table)
         if copies.is_random and not copies.is_factory and reason is None:
             copies.pin(0)  # an id has one table, and is the same problem when stepped live
         elif copies.is_random or copies.is_stateful:
             reason = reason or "its table differs from one copy to the next"
+        reason = "live=True asks for that" if live else reason
         notes = (*copies.notes(), *problem.notes)
-        if reason is None and not live:
+        if reason is None and observations is None:
             model = published_model(bare, problem)
             return replace(model, notes=(*model.notes, _vouch(env, bare, model, problem), *notes))
-        return replace(
+        problem = replace(
             problem,
             make=copies.make,
             kept={} if copies.is_stateful else None,
             identity=copies.identity(),
             notes=(
-                f"The environment is stepped live: {'live=True asks for that' if live else reason}.",
+                f"The environment is stepped live: {reason or 'observations= asks for that'}.",
                 *notes,
             ),
         )
+    return problem if observe is None else observed(problem, observe, observations)
 
 
-def _live_problem(env: Any, make: Callable[[], Any], shared: bool, action_mask: bool | None) -> Live:
+def _live_problem(
+    env: Any, make: Callable[[], Any], shared: bool, action_mask: bool | None, is_observed: bool
+) -> Live:
     *wrappers, bare = layers(env)
     name = _name(bare)
     if isinstance(env, gymnasium.vector.VectorEnv):
         raise InputError(f"{name} is a vector of environments; give a single one, and use `runs` for many.")
-    for part in ("observation_space", "action_space"):
+    for part in ("observation_space", "action_space")[is_observed:]:
         if getattr(env, part, None) is None:
-            raise InputError(f"{name} has no {part}; set it in __init__, as in Discrete(4).")
+            plain = "" if isinstance(env, gymnasium.Env) else ", or give load both observations= and actions="
+            raise InputError(f"{name} has no {part}; set it in __init__, as in Discrete(4){plain}.")
+    observations: Labels | Box = Box((), ())  # where `observe` stands in for a space that cannot be listed
     try:
-        observations, actions = labels_of(env.observation_space), action_labels(env.action_space)
+        actions = action_labels(env.action_space)
+        with suppress(*[InputError] * is_observed):
+            observations = labels_of(getattr(env, "observation_space", None))
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
     # The spec shows only the outermost limit, and none at all for an environment that was not registered.
@@ -91,7 +106,7 @@ def _live_problem(env: Any, make: Callable[[], Any], shared: bool, action_mask: 
     advisory = action_mask is None and isinstance(bare, TaxiEnv)
     return Live(
         name=name,
-        gamma=bare.model.gamma if isinstance(bare, ModelEnv) else GAMMA,
+        gamma=bare.model.gamma if isinstance(bare, ModelEnv) else DEFAULT_GAMMA,
         observations=observations,
         actions=actions,
         time_limit=min(limits, default=None),

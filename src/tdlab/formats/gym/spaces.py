@@ -12,6 +12,11 @@ from tdlab.errors import InputError, check_count
 from tdlab.problems.live_environment import Box
 from tdlab.support.labels import MAX_LISTED, Labels
 
+_OTHER_WAY = {
+    "observation": ", or give load a function observe= from an observation to its row",
+    "action": "",
+}
+
 
 def labels_of(space: Any) -> Labels | Box:
     """Every value of a space, as an environment would give or take it, or the bounds of a Box.
@@ -44,7 +49,7 @@ def _listed(space: Any, noun: str) -> Labels:
     if _size(space, noun) > MAX_LISTED:
         raise InputError(
             f"the {noun} space {space} has more than {MAX_LISTED:,} values, too many for a table; "
-            f"wrap the environment so that it has fewer {noun}s."
+            f"wrap the environment so that it has fewer {noun}s{_OTHER_WAY[noun]}."
         )
     return tuple(_values(space))
 
@@ -63,10 +68,12 @@ def _size(space: Any, noun: str) -> float:
     if isinstance(space, spaces.Box):
         wrapper = "DiscretizeAction" if noun == "action" else "FlattenObservation"
         kind = "actions are continuous" if noun == "action" else "observations have a continuous part"
-        raise InputError(f"the {kind}, {space}; wrap the environment in gymnasium.wrappers.{wrapper}.")
+        raise InputError(
+            f"the {kind}, {space}; wrap the environment in gymnasium.wrappers.{wrapper}{_OTHER_WAY[noun]}."
+        )
     raise InputError(
         f"the {noun} space is {space!r}; give a size, or a Discrete, MultiDiscrete, MultiBinary, Tuple "
-        "or Dict space."
+        f"or Dict space{_OTHER_WAY[noun]}."
     )
 
 

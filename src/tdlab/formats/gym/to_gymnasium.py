@@ -31,7 +31,7 @@ def to_gymnasium(problem: Problem) -> gymnasium.Env[Any, Any]:
             f"{problem.name} is an environment already; leave out steps_left, and wrap it in "
             "gymnasium.wrappers.TimeLimit and TimeAwareObservation."
         )
-    if isinstance(problem, Live):
+    if type(problem) is Live:
         env: gymnasium.Env[Any, Any] = problem.make()
         return env
     if type(problem) is Sampled:
@@ -141,14 +141,14 @@ class SimulatorEnv(gymnasium.Env[Any, Any]):
             raise gymnasium.error.ResetNeeded("call reset before step.")
         if isinstance(as_key(action), int):
             action = self.simulator.actions[self._number_of(action)]
-        observation, reward, terminated, _, info = self._player.step(action)
+        observation, reward, terminated, truncated, info = self._player.step(action)
         self._steps += 1
         limit = self.simulator.time_limit
-        return observation, reward, terminated, limit is not None and self._steps >= limit, info
+        return observation, float(reward), terminated, truncated or self._steps >= (limit or np.inf), info
 
 
 def _space(simulator: "Simulator") -> spaces.Space[Any]:
-    low, high, _ = simulator.program.ranges
+    low, high, _ = simulator.ranges
     if isinstance(simulator.observations, Box):
         return spaces.Box(low, high, dtype=np.float64)
     parts = [Discrete(int(last - first) + 1, start=int(first)) for first, last in zip(low, high, strict=True)]

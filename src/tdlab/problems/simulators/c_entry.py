@@ -17,6 +17,7 @@ from tdlab.jit.user_functions import jitted, takes_rng
 from tdlab.jit.user_rng import GENERATOR, Rng
 from tdlab.kernels.state import SIMULATED_END, SIMULATED_FAILURE, SIMULATED_OBSERVATION, SIMULATED_REWARD
 from tdlab.problems.build_model import LARGEST_REWARD
+from tdlab.problems.declared_spaces import Ranges
 from tdlab.problems.simulators.state_packing import LARGEST_WHOLE, flatten, shaped_like
 from tdlab.support.arrays import Floats
 
@@ -24,14 +25,6 @@ RAISED, BAD_REWARD, BAD_STATE, BAD_OBSERVATION = range(1, 5)
 NOTED_ACTION, NOTED_RNG_HIGH, NOTED_RNG_LOW, NOTED_STATE = range(4)
 
 _SIGNATURE = numba.void(PointerType(numba.float64), PointerType(numba.from_dtype(GENERATOR)), numba.int64)
-
-
-class Ranges(NamedTuple):
-    """What each number of an observation may be, both ends included."""
-
-    low: Floats
-    high: Floats
-    discrete: bool
 
 
 class Places(NamedTuple):

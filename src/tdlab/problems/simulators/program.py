@@ -2,7 +2,6 @@
 
 import ctypes
 import functools
-import inspect
 import pickle
 from reprlib import repr as brief
 from types import FunctionType
@@ -11,24 +10,18 @@ from typing import Any
 import numba
 import numpy as np
 
-from tdlab.errors import InputError
 from tdlab.jit.compiler import helper
-from tdlab.jit.user_errors import Wording, place
+from tdlab.jit.user_errors import CompileError, place
 from tdlab.jit.user_functions import Copier, call_in_python, jitted, shown, takes_rng
 from tdlab.jit.user_rng import RNG_TYPE
+from tdlab.problems.declared_spaces import Ranges
 from tdlab.problems.simulators import c_entry
-from tdlab.problems.simulators.c_entry import Places, Ranges
+from tdlab.problems.simulators.c_entry import Places
 from tdlab.problems.simulators.state_packing import flatten, widened
 from tdlab.support.labels import Labels
 
 MOST_NUMBERS = 10_000
-LIVE_ROUTE = (
-    "A simulator is plain numeric Python: numbers, tuples, NumPy arrays and math. Any other code runs live "
-    "as a Gymnasium environment: give that to tdlab.load or tdlab.train instead."
-)
-_WORDING = Wording(LIVE_ROUTE)
 _FORMS = "a number, a tuple of numbers or a NumPy array"
-_PARAMETERS = {"reset": (), "step": ("state", "action"), "observe": ("state",)}
 _Entry = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64)
 
 
@@ -42,15 +35,16 @@ class Program:
     """A built-in is compiled when first run, and cached. Users' code is compiled at once."""
 
     def __init__(self, functions: tuple[Any, ...], actions: Labels, ranges: Ranges) -> None:
-        for role, function in zip(_PARAMETERS, functions, strict=True):
-            _check_parameters(role, function)
+        for function in functions:
+            if not isinstance(function, FunctionType):
+                raise CompileError(f"{brief(function)} is not a plain function.")
         self.actions, self.ranges = actions, ranges
         self.choices = tuple(actions) if isinstance(actions[0], str | tuple) else np.array(actions)
         self.built_in = all(f"{function.__module__}".startswith("tdlab.") for function in functions)
-        self.functions = functions if self.built_in else tuple(map(Copier(wording=_WORDING), functions))
+        self.functions = functions if self.built_in else tuple(map(Copier(), functions))
         self._compiled = self.functions
         if not self.built_in:
-            self._copier = Copier(jitted, _WORDING)
+            self._copier = Copier(jitted)
             self._compiled = tuple(map(self._copier, self.functions))
             self._result_type(0)  # so that code which cannot be compiled is never run
         self.example = self._first_state()
@@ -122,28 +116,17 @@ class Program:
         keywords = {"rng": RNG_TYPE} if takes_rng(self.functions[which]) else {}
         return self._copier.result_type(self._compiled[which], *arguments, **keywords)
 
-    def _wrong_result(self, which: int, found: str, wanted: str) -> InputError:
+    def _wrong_result(self, which: int, found: str, wanted: str) -> CompileError:
         name, where = self.functions[which].__name__, place(self.functions[which].__code__)
-        return InputError(f"{name}, defined at {where}, gives {found}; it should give {wanted}.")
+        return CompileError(
+            f"{name}, defined at {where}, gives {found}; to compile, it should give {wanted}."
+        )
 
 
 @functools.lru_cache(maxsize=16)
 def _unpickled(parts: bytes) -> Program:
     """A worker is sent the same simulator with each task, and compiles it once."""
     return Program(*pickle.loads(parts))
-
-
-def _check_parameters(role: str, function: Any) -> None:
-    wanted = _PARAMETERS[role]
-    if not isinstance(function, FunctionType):
-        raise InputError(f"{role} is {brief(function)}; give a plain function. {LIVE_ROUTE}")
-    try:
-        inspect.signature(function).bind(*wanted, **{"rng": None} if takes_rng(function) else {})
-    except TypeError:
-        raise InputError(
-            f"the parameters at {place(function.__code__)} do not suit {role}; write "
-            f"{role}({', '.join(wanted)}), or {role}({', '.join([*wanted, 'rng'])}) to draw random numbers."
-        ) from None
 
 
 def _is_numeric(kind: Any, whole_value: bool = True) -> bool:

@@ -38,14 +38,10 @@ def raise_failure(program: Program, slots: Floats) -> NoReturn:
     observed, seen = _observe(program, state, rng)
     if failure == c_entry.RAISED:
         reason = _compiled_error(program, slots, action, state, starting_at(rng_before))
-        raise CompileError(f"compiled code stops where Python would go on, with {reason}.")
-    low, high, discrete = program.ranges
-    spans = [f"{first:.15g} to {last:.15g}" for first, last in zip(low, high, strict=True)]
-    raise InputError(
-        f"{observed or described} gave the observation {shown(seen)}, but observations are "
-        f"{'whole' if discrete else 'finite'} numbers in {shown(spans)}; keep it within that, or change "
-        "`observations`."
-    )
+        raise CompileError(
+            f"compiled code stops where Python would go on (as compiled=False does), with {reason}."
+        )
+    raise program.ranges.refusal(observed or described, seen)
 
 
 def check_agreement(program: Program, slots: Floats, action: int, rng_before: int) -> None:

@@ -1,88 +1,124 @@
 """A problem written as plain numeric Python functions, which run on the compiled path."""
 
-import itertools
-import math
+import inspect
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from numbers import Real
-from reprlib import repr as brief
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from tdlab.errors import InputError, check_count, check_number
+from tdlab.errors import call, check_count, check_flag, check_number
+from tdlab.jit.user_constants import as_function
+from tdlab.jit.user_errors import CompileError
 from tdlab.kernels.state import SIMULATED_END, SIMULATED_FAILURE, SIMULATED_OBSERVATION, SIMULATED_REWARD
 from tdlab.kernels.worlds import RESET
+from tdlab.problems.declared_spaces import Ranges, declared_actions, declared_observations
 from tdlab.problems.identity import identity_of
-from tdlab.problems.live_environment import Box, Sampled
-from tdlab.problems.simulators.c_entry import Ranges
+from tdlab.problems.live_environment import DEFAULT_GAMMA, Box, Sampled
+from tdlab.problems.option_checks import check_options
 from tdlab.problems.simulators.program import Program, the_state
 from tdlab.problems.simulators.python_check import check_agreement, raise_failure
+from tdlab.problems.simulators.python_simulator import PARAMETERS, TRIAL_CALLS, Code, python_simulator
 from tdlab.support.arrays import Floats
-from tdlab.support.labels import MAX_LISTED, MAX_NUMBERED, Labels, Numbering, as_key
+from tdlab.support.labels import Numbering
 
-TRIAL_CALLS = 100
-MOST_ACTIONS = 1000
+_OPTIONS = ("observations", "actions", "legal", "time_limit", "name", "compiled")
+
+
+class _OrPython(type):
+    """What cannot be compiled comes back as a live problem that steps the same code as Python."""
+
+    def __call__(cls, *arguments: Any, **options: Any) -> Any:
+        try:
+            return super().__call__(*arguments, **options)
+        except _UncompiledError as error:
+            return error.args[0]()
+
+
+class _UncompiledError(Exception):
+    """Holds a function that makes the Python form."""
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
-class Simulator(Sampled):
+class Simulator(Sampled, metaclass=_OrPython):
     """`reset()` gives a state, and `step(state, action)` gives (next state, reward, terminated).
 
-    A state is a number, a tuple of numbers or an array. The agent sees it, or else `observe(state)`. A
-    function that draws random numbers takes a last parameter `rng`, with `random`, `uniform`, `normal` and
-    `integers`. Helpers and global values are taken as they are when the simulator is made.
+    The agent sees the state, or else `observe(state)`. `legal(state)` gives the legal actions or a flag for
+    each, and `legal(state, action)` whether one is. A function that draws random numbers takes a parameter
+    `rng`, with the methods of NumPy's. In place of both functions, give a class or an object with `reset()`
+    and `step(action)`.
 
     `actions` is their number, or a list of the numbers, tuples or names that `step` is to be given.
     `observations` is their number or a range, a list of those for a tuple of whole numbers, or a list of
     (low, high) for continuous ones, where a bound may be infinite.
+
+    Numeric code is compiled, with its helpers and global values as they are now. Any other runs as Python,
+    as does all with `compiled=False`, and `notes` says why. `compiled=True` refuses it instead.
     """
 
     program: Program
 
     def __init__(
         self,
-        reset: Callable[..., Any] | None = None,
+        reset: Any = None,
         step: Callable[..., Any] | None = None,
         *,
         observations: Any,
         actions: Any,
         gamma: float,
         observe: Callable[..., Any] | None = None,
+        legal: Callable[..., Any] | None = None,
         time_limit: int | None = None,
         name: str = "the simulator",
+        compiled: bool | None = None,
         notes: tuple[str, ...] = (),
-        program: Program | None = None,
         **derived: Any,
     ) -> None:
-        gamma = check_number("gamma", gamma, 0, 1)
-        time_limit = None if time_limit is None else check_count("time_limit", time_limit)
-        compiles = program is None  # `dataclasses.replace` hands over the program, and the checked fields
-        if program is None:
-            observations, ranges = _observations(observations)
-            actions = _actions(actions)
-            functions = (getattr(f, "py_func", f) for f in (reset, step, observe or the_state))
-            program = Program(tuple(functions), actions, ranges)
-            parts = dict(zip(("reset", "step", "observe"), program.functions, strict=True))
-            parts |= {"actions": actions, "observations": ranges, "time_limit": time_limit}
-            derived = {"simulation_size": program.places.size, "identity": identity_of(parts)}
-        super().__init__(
-            name=str(name),
-            gamma=gamma,
-            observations=observations,
-            actions=actions,
-            time_limit=time_limit,
-            notes=notes,
-            **derived,
-        )
+        fields: dict[str, Any] = {
+            "name": str(name),
+            "notes": notes,
+            "gamma": check_number("gamma", gamma, 0, 1),
+        }
+        fields["time_limit"] = None if time_limit is None else check_count("time_limit", time_limit)
+        if "program" in derived:  # `dataclasses.replace` hands over all, already checked
+            vars(self).update(fields | derived, observations=observations, actions=actions)
+            return
+        for unknown in derived:
+            raise TypeError(f"Simulator got an unexpected keyword argument {unknown!r}")
+        fields["observations"], ranges = declared_observations(observations)
+        fields["actions"] = declared_actions(actions)
+        code = Code.of(reset, step, observe, legal)
+        try:
+            if compiled is not None and not check_flag("compiled", compiled):
+                raise CompileError("compiled=False asks for that.")
+            self._compile(code, ranges, fields)
+        except CompileError as error:
+            if compiled:
+                raise
+            raise _UncompiledError(partial(python_simulator, code, str(error), ranges, **fields)) from None
+
+    def _compile(self, code: Code, ranges: Ranges, fields: dict[str, Any]) -> None:
+        if code.owner is not None:
+            raise CompileError("it keeps its state in an object, where step(state, action) would return it.")
+        if code.legal is not None:
+            raise CompileError("it has a function of the legal actions.")
+        functions = tuple(map(as_function, (code.reset, code.step, code.observe or the_state)))
+        program = Program(functions, fields["actions"], ranges)
+        parts = dict(zip(PARAMETERS, program.functions, strict=False))
+        parts |= {"actions": fields["actions"], "observations": ranges, "time_limit": fields["time_limit"]}
+        super().__init__(**fields, simulation_size=program.places.size, identity=identity_of(parts))
         vars(self)["program"] = program
-        if compiles and not program.built_in:
+        if not program.built_in:
             self.make().try_out()
 
     def __repr__(self) -> str:
-        seen = "continuous" if self.n_observations is None else f"{self.n_observations:,}"
-        return f"<Simulator {self.name}: {seen} observations, {self.n_actions:,} actions, γ = {self.gamma:g}>"
+        return f"<Simulator {self.name}: {self.describe()}>"
+
+    @property
+    def ranges(self) -> Ranges:
+        return self.program.ranges
 
     def make(self) -> "Player":
         return Player(self)
@@ -94,6 +130,17 @@ class Simulator(Sampled):
         """Raise the error that stopped a run, if any has. Each row holds one run's slots."""
         for slots in simulations[simulations[:, SIMULATED_FAILURE] != 0]:
             raise_failure(self.program, slots)
+
+
+def from_class(plain: Any, gamma: float | None, observe: Any, options: dict[str, Any]) -> Sampled:
+    """A class or an object with `reset` and `step`. Options that are not a simulator's go to the class."""
+    name = getattr(plain, "__name__", type(plain).__name__)
+    ours = {option: options[option] for option in _OPTIONS if option in options}
+    ours.setdefault("name", name)
+    if theirs := {option: value for option, value in options.items() if option not in ours}:
+        check_options(name, plain if inspect.isclass(plain) else lambda: None, theirs)
+        plain = call(name, partial(plain, **theirs))
+    return Simulator(plain, gamma=DEFAULT_GAMMA if gamma is None else gamma, observe=observe, **ours)
 
 
 class Player:
@@ -121,7 +168,7 @@ class Player:
 
     def try_out(self) -> None:
         """Play at random for a while, to find early faults and anything that compiling has changed."""
-        simulator, chance = self._simulator, np.random.default_rng(0)
+        simulator, chooser = self._simulator, np.random.default_rng(0)
         self._generator[0], action, length = 0, RESET, 0
         for _ in range(TRIAL_CALLS):
             before = self._generator.item()
@@ -129,7 +176,7 @@ class Player:
             check_agreement(simulator.program, self._slots, action, before)
             length = 0 if action == RESET else length + 1
             ended = self._slots[SIMULATED_END] or length == simulator.time_limit
-            action = RESET if ended else int(chance.integers(simulator.n_actions))
+            action = RESET if ended else int(chooser.integers(simulator.n_actions))
 
     def _call(self, action: int) -> Any:
         slots, observations = self._slots, self._simulator.observations
@@ -139,54 +186,3 @@ class Player:
         if isinstance(observations, Box):
             return slots[SIMULATED_OBSERVATION : SIMULATED_OBSERVATION + len(observations.low)].copy()
         return observations[int(slots[SIMULATED_OBSERVATION])]
-
-
-def _actions(given: Any) -> Labels:
-    if isinstance(given, Real):
-        return range(check_count("actions", given, high=MOST_ACTIONS))
-    try:
-        actions = () if isinstance(given, str) or len(given) > MOST_ACTIONS else tuple(map(as_key, given))
-        names = all(isinstance(action, str) for action in actions)
-        table = np.array(actions)
-    except (TypeError, ValueError):
-        actions, names, table = (), False, np.zeros(0)
-    numbers = table.dtype.kind in "bif" and table.ndim <= 2 and table.size and np.isfinite(table).all()
-    if not actions or len(set(actions)) < len(actions) or not (names or numbers):
-        raise InputError(
-            f"actions is {brief(given)}; give their number, or a list of up to {MOST_ACTIONS:,} different "
-            "numbers, names or tuples of numbers."
-        )
-    return given if isinstance(given, range) else tuple(map(as_key, table))
-
-
-def _observations(given: Any) -> tuple[Labels | Box, Ranges]:
-    single = not isinstance(given, list | tuple | np.ndarray)
-    parts = [
-        range(check_count("a size in observations", part)) if isinstance(part, Real) else part
-        for part in ([given] if single else given)
-    ]
-    bounds = [_bounds(part) for part in parts]
-    if not bounds or None in bounds:
-        raise InputError(
-            f"observations is {brief(given)}; give their number, a list of sizes or ranges such as "
-            "[4, range(-2, 3)], or a list of bounds such as [(0.0, 1.0), (-math.inf, math.inf)]."
-        )
-    low, high = np.array(bounds, np.float64).T.copy()
-    if not all(isinstance(part, range) for part in parts):
-        return Box(tuple(low.tolist()), tuple(high.tolist())), Ranges(low, high, False)
-    count, most = math.prod(map(len, parts)), MAX_NUMBERED if single else MAX_LISTED
-    if count > most:
-        raise InputError(
-            f"observations {brief(given)} makes {count:,} rows; keep to {most:,}, or give (low, high) for "
-            "each number to have them tile coded."
-        )
-    return parts[0] if single else tuple(itertools.product(*parts)), Ranges(low, high, True)
-
-
-def _bounds(part: Any) -> tuple[float, float] | None:
-    match part.tolist() if isinstance(part, np.ndarray) else part:
-        case range(step=1) if part:
-            return part[0], part[-1]
-        case [Real() as low, Real() as high] if low < high and not isinstance(part, range):
-            return float(low), float(high)
-    return None

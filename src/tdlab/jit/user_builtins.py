@@ -1,0 +1,55 @@
+"""Everyday Python that Numba does not compile by itself. Importing this teaches it."""
+
+import math
+import operator
+from typing import Any
+
+import numpy as np
+from numba.core import types
+from numba.extending import intrinsic, overload
+
+_NUMBERS = (types.Integer, types.Float)
+
+
+@overload(np.clip)
+def _clip_a_number(a, a_min, a_max):  # type: ignore[no-untyped-def]
+    def clip(a, a_min, a_max):  # type: ignore[no-untyped-def]
+        above = a if a_min is None else np.maximum(a, a_min)
+        return above if a_max is None else np.minimum(above, a_max)
+
+    return clip if isinstance(a, _NUMBERS) else None
+
+
+@overload(math.log)
+def _log_to_a_base(x, base):  # type: ignore[no-untyped-def]
+    return lambda x, base: math.log(x) / math.log(base)
+
+
+@overload(operator.getitem)
+def _item_at_a_variable_index(items, index):  # type: ignore[no-untyped-def]
+    """Of a range, or of a tuple such as (0, 2.5), whose items differ in type."""
+
+    def of_range(items, index):  # type: ignore[no-untyped-def]
+        if not -len(items) <= index < len(items):
+            raise IndexError("range object index out of range")
+        return items.start + items.step * (index + len(items) if index < 0 else index)
+
+    if isinstance(items, types.RangeType) and isinstance(index, types.Integer):
+        return of_range
+    if type(items) is types.Tuple and type(index) is types.Integer:
+        return lambda items, index: _of_one_type(items)[index]
+    return None
+
+
+@intrinsic
+def _of_one_type(typing: Any, items: Any) -> Any:
+    if not len(items) or (common := typing.unify_types(*map(types.unliteral, items))) is None:
+        return None
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        result = context.cast(builder, args[0], items, signature.return_type)
+        if context.enable_nrt:
+            context.nrt.incref(builder, signature.return_type, result)
+        return result
+
+    return types.UniTuple(common, len(items))(items), emit
