@@ -1,11 +1,11 @@
-"""`solve` beside QuantEcon's DiscreteDP, and exact judging beside the training that made the policies."""
+"""`solve` beside QuantEcon's DiscreteDP, `evaluate` beside SuperLU, and scoring beside training."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from statistics import geometric_mean
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, eye_array
+from scipy.sparse.linalg import splu
 
 import tdlab
 from benchmarks.harness import Figure, Yardstick, seconds
@@ -30,11 +30,9 @@ def measure(yardstick: Yardstick) -> Iterator[Figure]:
         "random 100,000 × 4 × 5": random_model(100_000, 4, 5),
         "Taxi": load("Taxi-v4", gamma=GAMMA),
     }
-    figures = [against_quantecon(name, model) for name, model in problems.items()]
-    yield from figures
-    mean = geometric_mean(figure.ratio for figure in figures)
-    yield Figure("solve, speed over QuantEcon: geometric mean", mean, "of the three above", at_least=2)
-    yield judging()
+    yield from (against_quantecon(name, model) for name, model in problems.items())
+    yield against_splu()
+    yield scoring()
 
 
 def random_model(n_states: int, n_actions: int, n_outcomes: int, gamma: float = GAMMA) -> Model:
@@ -66,7 +64,7 @@ def against_quantecon(name: str, model: Model) -> Figure:
     method = min(timings, key=timings.__getitem__)
     own = seconds(lambda: solve(replace(model), tolerance=TOLERANCE).error_bound)
     detail = f"{own * 1e3:.1f} ms; QuantEcon {timings[method] * 1e3:.1f} ms by {method}"
-    return Figure(f"solve, speed over QuantEcon: {name}", timings[method] / own, detail, at_least=1)
+    return Figure(f"solve, speed over QuantEcon: {name}", timings[method] / own, detail, at_least=2)
 
 
 def quantecon_methods(model: Model) -> dict[str, Callable[[], np.ndarray]]:
@@ -94,7 +92,28 @@ def quantecon_methods(model: Model) -> dict[str, Callable[[], np.ndarray]]:
     return methods
 
 
-def judging() -> Figure:
+def against_splu() -> Figure:
+    """The peer is handed its matrix ready made, and gives no bound."""
+    grid = load("cliff-walking", gamma=0.99999, height=300, width=300, slip=0.2)
+    table, policy = grid.outcomes, np.full(grid.legal.shape, 0.25)
+    state, weights = table.pair // 4, table.probability / 4
+    moves = csr_array((weights * ~table.terminated, (state, table.next_state)))
+    system, rewards = (
+        (eye_array(grid.n_states) - grid.gamma * moves).tocsc(),
+        np.bincount(state, weights * table.reward),
+    )
+    found = tdlab.evaluate(grid, policy)
+    if np.abs(splu(system).solve(rewards) - found.v).max() > found.error_bound:
+        raise RuntimeError("splu gives other values")
+    own, peer = (
+        seconds(lambda: tdlab.evaluate(replace(grid), policy).error_bound),
+        seconds(lambda: splu(system).solve(rewards)),
+    )
+    detail = f"{own * 1e3:.0f} ms; splu {peer * 1e3:.0f} ms"
+    return Figure("evaluate, speed over splu: 300 × 300 grid at γ = 0.99999", peer / own, detail, at_least=1)
+
+
+def scoring() -> Figure:
     cliff, agent = load("cliff-walking"), tdlab.Sarsa(alpha=0.5, epsilon=0.1)
 
     def train() -> tdlab.Result:
@@ -107,4 +126,4 @@ def judging() -> Figure:
     )
     training = seconds(train)
     detail = f"{own * 1e3:.0f} ms, greedy and exploring; training {training * 1e3:.0f} ms"
-    return Figure("judging 1,000 cliff policies, time over training", own / training, detail, at_most=3)
+    return Figure("scoring 1,000 cliff policies, time over training", own / training, detail, at_most=3)

@@ -3,8 +3,9 @@ import pytest
 from scipy.sparse import csr_array
 
 from tdlab.errors import InputError
+from tdlab.exact.evaluation.product_mdp import product_mdp
 from tdlab.exact.linalg import gth_factors, solve_chain
-from tdlab.exact.linalg.gth_factors import banded_order, dissected_order
+from tdlab.exact.linalg.gth_factors import Factors, banded_order, dissected_order, is_narrow
 from tdlab.exact.linalg.solve_chain import System, Transitions
 from tdlab.formats.loading import load
 from tests.exact.small_models import corridor, dense_chain, tangle, uniform
@@ -51,6 +52,21 @@ def test_iteration_where_the_factors_would_not_fit(name, steps, monkeypatch):
     x, truth = system.solve(b), np.linalg.solve(dense, b)
     assert np.abs(x - truth).max() <= system.errors(b, x, 0 * b).max() < 1e-9 * np.abs(truth).max()
     assert system.solve(b, transposed=True) == pytest.approx(np.linalg.solve(dense.T, b), abs=1e-6)
+
+
+def test_a_large_grid_with_little_discount_agrees_with_elimination_that_never_subtracts():
+    grid = load("cliff-walking", 0.99999, height=70, width=70, slip=0.2)
+    product = product_mdp(grid)
+    transitions = product.policy_transitions(product.choices(uniform(grid)[None]))
+    system, b = System(transitions, grid.gamma), product.mdp.rewards.mean(axis=1)
+    factors = transitions.factors(grid.gamma, transitions.banded_order)
+    x, truth = system.solve(b), factors.solve(b)
+    assert not isinstance(system._method, Factors)
+    assert (np.abs(x - truth) <= system.errors(b, x, 0 * b)).all()
+    assert system.errors(b, x, 0 * b).max() < 1e-8 * np.abs(truth).max()
+    assert system.solve(b, transposed=True) == pytest.approx(factors.solve(b, transposed=True), rel=1e-9)
+    tangled = csr_array(dense_chain(tangle(900, 1), np.ones((900, 3)))[0])
+    assert not is_narrow(tangled, banded_order(tangled))
 
 
 def test_what_cannot_be_solved_is_refused(monkeypatch):

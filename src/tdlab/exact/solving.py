@@ -171,12 +171,12 @@ def solve(model: Model, epsilon: float = 0, tolerance: float = 0) -> Solution:
         values, actions = _undiscounted_optimum(model, backup)
     else:
         values, actions = discounted_optimum(
-            product_mdp(model), backup, backup.allowed.argmax(axis=1), tolerance
+            lambda: product_mdp(model), backup, backup.allowed.argmax(axis=1), tolerance
         )
     answer = Answer(values, values.mean(model.starts.state, model.starts.probability), actions)
     enough = model.gamma < 1 and tolerance > 0 and values.error_bound <= tolerance
     if (
-        is_small(model, product_mdp(model).state)
+        is_small(model, np.arange(model.n_states))
         and not enough
         and not (values.accurate and answer.start.accurate)
     ):

@@ -179,12 +179,9 @@ class Model:
 
 def _frozen(array: Array) -> Array:
     """The same numbers in immutable memory. A read-only flag would leave the caller's own view writable."""
-    owner: Any = array
-    while isinstance(owner, np.ndarray):
-        owner = owner.base
-    if isinstance(owner, bytes) and not array.flags.writeable and array.flags.c_contiguous:
+    if isinstance(array.base, bytes) and not array.flags.writeable:
         return array
-    return cast(Array, np.frombuffer(array.tobytes(), array.dtype).reshape(array.shape))
+    return cast(Array, np.ndarray(array.shape, array.dtype, array.tobytes()))
 
 
 def _merge_alike(outcomes: Outcomes) -> Outcomes:

@@ -49,6 +49,11 @@ class Values:
         zeros = np.zeros(len(total))
         return cls(zeros, zeros, lambda: total, errors)
 
+    @property
+    def _has_no_gain(self) -> bool:
+        """True of what `finite` makes, and quicker than looking."""
+        return self.gain is self.gain_errors
+
     @lazy
     def bias(self) -> Floats:
         """The value, wherever the gain is 0."""
@@ -61,6 +66,8 @@ class Values:
 
     @property
     def total(self) -> Floats:
+        if self._has_no_gain:
+            return self.bias
         infinite = np.copysign(np.inf, self.gain)
         return infinite if self.gain.all() else np.where(self.gain == 0, self.bias, infinite)
 
@@ -73,6 +80,8 @@ class Values:
     @property
     def error_bound(self) -> float:
         """Holds for every finite total."""
+        if self._has_no_gain:
+            return float(self.errors.max(initial=0))
         return np.inf if self.in_doubt else self.largest_error
 
     @property
@@ -111,7 +120,7 @@ class Values:
         gamma: float = 1.0,
     ) -> "Values":
         gain = gain_errors = np.zeros(size)
-        if self.gain.any() or self.gain_errors.any():
+        if not self._has_no_gain:
             sizes = mean(np.abs(self.gain))
             gain = zero_if_cancelled(mean(self.gain), sizes, GAIN_PRECISION)
             gain_errors = mean(self.gain_errors) + GAIN_PRECISION * (sizes - np.abs(gain))

@@ -68,7 +68,15 @@ def nearest_first(graph: Matrix, sources: Bools) -> tuple[Ints, Ints]:
     indices = np.append(graph.indices, np.flatnonzero(sources).astype(np.int32))
     rooted = from_parts(np.append(graph.indptr, len(indices)), indices, np.ones(len(indices)), n + 1)
     order, previous = breadth_first_order(rooted, n)
-    return order[1:].astype(np.int64), previous.astype(np.int64)
+    return order[1:].astype(np.int64), previous[:n].astype(np.int64)
+
+
+def depth(order: Numbers, previous: Numbers, limit: float) -> int:
+    """The length of the way to the last node of a breadth-first search, counted no further than `limit`."""
+    node, length = order[-1], 0
+    while 0 <= node < len(previous) and length < limit:
+        node, length = previous[node], length + 1
+    return length
 
 
 def reached(graph: Matrix, sources: Bools) -> Bools:

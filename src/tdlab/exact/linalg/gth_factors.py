@@ -77,6 +77,18 @@ def banded_order(matrix: Matrix) -> Ints:
     return np.append(others[reverse_cuthill_mckee(graph, symmetric_mode=True)], np.flatnonzero(hubs))
 
 
+def is_narrow(matrix: Matrix, order: Ints) -> bool:
+    """Whether, as in a square grid, the factors need only some n√n entries in this order, and these fit.
+
+    A few long links, such as falls back to a start, fill no more than a row each.
+    """
+    n, position = len(order), np.argsort(order)
+    width = min(4 * math.sqrt(n), MAX_ENTRIES / n)
+    return bool(
+        np.count_nonzero(np.abs(position[row_of_entry(matrix)] - position[matrix.indices]) > width) < width
+    )
+
+
 def dissected_order(matrix: Matrix) -> tuple[Ints, float] | None:
     """An order that suits large grids and a guess at the work it takes, unless the factors cannot fit."""
     graph, hubs = _undirected(matrix)

@@ -11,11 +11,13 @@ from functools import reduce
 from operator import matmul
 
 import numpy as np
-from scipy.sparse.linalg import LinearOperator, bicgstab, gcrotmk
+from scipy.sparse import eye_array
+from scipy.sparse.csgraph import breadth_first_order
+from scipy.sparse.linalg import LinearOperator, bicgstab, gcrotmk, splu
 
 from tdlab.errors import InputError
-from tdlab.exact.linalg.csr import ROUNDING, Matrix, largest, times
-from tdlab.exact.linalg.gth_factors import Factors, banded_order, dissected_order, factorise
+from tdlab.exact.linalg.csr import ROUNDING, Matrix, depth, largest, times
+from tdlab.exact.linalg.gth_factors import Factors, banded_order, dissected_order, factorise, is_narrow
 from tdlab.support.arrays import Floats, Ints
 from tdlab.support.cached_property import lazy
 
@@ -26,6 +28,8 @@ WORST_PRECISION = 1e-7
 STEPS_PER_ROUND = 40
 FEW_NODES = 200
 """So few nodes are eliminated quickly in any order."""
+SUPERLU_STEPS = 500, 1e7
+"""The values of 1 / (1 − γ) at which iteration crawls on a grid, and subtraction leaves enough digits."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,6 +97,19 @@ class _Iteration:
     last_resort: bool = False
 
 
+class _SuperLU:
+    """Several times quicker than `Factors` on a large grid, but it subtracts."""
+
+    def __init__(self, matrix: Matrix, gamma: float) -> None:
+        # The rows of I − γP are diagonally dominant, so no pivoting is needed.
+        system = (eye_array(matrix.shape[0], format="csr") - gamma * matrix).T
+        options = {"SymmetricMode": True}
+        self._lu = splu(system, "MMD_AT_PLUS_A", diag_pivot_thresh=0, relax=2, panel_size=4, options=options)
+
+    def solve(self, b: Floats, transposed: bool = False) -> Floats:
+        return self._lu.solve(b, "N" if transposed else "T")
+
+
 class System:
     """x = b + γPx. At γ = 1, every node must be able to end."""
 
@@ -131,11 +148,11 @@ class System:
             if isinstance(method, _Iteration):
                 bounds = np.full_like(b, largest(residual) * self._steps)
             else:
-                # Without subtraction, each operation changes the result by a few roundings at most.
-                relative = 8 * ROUNDING * method.work + 2 * rounding * len(b)
-                bounds = np.fmin(
-                    2 * method.solve(residual), method.solve(relative * np.abs(b) + 2 * b_errors)
-                )
+                bounds = 2 * method.solve(residual)
+                if isinstance(method, Factors):
+                    # Without subtraction, each operation changes the result by a few roundings at most.
+                    relative = 8 * ROUNDING * method.work + 2 * rounding * len(b)
+                    bounds = np.fmin(bounds, method.solve(relative * np.abs(b) + 2 * b_errors))
         return np.where(np.isnan(bounds), np.inf, bounds)
 
     def _apply(self, x: Floats, transposed: bool = False) -> Floats:
@@ -202,12 +219,20 @@ class System:
                 x = x + length * step
 
 
-def _methods(transitions: Transitions, gamma: float) -> Iterator[Factors | _Iteration]:
+def _methods(transitions: Transitions, gamma: float) -> Iterator[Factors | _SuperLU | _Iteration]:
     n = len(transitions.ends)
-    if transitions.order is None and n > 10 * FEW_NODES:
+    large = transitions.order is None and n > 10 * FEW_NODES
+    slow = (
+        large and len(transitions.stages) == 1 and 1 / SUPERLU_STEPS[1] <= 1 - gamma <= 1 / SUPERLU_STEPS[0]
+    )
+    slow = slow and depth(*breadth_first_order(transitions.matrix, 0), math.sqrt(n)) > math.sqrt(n) / 2
+    if large and not slow:
         yield _Iteration()
     if factors := transitions.quick_factors(gamma):
         yield factors
+    # SuperLU cannot be stopped, so it gets only what is sure to fit.
+    if slow and is_narrow(transitions.matrix, transitions.banded_order):
+        yield _SuperLU(transitions.matrix, gamma)
     preconditioner = transitions.factors(gamma, transitions.banded_order, fill=False)
     yield _Iteration(preconditioner)
     order, work = dissected_order(transitions.matrix) or (None, math.inf)

@@ -83,6 +83,22 @@ def follow(
 
 
 @Kernel
+def pass_on(matrix: Parts, gamma: float, change: Floats, next_change: Floats, v: Floats) -> float:
+    """Set `next_change` to γP `change` and add it to `v`. Gives its spread."""
+    indptr, indices, data = matrix
+    low, high, entry, one = np.inf, -np.inf, np.uint64(0), np.uint64(1)
+    for state in range(np.uint64(len(v))):
+        stop, expected = indptr[state + one], 0.0
+        while entry != stop:
+            expected += data[entry] * change[indices[entry]]
+            entry = np.uint64(np.uint32(entry + one))
+        next_change[state] = expected = gamma * expected
+        v[state] += expected
+        low, high = min(low, expected), max(high, expected)
+    return high - low
+
+
+@Kernel
 def copy_rows(matrix: Parts, rows: Ints, out: Parts) -> None:
     """Fill `out` with these rows of a sparse matrix."""
     indptr, indices, data = matrix

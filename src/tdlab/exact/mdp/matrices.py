@@ -12,12 +12,13 @@ from tdlab.exact.linalg.gth_elimination import Indices
 from tdlab.jit.compiler import Kernel
 from tdlab.problems.model import Model, Outcomes
 from tdlab.support.arrays import Bools, Floats, Ints
+from tdlab.support.cached_property import lazy
 
 
 @dataclass(frozen=True, eq=False)
 class MDPMatrices:
-    transitions: Matrix
-    """(pairs, states): the probability of going on to each state. An ending leads nowhere."""
+    parts: tuple[Indices, Indices, Floats]
+    """Of `transitions`. Making SciPy's matrix of them takes as long as solving a small model."""
     rewards: Floats
     """(states, actions): the expected reward, 0 for an illegal pair."""
     ends: Floats
@@ -27,6 +28,11 @@ class MDPMatrices:
     """(states, actions): E|reward| − |E reward|, the part of the reward that cancels in its mean."""
     rounding: float
     """The relative error of one backup, with the amount by which a pair's probabilities miss 1."""
+
+    @lazy
+    def transitions(self) -> Matrix:
+        """(pairs, states): the probability of going on to each state. An ending leads nowhere."""
+        return from_parts(*self.parts, len(self.legal))
 
     def expect(self, v: Floats) -> Floats:
         """(states, actions): the expectation of v at the next state, counting 0 after an ending."""
@@ -88,10 +94,11 @@ def _tabulated(model: Model) -> MDPMatrices:
     indices, data = np.empty(n_outcomes, np.uint32), np.empty(n_outcomes)
     legal = np.empty((model.n_states, model.n_actions), np.bool_)
     longest, missed = _tabulate(model.outcomes, indptr, indices, data, sums, legal.ravel())
-    transitions = from_parts(indptr, indices[: indptr[-1]], data[: indptr[-1]], model.n_states)
     rewards, cancelled, ends = sums.reshape(3, *legal.shape)
     rounding = ROUNDING * (2 + model.n_actions + longest) + missed
-    return MDPMatrices(transitions, rewards, ends, legal, cancelled, rounding)
+    return MDPMatrices(
+        (indptr, indices[: indptr[-1]], data[: indptr[-1]]), rewards, ends, legal, cancelled, rounding
+    )
 
 
 @Kernel

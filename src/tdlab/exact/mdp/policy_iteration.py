@@ -4,6 +4,7 @@ At γ = 1 it improves the gain first, then the bias among actions of equal gain,
 hide a better loop (Veinott's method). Together these maximise the limit of the value as γ rises to 1.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,9 +12,9 @@ import numpy as np
 from tdlab.agents.exploration import greedy_actions
 from tdlab.exact.evaluation.markov_reward_process import Chain, Values
 from tdlab.exact.evaluation.product_mdp import ProductMDP
-from tdlab.exact.linalg.csr import ROUNDING, largest
+from tdlab.exact.linalg.csr import CANCELLED, ROUNDING, largest
 from tdlab.exact.mdp.end_components import heading_for, lasting
-from tdlab.exact.mdp.value_iteration import FEW_ENTRIES, Backup
+from tdlab.exact.mdp.value_iteration import Backup
 from tdlab.support.arrays import Bools, Floats, Ints
 
 GAIN_TOLERANCE = 1e-9
@@ -33,23 +34,25 @@ class Candidate:
 
 
 def discounted_optimum(
-    product: ProductMDP, backup: Backup, actions: Ints, tolerance: float
+    product: Callable[[], ProductMDP], backup: Backup, actions: Ints, tolerance: float
 ) -> tuple[Values, Ints]:
     """For γ < 1: by sweeps if they converge soon, and otherwise by policy iteration from where they got."""
     mdp, enough = backup.mdp, 0.9 * tolerance * (1 - backup.gamma)
-    may_mix = mdp.transitions.nnz > FEW_ENTRIES and not mdp.ends.any()
+    may_mix = backup.large and not mdp.ends.any()
     if may_mix and (found := backup.extrapolate(actions, enough)):
         v, residual = found
     else:
         v = backup.sweep_from_below(actions, enough)
         residual = backup.residual(v, actions)
         if residual > max(enough, 8 * ROUNDING * largest(v)):
-            best = iterate_policies(product, backup, actions)
+            best = iterate_policies(product(), backup, actions)
             v, actions = best.values.bias, best.actions
             residual = backup.residual(v, actions.copy())
     # The backup contracts by γ, so v is within its residual / (1 − γ) of the fixed point.
     explored = backup.epsilon and backup.epsilon * largest(mdp.rewards)
-    rounding = 2 * mdp.rounding * (largest(v) + explored) + mdp.reward_errors.max()
+    rounding = (
+        2 * mdp.rounding * (largest(v) + explored) + (mdp.rounding + 2 * CANCELLED) * mdp.cancelled.max()
+    )
     return Values.finite(v, lambda: np.full(len(v), (residual + rounding) / (1 - backup.gamma))), actions
 
 

@@ -60,7 +60,7 @@ def _soonest(model: Model, backup: Backup, actions: Ints) -> tuple[Bools, Ints]:
     backup = replace(Backup.of(mdp, model.gamma, backup.epsilon), allowed=allowed)
     product = replace(product_mdp(model), mdp=mdp)
     if model.gamma < 1:
-        steps, actions = discounted_optimum(product, backup, actions.copy(), 0)
+        steps, actions = discounted_optimum(lambda: product, backup, actions.copy(), 0)
     else:
         best = iterate_policies(product, backup, actions)
         steps, actions = best.values, best.actions

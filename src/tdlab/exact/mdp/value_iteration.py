@@ -6,8 +6,8 @@ from functools import partial
 
 import numpy as np
 
-from tdlab.exact.linalg.csr import ROUNDING, Matrix, from_parts, largest, nearest_first, parts, times
-from tdlab.exact.mdp.backups import back_up, copy_rows, follow
+from tdlab.exact.linalg.csr import ROUNDING, Matrix, depth, from_parts, largest, nearest_first, parts
+from tdlab.exact.mdp.backups import back_up, copy_rows, follow, pass_on
 from tdlab.exact.mdp.matrices import MDPMatrices
 from tdlab.support.arrays import Bools, Floats, Ints
 from tdlab.support.cached_property import lazy
@@ -36,6 +36,10 @@ class Backup:
     def of(cls, mdp: MDPMatrices, gamma: float, epsilon: float) -> "Backup":
         return cls(mdp, mdp.legal_rewards, mdp.legal, gamma, epsilon)
 
+    @property
+    def large(self) -> bool:
+        return len(self.mdp.parts[2]) > FEW_ENTRIES
+
     def apply(self, v: Floats, actions: Ints) -> Floats:
         """The backup of every state from `v`. Improves `actions` in place."""
         new_v = np.empty_like(v)
@@ -46,15 +50,14 @@ class Backup:
         """Values that start too low only rise, and the maximum passes each rise on at once."""
         at_once = self.apply(np.zeros(len(actions)), actions)
         v = np.full(len(actions), min(at_once.min(), 0) / (1 - self.gamma))
-        few = self.mdp.transitions.nnz <= FEW_ENTRIES
-        if not (few and any(self._back_up(v, v, actions) <= enough for _ in range(PLAIN_SWEEPS))):
+        if self.large or not any(self._back_up(v, v, actions) <= enough for _ in range(PLAIN_SWEEPS)):
             self.sweep(v, actions, enough)
         return v
 
     @lazy
     def _back_up(self) -> Callable[[Floats, Floats, Ints], float]:
         tables = (
-            *parts(self.mdp.transitions),
+            *self.mdp.parts,
             self.rewards,
             self.allowed,
             self.gamma,
@@ -109,12 +112,10 @@ class Backup:
         order, previous = nearest_first(
             self.mdp.predecessors, residuals >= residuals.max() - abs(residuals.max()) / 2
         )
-        node, depth = order[-1], 0
-        while node < n and depth * depth < 2_500 * n:
-            node, depth = previous[node], depth + 1
+        deep = depth(order, previous, 50 * n**0.5)
         left_out = np.ones(n, np.bool_)
         left_out[order] = False
-        return np.append(order, np.flatnonzero(left_out)), 10 + min(2 * depth, 6 * n // depth)
+        return np.append(order, np.flatnonzero(left_out)), 10 + min(2 * deep, 6 * n // deep)
 
     def extrapolate(self, actions: Ints, enough: float) -> tuple[Floats, float] | None:
         """The fixed point and its residual, for a discounted problem with no endings that mixes quickly.
@@ -122,7 +123,12 @@ class Backup:
         There the changes soon become the same in every state, and all later ones can be added at once.
         """
         n_states, n_actions = self.rewards.shape
-        v, gamma, transitions = np.zeros(n_states), self.gamma, self.mdp.transitions
+        v, spare, gamma = np.zeros(n_states), np.empty(n_states), self.gamma
+        step = (
+            np.empty(n_states + 1, np.uint32),
+            np.empty_like(self.mdp.parts[1]),
+            np.empty_like(self.mdp.parts[2]),
+        )
         for _ in range(MAX_ROUNDS):
             before = actions.copy()
             new_v = self.apply(v, actions)
@@ -133,18 +139,16 @@ class Backup:
             if self.epsilon:
                 probabilities = self.mdp.exploring(actions, self.epsilon).ravel()
                 indptr, pairs = np.arange(n_states + 1) * n_actions, np.arange(len(probabilities))
-                step = from_parts(indptr, pairs, gamma * probabilities, len(probabilities)) @ transitions
+                step = parts(from_parts(indptr, pairs, probabilities, len(pairs)) @ self.mdp.transitions)
             else:
-                step = _rows(transitions, np.arange(n_states) * n_actions + actions)
-                step.data *= gamma
+                copy_rows(self.mdp.parts, np.arange(0, n_states * n_actions, n_actions) + actions, step)
             # The fewer actions changed, the more it pays to follow this policy to the end.
             v, spread = new_v, float(np.ptp(change))
             target = max(target / 2, spread * min(0.4, 2 * float(np.mean(actions != before))))
             while spread > target:
+                earlier = spread
                 for _ in range(3):
-                    change = times(step, change)
-                    v += change
-                spread, earlier = float(np.ptp(change)), spread
+                    spread, change, spare = pass_on(step, gamma, change, spare, v), spare, change
                 if spread > max(0.75 * earlier, target):
                     return None
             v += gamma / (1 - gamma) * change.mean()
