@@ -83,6 +83,32 @@ def follow(
 
 
 @Kernel
+def choose_greedily(
+    matrix: Parts, rewards: Floats, gamma: float, v: Floats, change: Floats, actions: Ints, chosen: Parts
+) -> None:
+    """A plain backup's `change`, its `actions`, and their rows, copied while they are in the cache."""
+    (indptr, indices, data), (out_indptr, out_indices, out_data) = matrix, chosen
+    n_actions, one = np.uint64(rewards.shape[1]), np.uint64(1)
+    entry, free, out_indptr[0] = np.uint64(0), np.uint64(0), 0
+    for state in range(np.uint64(len(v))):
+        best, best_action = -np.inf, np.uint64(0)
+        for action in range(n_actions):
+            stop, expected = indptr[state * n_actions + action + one], 0.0
+            while entry != stop:
+                expected += data[entry] * v[indices[entry]]
+                entry = np.uint64(np.uint32(entry + one))
+            q = rewards[state, action] + gamma * expected
+            best_action += np.uint64(q > best) * (action - best_action)
+            best = max(best, q)
+        change[state], actions[state], pair = best - v[state], best_action, state * n_actions + best_action
+        source, stop = np.uint64(indptr[pair]), indptr[pair + one]
+        while source != stop:
+            out_indices[free], out_data[free] = indices[source], data[source]
+            source, free = np.uint64(np.uint32(source + one)), free + one
+        out_indptr[state + one] = free
+
+
+@Kernel
 def pass_on(matrix: Parts, gamma: float, change: Floats, next_change: Floats, v: Floats) -> float:
     """Set `next_change` to γP `change` and add it to `v`. Gives its spread."""
     indptr, indices, data = matrix

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from tdlab.exact.linalg.csr import ROUNDING, Matrix, depth, from_parts, largest, nearest_first, parts
-from tdlab.exact.mdp.backups import back_up, copy_rows, follow, pass_on
+from tdlab.exact.mdp.backups import back_up, choose_greedily, copy_rows, follow, pass_on
 from tdlab.exact.mdp.matrices import MDPMatrices
 from tdlab.support.arrays import Bools, Floats, Ints
 from tdlab.support.cached_property import lazy
@@ -123,7 +123,7 @@ class Backup:
         There the changes soon become the same in every state, and all later ones can be added at once.
         """
         n_states, n_actions = self.rewards.shape
-        v, spare, gamma = np.zeros(n_states), np.empty(n_states), self.gamma
+        (v, change, spare), gamma = np.zeros((3, n_states)), self.gamma
         step = (
             np.empty(n_states + 1, np.uint32),
             np.empty_like(self.mdp.parts[1]),
@@ -131,20 +131,22 @@ class Backup:
         )
         for _ in range(MAX_ROUNDS):
             before = actions.copy()
-            new_v = self.apply(v, actions)
-            change = new_v - v
-            target = max(enough, 8 * ROUNDING * largest(new_v))
-            if (residual := largest(change)) <= target:
+            if self.epsilon:
+                change = self.apply(v, actions) - v
+            else:
+                choose_greedily(self.mdp.parts, self.rewards, gamma, v, change, actions, step)
+            low, high = float(change.min()), float(change.max())
+            residual = max(high, -low)
+            if residual <= (target := max(enough, 8 * ROUNDING * (largest(v) + residual))):
                 return v, residual
             if self.epsilon:
                 probabilities = self.mdp.exploring(actions, self.epsilon).ravel()
                 indptr, pairs = np.arange(n_states + 1) * n_actions, np.arange(len(probabilities))
                 step = parts(from_parts(indptr, pairs, probabilities, len(pairs)) @ self.mdp.transitions)
-            else:
-                copy_rows(self.mdp.parts, np.arange(0, n_states * n_actions, n_actions) + actions, step)
+            v += change
             # The fewer actions changed, the more it pays to follow this policy to the end.
-            v, spread = new_v, float(np.ptp(change))
-            target = max(target / 2, spread * min(0.4, 2 * float(np.mean(actions != before))))
+            spread = high - low
+            target = max(target, spread * min(0.4, 2 * float(np.mean(actions != before))))
             while spread > target:
                 earlier = spread
                 for _ in range(3):
