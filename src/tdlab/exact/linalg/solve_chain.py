@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import reduce
 from operator import matmul
+from typing import Any
 
 import numpy as np
 from scipy.sparse import eye_array
@@ -104,10 +105,12 @@ class _SuperLU:
         # The rows of I − γP are diagonally dominant, so no pivoting is needed.
         system = (eye_array(matrix.shape[0], format="csr") - gamma * matrix).T
         options = {"SymmetricMode": True}
-        self._lu = splu(system, "MMD_AT_PLUS_A", diag_pivot_thresh=0, relax=2, panel_size=4, options=options)
+        self._lu: Any = splu(
+            system, "MMD_AT_PLUS_A", diag_pivot_thresh=0, relax=2, panel_size=4, options=options
+        )
 
     def solve(self, b: Floats, transposed: bool = False) -> Floats:
-        return self._lu.solve(b, "N" if transposed else "T")
+        return np.asarray(self._lu.solve(b, "N" if transposed else "T"))
 
 
 class System:
