@@ -31,30 +31,37 @@ def served():
 
 
 @contextmanager
-def new_page(width=1366, height=768):
+def chromium():
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET)
-        page = browser.new_page(viewport={"width": width, "height": height})
-        page.set_default_timeout(60_000)
-        yield page
+        yield browser
         browser.close()
 
 
-def show(page, view, scene):
-    page.get_by_role("tab", name=view).click()
-    page.locator(".tdlab-heading").get_by_text(scene.title, exact=True).click()
-    if scene.controls.get("file"):
-        page.get_by_text("No file yet").wait_for()
-    else:
-        page.get_by_alt_text(f"The figure for: {scene.title}").wait_for()
+def settled(page):
+    """Wait for the answer to the present settings."""
+    page.locator('#answer[aria-busy="false"]').wait_for(state="attached")
+    return page
+
+
+def follow(page, *links):
+    for name in links:
+        with page.expect_navigation():
+            page.get_by_role("link", name=name).click()
+    return settled(page)
 
 
 def control(page, label):
-    return page.locator(f'[role="group"][aria-label="{label}"]')
+    return page.get_by_label(label, exact=True)
 
 
-def nudge(page, label, key="ArrowRight"):
-    """Move a slider by one stop."""
-    control(page, label).get_by_role("slider").press(key)
+def row(page, label):
+    """The cells that follow a label, in the numbers beside the picture."""
+    head = settled(page).locator(".tdlab-report tr > :first-child").and_(page.get_by_text(label, exact=True))
+    return head.first.locator("xpath=following-sibling::td").all_inner_texts()
+
+
+def scrolls_sideways(page):
+    return page.evaluate("document.documentElement.scrollWidth > innerWidth")

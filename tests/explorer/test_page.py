@@ -1,8 +1,13 @@
 """The real command, seen through a real browser."""
 
+import csv
+import io
+import json
 import os
 import signal
+from contextlib import nullcontext
 from importlib.util import find_spec
+from pathlib import Path
 from types import SimpleNamespace
 from urllib.parse import urlsplit
 
@@ -14,18 +19,19 @@ import tdlab
 from tdlab.exact import bellman
 from tdlab.explorer.topics import VIEWS, your_problem
 from tdlab.views.render.document import number
-from tests.explorer.browser import CHROMIUM, control, new_page, nudge, served, show
+from tests.explorer.browser import CHROMIUM, chromium, control, follow, row, scrolls_sideways, served, settled
+
+WIDTHS = (390, 760, 1280)
+SCENES = [
+    (view, at, scene) for view, scenes in enumerate(VIEWS.values(), 1) for at, scene in enumerate(scenes, 1)
+]
+STOCK = (
+    "state,action,next_state,cost\n少ない,注文,多い,3\n少ない,待つ,少ない,4\n多い,待つ,少ない,1\n".encode()
+)
 
 
 def median_value(problem, agent, **budget):
     return np.median(tdlab.train(problem, agent, seed=0, **budget).scores())
-
-
-def first_replayed_estimate():
-    result = tdlab.train(
-        "cliff-walking", tdlab.Sarsa(alpha=0.5, epsilon=0.1), episodes=99, seed=0, max_steps=1000
-    )
-    return result.q[0, 36].max()
 
 
 def distance_after_five_sweeps():
@@ -67,7 +73,7 @@ MOVES = {
         0,
         lambda: tdlab.solve("cliff-walking", 0.05).value,
     ),
-    "Replay of one episode": ("Update", "Home", "Estimate", 0, first_replayed_estimate),
+    "Replay of one episode": ("Update", "Home", "New estimate", 0, lambda: 0.5 * -1),
     "The Bellman operator": ("Discount γ", "ArrowRight", "Distance from Q*", 0, distance_after_five_sweeps),
     "Constant or decaying α and ε": ("Constant ε", "ArrowRight", "Exact limit at ε = 0.35", 0, limit_on_tiny),
     "Traces": ("Trace decay λ", "End", "At the start", 0, lambda: 0.5 * 0.95**21),
@@ -85,79 +91,184 @@ MOVES = {
 
 @pytest.fixture(scope="module")
 def visit():
-    missing = [name for name in ("marimo", "playwright") if not find_spec(name)] + ["Chromium"] * (
-        not CHROMIUM
-    )
-    if missing:
+    """One server and one browser, with a tab for each width."""
+    missing = [name for name in ("latex2mathml", "playwright") if not find_spec(name)]
+    if missing := missing + ["Chromium"] * (not CHROMIUM):
         (pytest.fail if os.environ.get("TDLAB_REQUIRE_BROWSER") else pytest.skip)(f"needs {missing}")
-    with served() as (process, address), new_page() as page:
+    with served() as (process, address), chromium() as browser:
         urls, errors = [], []
-        page.context.on("request", lambda request: urls.append(request.url))
-        page.on("websocket", lambda socket: urls.append(socket.url.replace("ws:", "http:", 1)))
-        page.on("pageerror", errors.append)
-        page.goto(address)
-        yield SimpleNamespace(process=process, address=address, page=page, urls=urls, errors=errors)
+        context = browser.new_context(permissions=["clipboard-read", "clipboard-write"])
+        context.set_default_timeout(60_000)
+        context.on("request", lambda request: urls.append(request.url))
+        context.on("weberror", errors.append)
+        pages = {width: context.new_page() for width in WIDTHS}
+        yield SimpleNamespace(process=process, address=address, pages=pages)
+    assert errors == []
+    assert [url for url in urls if not url.startswith((address, "data:", "file:"))] == []
 
 
-def expect_number(page, label, place, value):
-    from playwright.sync_api import expect
+@pytest.fixture
+def opened(visit):
+    def go(query, width=WIDTHS[-1]):
+        page = visit.pages[width]
+        if page.viewport_size["width"] != width:
+            page.goto("about:blank")  # or the last scene would be drawn again
+            page.set_viewport_size({"width": width, "height": 720})
+        page.goto(f"{visit.address}?{query}")
+        return settled(page)
 
-    head = page.locator(".tdlab-report tr > :first-child").and_(page.get_by_text(label, exact=True))
-    cell = head.locator("xpath=following-sibling::td").nth(place)
-    expect(cell).to_have_text(number(value), timeout=60_000)
-
-
-def test_every_view_shows_the_librarys_number_after_a_control_moves(visit):
-    for view, scenes in VIEWS.items():
-        for scene in scenes:
-            show(visit.page, view, scene)
-            visit.page.locator(".katex").wait_for()
-            if scene is not your_problem.FILE:
-                slider, key, label, place, truth = MOVES[scene.title]
-                nudge(visit.page, slider, key)
-                expect_number(visit.page, label, place, truth())
-    assert visit.errors == []
-    assert len(visit.urls) > 10
-    assert [url for url in visit.urls if not url.startswith((visit.address, "data:", "blob:"))] == []
+    return go
 
 
-def test_a_bad_map_gets_a_message_and_a_good_one_a_command(visit):
-    page = visit.page
-    show(page, "9 Your problem", your_problem.MAP)
-    box = control(page, "Map").get_by_role("textbox")
-    box.fill("S.<\n..G")
-    box.blur()
-    assert "line 1: '<' is not a kind of cell" in page.locator(".tdlab-error").inner_text()
-    box.fill("S..\n..G")
-    box.blur()
-    expect_number(page, "exact best", 0, -3)
-    assert page.locator(".tdlab-command pre").inner_text().startswith("tdlab train 'S..\n..G' ")
+every_width = pytest.mark.parametrize("width", WIDTHS)
 
 
-def test_an_uploaded_file_is_trained_on_and_its_text_stays_text(visit):
-    page, name = visit.page, "<b>**x** $a$ ||[y||] `z`.csv"
-    show(page, "9 Your problem", your_problem.FILE)
-    table = b"state,action,next_state,reward,terminated\n$\\oops$,go,b,0,0\nb,go,b,2,1\n"
-    page.locator("input[type=file]").set_input_files({"name": name, "mimeType": "text/csv", "buffer": table})
-    assert name in page.locator(".tdlab-error").inner_text()
-    control(page, "Discount γ").locator("select").select_option("0.9")
-    start = control(page, "A table's start state (optional)").get_by_role("textbox")
-    start.fill("$\\oops$")
-    start.press("Enter")
-    expect_number(page, "exact best", 0, 1.8)
-    page.get_by_text("--start=").wait_for()
-    assert f"'{name}'" in page.locator(".tdlab-command pre").inner_text()
+def upload(page, name, contents):
+    with page.expect_response(lambda response: "/answer/" in response.url and ".file=" in response.url):
+        control(page, "File").set_input_files({"name": name, "mimeType": "text/csv", "buffer": contents})
+    return settled(page)
 
 
-def test_only_this_machine_with_the_secret_gets_in_and_ctrl_c_leaves_nothing(visit):
+def stop_of(page, label):
+    return control(page, label).get_attribute("aria-valuetext")
+
+
+@pytest.mark.parametrize(("view", "at", "scene"), SCENES[:-1], ids=[scene.title for *_, scene in SCENES[:-1]])
+def test_a_scene_shows_the_librarys_number_in_one_readable_column(opened, view, at, scene):
+    page = opened(f"view={view}&scene={at}", WIDTHS[0])
+    slider, key, label, place, truth = MOVES[scene.title]
+    control(page, slider).press(key)
+    assert row(page, label)[place] == number(truth())
+    for width in WIDTHS:
+        with page.expect_response("**/answer/wide*") if width == WIDTHS[1] else nullcontext():
+            page.set_viewport_size({"width": width, "height": 720})
+        picture = settled(page).locator("#answer img")
+        assert picture.evaluate("image => image.decode().then(() => image.width / image.naturalWidth)") > 0.8
+        assert not scrolls_sideways(page)
+        cut = "boxes => boxes.filter(box => box.scrollWidth > box.clientWidth).length"
+        assert page.locator(".tdlab-report > div").evaluate_all(cut) == 0
+
+
+@every_width
+def test_the_highlighted_scene_is_the_one_shown(opened, width):
+    for start, view, scene in [
+        ("view=5&scene=2", "6 Convergence", "The Bellman operator"),
+        ("view=8&scene=2&9.steps=2000", "9 Your problem", "Draw a map"),
+    ]:
+        page = follow(opened(start, width), view)
+        assert page.locator("[aria-current=page]").all_inner_texts() == [view, scene]
+        assert page.get_by_alt_text(f"The figure for: {scene}").is_visible()
+
+
+@every_width
+def test_settings_outlast_a_reload_a_new_tab_going_back_and_another_scene(opened, width):
+    page = opened("view=5&scene=2", width)
+    control(page, "Step size α").press("End")
+    page.wait_for_url("**5.alpha=1*")
+    changed = row(page, "New estimate")
+    assert row(page, "α, γ") == ["1, 1"]
+    for again in (page.reload, lambda: page.goto(page.url), lambda: follow(page, "1 One update").go_back()):
+        again()
+        assert (stop_of(page, "Step size α"), row(page, "New estimate")) == ("1", changed)
+    with page.expect_navigation():
+        page.get_by_role("link", name="Risk, routes").click()
+    assert stop_of(page, "Step size α") == "1"
+
+
+@every_width
+def test_a_map_and_a_file_are_kept_and_the_copied_command_is_this_maps(opened, width):
+    page = opened("view=9&9.steps=2000", width)
+    page.bring_to_front()
+    control(page, "Map").fill("S#.\n..G")
+    page.get_by_role("button", name="Copy the command").click()
+    page.get_by_text("Copied.").wait_for()
+    assert page.evaluate("navigator.clipboard.readText()").startswith("tdlab train 'S#.\n..G' ")
+
+    control(page, "Map").fill("S.G\n...")
+    upload(follow(page, "Load a file"), "stock.csv", STOCK)
+    assert control(follow(page, "7 Traces", "9 Your problem"), "Map").input_value() == "S.G\n..."
+    assert row(page, "exact best")[0] == "-2"
+    assert [row(follow(page, "Load a file"), "少ない"), row(page, "多い")] == [["注文"], ["待つ"]]
+    assert not scrolls_sideways(page)
+
+    files = {}
+    for name in ("policy.json", "table.csv", "figure.svg"):
+        with page.expect_download() as download:
+            page.get_by_role("link", name=name).click()
+        files[download.value.suggested_filename] = Path(download.value.path()).read_text("utf-8")
+    for rows in (json.loads(files["policy.json"])["rows"], csv.DictReader(io.StringIO(files["table.csv"]))):
+        assert [one["action"] for one in rows] == ["注文", "待つ"]
+    assert ">少ない</text>" in files["figure.svg"]
+
+
+@every_width
+def test_the_keyboard_reaches_every_view_and_control_by_its_name(opened, width):
+    page = opened("view=1", width)
+    labels = [one.label for one in VIEWS["1 One update"][0].controls.values()]
+    name = "() => (document.activeElement.labels?.[0] ?? document.activeElement).textContent"
+    reached = [page.keyboard.press("Tab") or page.evaluate(name) for _ in (*VIEWS, *labels)]
+    assert reached == [*VIEWS, *labels]
+    page.get_by_role("slider", name="Reward R").press("ArrowRight")
+    assert stop_of(page, "Reward R") == "2.5"
+    page.get_by_role("link", name="1 One update").press("ArrowRight")
+    with page.expect_navigation():
+        page.keyboard.press("Enter")
+    assert row(page, "Target") == ["-114", "-9"]
+
+
+@every_width
+def test_what_is_wrong_is_said_in_a_sentence_and_equal_numbers_look_equal(opened, width):
+    page = opened("view=9&9.text=S%23G", width)
+    assert page.locator("#answer").inner_text().startswith("The goal cannot be reached")
+    assert "inf" not in page.locator("#answer").inner_text()
+    control(page, "Map").fill("S.<\n..G")
+    assert "line 1: '<' is not a kind of cell" in page.locator("#answer").get_by_role("alert").inner_text()
+    page = opened("view=3&3.epsilon=0.3", width)
+    assert row(page, "Expected SARSA") == row(page, "SARSA, mean")
+
+
+def test_the_users_text_stays_text(opened):
+    name, state = "<b>**x** $a$ `z`.csv", "<i>$\\oops$"
+    table = f"state,action,next_state,reward,terminated\n{state},go,b,0,0\nb,go,b,2,1\n".encode()
+    page = upload(opened("view=9&scene=2&9.discount=0.9&9.start=%22><u>"), name, table)
+    assert name in page.locator("#answer").get_by_role("alert").inner_text()
+    control(page, "Start state (optional)").fill(state)
+    assert (row(page, "exact best")[0], row(page, state)) == ("1.8", ["go"])
+    page.wait_for_url("**oops*")
+    page.reload()
+    assert f"'{name}'" in settled(page).locator("pre").inner_text()
+    assert page.locator("b, i, u").count() == 0
+
+
+def test_a_comparisons_page_opens_from_a_file_with_its_answer(visit, tmp_path):
+    found = tdlab.compare(
+        "cliff-walking", "sarsa", alpha=[0.1, 0.5], epsilon=0.1, episodes=20, runs=3, seed=0
+    )
+    found.save_report(tmp_path / "sweep.html")
+    for width, page in visit.pages.items():
+        page.set_viewport_size({"width": width, "height": 720})
+        page.goto((tmp_path / "sweep.html").as_uri())
+        answer = page.locator(".answer")
+        assert answer.inner_text() == found.report(routes=False).answer
+        assert answer.bounding_box()["y"] < page.locator("code").bounding_box()["y"] < 720
+        assert page.locator("h3").first.inner_text().startswith("Winners")
+        assert page.locator("img").evaluate_all("all => all.length && all.every(image => image.naturalWidth)")
+        assert not scrolls_sideways(page)
+
+
+def test_only_this_machine_with_the_secret_gets_in_and_after_ctrl_c_the_page_says_so(visit, opened):
     server, address = psutil.Process(visit.process.pid), urlsplit(visit.address)
     listening = [one.laddr for one in server.net_connections() if one.status == psutil.CONN_LISTEN]
     assert listening == [("127.0.0.1", address.port)]
-    for path in ("/", "/guess/", "/api/status", address.path[:-2] + "/"):
-        assert visit.page.request.get(f"http://{address.netloc}{path}").status == 404
-    children = server.children(recursive=True)
+    pages = [opened("view=1", width) for width in WIDTHS]
+    for path in ("/", "/guess/", "/page.js", address.path[:-2] + "/"):
+        assert pages[0].request.get(f"http://{address.netloc}{path}").status == 404
+    assert not server.children()
     visit.process.send_signal(signal.SIGINT)
     _, messages = visit.process.communicate(timeout=30)
     assert visit.process.returncode == 0
     assert messages.endswith("Ctrl-C stops it.\n")
-    assert not any(child.is_running() for child in children)
+    for page in pages:
+        control(page, "Reward R").press("ArrowRight")
+        assert "The server has stopped" in settled(page).get_by_role("alert").inner_text()
+        assert page.locator("#answer").inner_text() == ""

@@ -7,13 +7,13 @@ from tdlab.explorer import server
 
 
 def test_a_missing_extra_gets_the_install_command(monkeypatch, capsys):
-    monkeypatch.setitem(sys.modules, "marimo", None)
+    monkeypatch.setitem(sys.modules, "starlette", None)
     assert run(["explore"]) == 2
     assert 'pip install ".[explore]"' in capsys.readouterr().err
 
 
 def test_a_busy_port_is_refused_before_any_work(capsys):
-    pytest.importorskip("marimo")
+    pytest.importorskip("latex2mathml")
     with server.listen(None) as taken:
         port = taken.getsockname()[1]
         assert run(["explore", "--port", str(port)]) == 2

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import tdlab
+from tdlab.explorer.address import Address
 from tdlab.explorer.drawing import as_svg
 from tdlab.explorer.scenes import Choice, File, Slider, Switch
 from tdlab.explorer.topics import (
@@ -49,11 +50,29 @@ def test_every_control_at_an_extreme_gives_a_labelled_figure_that_fits(scene, en
     ends = {Slider: lambda c: c.stops[end], Choice: lambda c: c.options[end], Switch: lambda c: bool(end)}
     settings = {name: ends[type(c)](c) for name, c in scene.controls.items() if type(c) in ends}
     figure = scene.answer(**settings).figure
-    assert as_svg(figure).startswith(b"<?xml")
     assert all(ax.get_xlabel() for ax in figure.axes if not ax.images)
-    drawn, page = figure.get_tightbbox(), figure.bbox_inches.padded(0.05)
-    assert page.contains(*drawn.min)
-    assert page.contains(*drawn.max)
+    for narrow in (False, True):
+        assert as_svg(figure, narrow).startswith(b"<?xml")
+        drawn, page = figure.get_tightbbox(), figure.bbox_inches.padded(0.05)
+        assert page.contains(*drawn.min)
+        assert page.contains(*drawn.max)
+
+
+def test_scenes_that_share_a_name_in_the_address_share_the_control():
+    for scenes in VIEWS.values():
+        known = {}
+        for name, control in (pair for scene in scenes for pair in scene.controls.items()):
+            assert known.setdefault(name, control) == control
+
+
+@pytest.mark.parametrize("junk", ["", "nan", "-inf", "1e999", "<b>", "²"])
+def test_an_address_that_makes_no_sense_has_settings_that_do(junk):
+    for view, scenes in enumerate(VIEWS.values(), 1):
+        query = {f"{view}.{name}": junk for name in scenes[0].controls} | {"view": str(view), "scene": junk}
+        for name, value in Address(query).values.items():
+            control = scenes[0].controls[name]
+            assert value in getattr(control, "stops", getattr(control, "options", [junk, False]))
+    assert Address({"view": junk}).view == 1
 
 
 def test_every_default_is_one_of_its_sliders_stops():
@@ -81,10 +100,47 @@ def test_the_three_targets_by_hand():
     assert [tied[action, "chance"] for action in (1, 2, 3, 4)] == pytest.approx([0.45, 0.45, 0.05, 0.05])
 
 
-@pytest.mark.parametrize("values", ["", "1, x", "nan", "1e400", "1 " * 9])
+@pytest.mark.parametrize("values", ["", "1, x", "nan", "1e400", "1 " * 9, "1,5", "1,5, 2", "1,5 2.5"])
 def test_a_bad_row_of_values_is_refused(values):
-    with pytest.raises(tdlab.InputError, match="give"):
+    with pytest.raises(tdlab.InputError, match=r"Q\(S′, ·\).*; (give|write)"):
         targets.SCENE.answer(values=values)
+
+
+@pytest.mark.parametrize(
+    ("text", "values"),
+    [("1,5 2,5", [1.5, 2.5]), ("1,5; -2", [1.5, -2]), ("1,3,3", [1, 3, 3]), ("1.5,2", [1.5, 2])],
+)
+def test_a_comma_is_read_as_it_was_meant(text, values):
+    assert targets.read_values(text) == values
+
+
+def test_tied_actions_share_a_dot_that_says_so():
+    chart = targets.SCENE.answer().figure.axes[1]
+    assert [text.get_text() for text in chart.texts] == ["2 tied actions"]
+
+
+def test_the_replay_opens_on_an_update_that_can_be_checked_by_hand():
+    found = shown(episode_replay.SCENE)
+    assert found["δ"] == found["R"] + found["Q(S′, A′)"] - found["Estimate"] == -1.5
+
+
+def test_the_lessons_values_show_its_points():
+    """Rows 5 and 6 of docs/teaching.md."""
+    usual, large = (
+        {k[0]: v["mean"] for k, v in shown(cliff.SCENE, alpha=a).items() if k[1] == "return"}
+        for a in (0.5, 1)
+    )
+    assert min(usual, key=usual.get) == "Q-learning"
+    assert max(usual, key=lambda name: usual[name] - large[name]) == "SARSA"
+    noise = [
+        shown(convergence.SCHEDULES, alpha=a)[f"α = {a}, ε = 100/n", "RMS error"]["mean"]
+        for a in (0.5, 0.1, 0.05)
+    ]
+    bias = [
+        shown(convergence.SCHEDULES, epsilon=e)[f"α = 1/n^0.7, ε = {e}", "RMS error"]["mean"]
+        for e in (0.5, 0.3, 0.1)
+    ]
+    assert (noise, bias) == (sorted(noise, reverse=True), sorted(bias, reverse=True))
 
 
 def test_each_method_learns_its_own_exact_values():
@@ -158,7 +214,7 @@ def test_traces_and_memory_help_with_hidden_state():
     [
         (your_problem.MAP, {"text": " s . . \r\n\n . c g ", "slip": 0.1, "gamma": 0.9, "epsilon": 0.3}),
         (your_problem.MAP, {"text": "s..g", "method": "Q-learning", "alpha": 0.01}),
-        (your_problem.FILE, {"file": File("-it's $(x); `y`.csv", TABLE), "gamma": "0.9", "start": "b"}),
+        (your_problem.FILE, {"file": File("-it's $(x); `y`.csv", TABLE), "discount": "0.9", "start": "b"}),
     ],
 )
 def test_the_command_reproduces_the_numbers_through_a_shell(scene, settings, tmp_path):
@@ -168,7 +224,7 @@ def test_the_command_reproduces_the_numbers_through_a_shell(scene, settings, tmp
     command = f"{shlex.quote(sys.executable)} -m {answer.command} --json"
     done = subprocess.run(command, shell=True, cwd=tmp_path, capture_output=True, text=True, check=True)
     assert not done.stderr
-    (ours,) = [part for part in Report("", answer.sections).to_dict().values() if part]
+    ours = Report("", answer.sections[-1:]).to_dict().popitem()[1]
     printed = json.loads(done.stdout)["learned_policies"]["policies"]
     assert [list(row.values())[1:] for row in ours["table"]] == [
         [policy[key] for policy in printed] for key in list(printed[0])[1:]
@@ -206,4 +262,41 @@ def test_a_bad_map_is_refused(text, message):
 )
 def test_a_bad_file_is_refused_under_its_own_name(file, message):
     with pytest.raises(tdlab.InputError, match=message):
-        your_problem.FILE.answer(file=file, gamma="0.9")
+        your_problem.FILE.answer(file=file)
+
+
+@pytest.mark.parametrize(
+    ("contents", "name", "given", "words", "remedy"),
+    [
+        (
+            TABLE.replace(b"next_state", b"then"),
+            "a.csv",
+            {},
+            "next_state=TITLE under “Columns”",
+            {"columns": "next_state=then"},
+        ),
+        (
+            TABLE.replace(b"0.5,1,", b"0.5,1.250,").replace(b"0.5", b"1/2").replace(b",", b";"),
+            "a.csv",
+            {},
+            "“Decimal mark”",
+            {"decimal": "point"},
+        ),
+        (TABLE, "a.csv", {"start": "c"}, "“Start state”", {"start": "b"}),
+        (TABLE, "a.csv", {"columns": "reward"}, "“Columns”", {}),
+        (b"S.G\n...", "a.map", {"decimal": "comma"}, "“Decimal mark”", {}),
+    ],
+    ids=range(5),
+)
+def test_a_message_names_the_control_that_mends_it(contents, name, given, words, remedy):
+    with pytest.raises(tdlab.InputError, match=words) as refusal:
+        your_problem.FILE.answer(file=File(name, contents), steps=2000, **given)
+    assert "--" not in str(refusal.value)
+    assert your_problem.FILE.answer(file=File(name, contents), steps=2000, **remedy).downloads
+
+
+def test_long_names_are_told_apart_in_the_figure():
+    names = [f"a very long name, number {number} of a very long list" for number in range(2)]
+    table = TABLE.replace(b"a,", f'"{names[0]}",'.encode()).replace(b"b,", f'"{names[1]}",'.encode())
+    chart = your_problem.FILE.answer(file=File("a.csv", table), steps=2000).figure.axes[1]
+    assert len({label.get_text() for label in chart.get_yticklabels()}) == 2

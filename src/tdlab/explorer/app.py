@@ -1,39 +1,73 @@
-"""The marimo app. A cell runs again when a name that it reads changes, so only the scene on show computes."""
+"""What the server answers. It holds the uploaded files; all other state is in the address."""
 
-from typing import Any
+import threading
+from pathlib import Path
 
-import marimo
+from starlette.applications import Starlette
+from starlette.requests import Request
+from starlette.responses import FileResponse, HTMLResponse, JSONResponse, PlainTextResponse, Response
+from starlette.routing import Mount, Route
 
-app = marimo.App(width="full", app_title="tdlab explore")
+from tdlab.errors import InputError
+from tdlab.explorer import page
+from tdlab.explorer.address import Address, keep_upload
+from tdlab.explorer.drawing import as_svg
+from tdlab.explorer.scenes import MOST_BYTES, File
 
-with app.setup:
-    from tdlab.explorer import page
-    from tdlab.explorer.topics import VIEWS
-
-
-@app.cell
-def choose_view() -> Any:
-    view_tabs = page.tabs(list(VIEWS))
-    page.view_bar(view_tabs)
-    return (view_tabs,)
-
-
-@app.cell
-def choose_scene(view_tabs: Any) -> Any:
-    scenes = VIEWS[view_tabs.value]
-    scene_tabs = page.tabs([one.title for one in scenes])
-    page.heading(scenes, scene_tabs)
-    return scene_tabs, scenes
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; img-src data:; style-src 'self' 'unsafe-inline'",
+    "Referrer-Policy": "no-referrer",
+}
+_ONE_AT_A_TIME = threading.Lock()
+"""Each request has a thread, and Matplotlib is not safe across threads."""
 
 
-@app.cell
-def introduce(scene_tabs: Any, scenes: Any) -> Any:
-    scene = next(one for one in scenes if one.title == scene_tabs.value)
-    controls = page.widgets(scene)
-    page.introduction(scene, controls)
-    return controls, scene
+def application(path: str) -> Starlette:
+    """Everything lies under `path`."""
+    routes = [
+        Route("/", _frame),
+        Route("/page.css", FileResponse(Path(__file__).with_name("page.css"))),
+        Route("/page.js", FileResponse(Path(__file__).with_name("page.js"), media_type="text/javascript")),
+        Route("/answer/{layout}", _answer),
+        Route("/download/{name}", _download),
+        Route("/upload", _upload, methods=["POST"]),
+    ]
+    return Starlette(routes=[Mount(path, routes=routes)])
 
 
-@app.cell
-def answer(controls: Any, scene: Any) -> None:
-    page.outcome(scene, controls.value)
+def _frame(request: Request) -> Response:
+    return HTMLResponse(page.frame(Address(request.query_params)), headers=_HEADERS)
+
+
+def _answer(request: Request) -> Response:
+    address = Address(request.query_params)
+    try:
+        with _ONE_AT_A_TIME:
+            answer = address.scene.answer(**address.values)
+            svg = as_svg(answer.figure, request.path_params["layout"] == "narrow") if answer.figure else b""
+    except InputError as error:
+        return JSONResponse({"html": page.error_html(str(error)), "command": ""})
+    return JSONResponse({"html": page.answer_html(address, answer, svg), "command": answer.command})
+
+
+def _download(request: Request) -> Response:
+    address, name = Address(request.query_params), request.path_params["name"]
+    try:
+        with _ONE_AT_A_TIME:
+            answer = address.scene.answer(**address.values)
+            if name == "figure.svg" and answer.figure:
+                content: str | bytes = as_svg(answer.figure)
+            elif name in answer.downloads:
+                content = answer.downloads[name]()
+            else:
+                raise InputError("there is no such file for these settings.")
+    except InputError as error:
+        return PlainTextResponse(str(error), 404)
+    return Response(content, 200, {"Content-Disposition": f"attachment; filename={name}"})
+
+
+async def _upload(request: Request) -> Response:
+    contents = bytearray()
+    async for chunk in request.stream():
+        contents += chunk[: MOST_BYTES + 1 - len(contents)]  # enough for the scene to refuse it
+    return PlainTextResponse(keep_upload(File(request.query_params.get("name", ""), bytes(contents))))

@@ -1,97 +1,123 @@
-"""Scenes as marimo elements. Only the project's own words pass through Markdown; all else is escaped."""
+"""The page as HTML. Only the project's own words pass through Markdown; all else is escaped."""
 
+import json
 from base64 import b64encode
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable
+from functools import cache
 from html import escape
 from typing import Any
 
-import marimo as mo
+from latex2mathml.converter import convert
+from markdown_it import MarkdownIt
 
-from tdlab.errors import InputError
-from tdlab.explorer.drawing import as_svg
-from tdlab.explorer.scenes import ONE_AT_A_TIME, Choice, Control, File, Scene, Slider, Switch, Text, Upload
+from tdlab.explorer.address import Address
+from tdlab.explorer.scenes import Answer, Choice, Control, Slider, Switch, Text, Upload
+from tdlab.explorer.topics import VIEWS
 from tdlab.views.render.document import Report
 from tdlab.views.render.html import as_html
 
-MOST_BUTTONS = 4
-"""A choice among more options than this is a menu."""
+_PAGE = """<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>{title} - tdlab</title>
+<link rel="icon" href="data:,">
+<link rel="stylesheet" href="page.css">
+<script type="module" src="page.js"></script>
+<header><strong>tdlab</strong><nav aria-label="Views">{views}</nav></header>
+<main>
+{heading}
+<div class="words">{words}<div class="equations">{equations}</div></div>
+<form autocomplete="off">{controls}</form>
+<noscript><p class="error">This page needs JavaScript; allow it for this address.</p></noscript>
+<p id="stopped" class="error" role="alert" hidden>The server has stopped, so there are no numbers for these
+settings. Run <code>tdlab explore</code> again, and open the address that it prints.</p>
+<div id="answer" aria-busy="true"></div>
+<section id="command" hidden>
+<h3>The same numbers, from a terminal</h3><button type="button">Copy the command</button>
+<span role="status"></span><pre></pre>
+</section>
+</main>
+"""
 
 
-def tabs(titles: Sequence[str]) -> mo.ui.tabs:
-    return mo.ui.tabs(dict.fromkeys(titles, ""))
-
-
-def _box(kind: str, *parts: object) -> str:
-    return f'<div class="tdlab-{kind}">{"".join(getattr(part, "text", str(part)) for part in parts)}</div>'
-
-
-def view_bar(views: mo.ui.tabs) -> mo.Html:
-    return mo.Html(_box("views", "<strong>tdlab</strong>", views))
-
-
-def heading(scenes: Sequence[Scene], chooser: mo.ui.tabs) -> mo.Html:
-    return mo.Html(_box("heading", chooser if len(scenes) > 1 else f"<h1>{escape(scenes[0].title)}</h1>"))
-
-
-def widgets(scene: Scene) -> mo.ui.dictionary:
-    return mo.ui.dictionary({name: _widget(control) for name, control in scene.controls.items()})
-
-
-def _widget(control: Control) -> Any:
-    match control:
-        case Slider(_, default, stops):
-            return mo.ui.slider(steps=list(stops), value=default, show_value=True)
-        case Switch(_, on):
-            return mo.ui.switch(on)
-        case Choice(_, chosen, options) if len(options) <= MOST_BUTTONS:
-            return mo.ui.radio(list(options), chosen, inline=True)
-        case Choice(_, chosen, options):
-            return mo.ui.dropdown(list(options), chosen, allow_select_none=False)
-        case Text(_, text, 1):
-            return mo.ui.text(text)
-        case Text(_, text, lines):
-            return mo.ui.text_area(text, rows=lines)
-        case Upload(_, suffixes, _):
-            return mo.ui.file(list(suffixes), label="Browse")
-
-
-def introduction(scene: Scene, controls: mo.ui.dictionary) -> mo.Html:
-    shown = {name: widget.text for name, widget in controls.items()}
-    labelled = [
-        f'<div role="group" aria-label="{control.label}">{_box("label", control.label)}{shown[name]}</div>'
-        for name, control in scene.controls.items()
-    ]
-    tall = [isinstance(control, Text) and control.lines > 1 for control in scene.controls.values()]
-    beside = [box for box, is_tall in zip(labelled, tall, strict=True) if is_tall]
-    row = _box("row", *(box for box in labelled if box not in beside))
-    words = _box("words", mo.md(scene.words), mo.md(f"$${scene.equation}$$"))
-    return mo.Html(words + _box("controls", *beside, row))
-
-
-def outcome(scene: Scene, values: Mapping[str, Any]) -> mo.Html:
-    """The picture and the numbers for these values of the controls, or what is wrong with them."""
-    given = {name: _plain(scene.controls[name], value) for name, value in values.items()}
-    try:
-        with ONE_AT_A_TIME:
-            answer = scene.answer(**given)
-            svg = b64encode(as_svg(answer.figure)).decode() if answer.figure else ""
-    except InputError as error:
-        return mo.Html(f'<div class="tdlab-error" role="alert">{escape(str(error))}</div>')
-    picture = (
-        f'<img alt="The figure for: {scene.title}" src="data:image/svg+xml;base64,{svg}">' if svg else ""
+def frame(address: Address) -> str:
+    """All but the answer, which the script asks for whenever the address changes."""
+    scene, values = address.scene, address.values
+    views = ((name, address.link(view), view == address.view) for view, name in enumerate(VIEWS, 1))
+    heading = f"<h1>{escape(scene.title)}</h1>"
+    if len(address.scenes) > 1:
+        scenes = enumerate(address.scenes, 1)
+        links = _links((one.title, address.link(address.view, at), one is scene) for at, one in scenes)
+        heading = f'<div class="unseen">{heading}</div><nav aria-label="Scenes">{links}</nav>'
+    return _PAGE.format(
+        title=escape(scene.title),
+        views=_links(views),
+        heading=heading,
+        words=MarkdownIt().render(scene.words),
+        equations="".join(map(_mathml, scene.equations)),
+        controls="".join(
+            _control(one, address.key(name), values[name]) for name, one in scene.controls.items()
+        ),
     )
-    numbers = as_html(Report("", answer.sections))
-    if answer.command:
-        # marimo gives this class a button that copies.
-        code = f'<div class="codehilite"><pre>{escape(answer.command)}</pre></div>'
-        numbers += _box("command", "<h3>The same numbers, from a terminal</h3>", code)
-    return mo.Html(_box("answer", picture, _box("numbers", numbers)))
 
 
-def _plain(control: Control, value: Any) -> Any:
-    if isinstance(control, Upload):
-        return File(value[0].name, value[0].contents) if value else None
-    if isinstance(control, Slider):
-        # The browser sends 1.0 as 1, and a count must stay whole.
-        return min(control.stops, key=lambda stop: abs(stop - value))
-    return value
+def answer_html(address: Address, answer: Answer, svg: bytes) -> str:
+    sentence = f'<p class="sentence">{escape(answer.sentence)}</p>' if answer.sentence else ""
+    picture = f'<img alt="The figure for: {address.scene.title}" src="data:image/svg+xml;base64,'
+    picture = f'{picture}{b64encode(svg).decode()}">' if svg else ""
+    query = escape(address.link(address.view, address.scenes.index(address.scene) + 1))
+    files = [*answer.downloads, *(["figure.svg"] if svg else [])]
+    links = " ".join(f'<a href="download/{name}{query}" download>{name}</a>' for name in files)
+    numbers = as_html(Report("", answer.sections)) + (
+        f'<p class="files">Download {links}</p>' if files else ""
+    )
+    return f'{sentence}{picture}<div class="numbers">{numbers}</div>'
+
+
+def error_html(message: str) -> str:
+    return f'<p class="error" role="alert">{escape(message)}</p>'
+
+
+def _links(links: Iterable[tuple[str, str, bool]]) -> str:
+    return "".join(
+        f'<a href="{escape(target)}"{" aria-current=page" if current else ""}>{escape(name)}</a>'
+        for name, target, current in links
+    )
+
+
+@cache
+def _mathml(latex: str) -> str:
+    return str(convert(latex.replace("'", r"\text{′}"), display="block"))  # few fonts can raise a prime
+
+
+def _control(control: Control, key: str, value: Any) -> str:
+    """Each is one of the browser's own, which the keyboard and screen readers know."""
+    named, label = f'id="{key}" name="{key}"', f'<label for="{key}">{escape(control.label)}</label>'
+    match control:
+        case Slider(_, _, stops):
+            texts = [f"{stop:g}" for stop in stops]
+            place = list(stops).index(value)
+            field = (
+                f'<input type="range" {named} max="{len(stops) - 1}" value="{place}" '
+                f"aria-valuetext=\"{texts[place]}\" data-stops='{json.dumps(texts)}'>"
+                f'<span class="stop" aria-hidden="true">{texts[place]}</span>'
+            )
+        case Switch():
+            field = f'<input type="checkbox" {named}{" checked" if value else ""}>'
+        case Choice(_, _, options):
+            listed = (
+                f"<option{' selected' if one == value else ''}>{escape(one)}</option>" for one in options
+            )
+            field = f"<select {named}>{''.join(listed)}</select>"
+        case Text(_, _, 1):
+            field = f'<input type="text" {named} value="{escape(value)}" maxlength="1000" spellcheck="false">'
+        case Text(_, _, lines):
+            look = f'rows="{lines}" maxlength="20000" wrap="off" spellcheck="false"'
+            return f'<div class="tall">{label}<textarea {named} {look}>\n{escape(value)}</textarea></div>'
+        case Upload(_, suffixes, _):
+            field = (
+                f'<input type="file" {named} accept="{",".join(suffixes)}">'
+                f'<span class="chosen">{escape(value.name) if value else ""}</span>'
+            )
+    return f'<div>{label}<div class="field">{field}</div></div>'

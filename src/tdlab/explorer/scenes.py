@@ -1,6 +1,5 @@
 """What a view is made of: words, an equation, controls, and a function from their values to an answer."""
 
-import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -11,6 +10,8 @@ from tdlab.views.render.document import Section
 
 SEED = 0
 """The same on every page, so that a class sees the teacher's numbers."""
+MOST_BYTES = 5_000_000
+"""Of an upload."""
 
 
 class Slider(NamedTuple):
@@ -58,8 +59,11 @@ def evenly(first: float, last: float, step: float) -> list[float]:
 class Answer(NamedTuple):
     sections: Sequence[Section]
     figure: Figure | None = None
+    sentence: str = ""
     command: str = ""
     """A shell command that gives the same numbers."""
+    downloads: Mapping[str, Callable[[], str]] = {}
+    """What writes each file, by its name. The figure can always be downloaded."""
 
 
 @dataclass(frozen=True)
@@ -69,8 +73,8 @@ class Scene:
     title: str
     words: str
     """Markdown."""
-    equation: str
-    """LaTeX."""
+    equations: Sequence[str]
+    """LaTeX, a line each."""
     controls: Mapping[str, Control]
     compute: Callable[..., Answer]
     also_warm: Sequence[Mapping[str, Any]] = field(default=())
@@ -79,7 +83,3 @@ class Scene:
     def answer(self, **changed: Any) -> Answer:
         """With the controls that are not named at their defaults."""
         return self.compute(**{name: control.default for name, control in self.controls.items()} | changed)
-
-
-ONE_AT_A_TIME = threading.Lock()
-"""Each browser tab has a thread, and Matplotlib is not safe across threads."""

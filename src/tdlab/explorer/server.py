@@ -7,13 +7,10 @@ import socket
 from collections.abc import Callable
 from contextlib import suppress
 from importlib.util import find_spec
-from pathlib import Path
-from typing import NoReturn
 
 from tdlab.errors import InputError, check_count
 
 HOST = "127.0.0.1"
-_HERE = Path(__file__).parent
 
 
 def listen(port: int | None) -> socket.socket:
@@ -42,17 +39,18 @@ def warm_up(tell: Callable[[str], None]) -> None:
                 as_svg(figure)
 
 
-def serve(port: int | None, ready: Callable[[str], None], tell: Callable[[str], None]) -> NoReturn:
-    """Call `ready` with the page's address, and serve it until Ctrl-C ends the process."""
-    if find_spec("marimo") is None:
+def serve(port: int | None, ready: Callable[[str], None], tell: Callable[[str], None]) -> None:
+    """Call `ready` with the page's address, and serve it until Ctrl-C."""
+    if missing := [name for name in ("latex2mathml", "starlette", "uvicorn") if find_spec(name) is None]:
         raise InputError(
-            "explore needs marimo, which is not installed; in your clone of tdlab, run: "
+            f"explore needs {missing[0]}, which is not installed; in your clone of tdlab, run: "
             'pip install ".[explore]"'
         )
-    import marimo
-    import uvicorn
-
     with listen(port) as listener:
+        import uvicorn
+
+        from tdlab.explorer.app import application
+
         tell("Preparing the views. The first time, this compiles them and takes a minute or so.")
         warm_up(tell)
         # Otherwise the collector now and then walks all of Numba's objects while a control waits.
@@ -61,14 +59,14 @@ def serve(port: int | None, ready: Callable[[str], None], tell: Callable[[str], 
         # Other users and other sites can reach a local port, so the page is under a path that they cannot
         # guess. Unlike a cookie, a path is not sent to other ports, nor added to another site's requests.
         path = f"/{secrets.token_urlsafe(24)}"
-        # A style sheet with such a title reaches inside marimo's controls too.
-        head = f'<style title="marimo-tdlab">{(_HERE / "page.css").read_text("utf-8")}</style>'
-        app = marimo.create_asgi_app(quiet=True, html_head=head).with_app(
-            path=path, root=str(_HERE / "app.py")
+        config = uvicorn.Config(
+            application(path),
+            log_level="warning",
+            lifespan="off",
+            timeout_graceful_shutdown=2,
+            http="h11",
+            h11_max_incomplete_event_size=1_000_000,  # the address may hold a whole map
         )
-        config = uvicorn.Config(app.build(), log_level="warning", lifespan="off", timeout_graceful_shutdown=2)
         ready(f"http://{HOST}:{listener.getsockname()[1]}{path}/")
         with suppress(KeyboardInterrupt):
             uvicorn.Server(config).run([listener])
-    # Python would wait for ever for the thread that marimo keeps for each tab. Nothing is left to save.
-    os._exit(0)

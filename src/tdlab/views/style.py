@@ -114,11 +114,14 @@ def save_figure(drawing: "Figure | Axes", path: PathLike, overwrite: bool = Fals
         write_figure(figure, file, kind)
 
 
-def write_figure(figure: "Figure", file: BinaryIO, kind: str) -> None:
+def write_figure(figure: "Figure", file: BinaryIO, kind: str, for_browser: bool = False) -> None:
+    """A browser gets the text as text, since it has fonts for scripts that Matplotlib lacks."""
     from matplotlib import rc_context
 
     # Journals refuse Type 3 fonts. With no date and fixed ids, the same figure gives the same bytes.
     undated = {"png": {}, "svg": {"Date": None}, "pdf": {"CreationDate": None}}[kind]
-    with rc_context({"pdf.fonttype": 42, "svg.hashsalt": "tdlab"}), warnings.catch_warnings():
+    settings: Any = {"pdf.fonttype": 42, "svg.hashsalt": "tdlab"}
+    settings |= {"svg.fonttype": "none"} if for_browser else {}
+    with rc_context(settings), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         figure.savefig(file, format=kind, dpi=150, metadata=undated)

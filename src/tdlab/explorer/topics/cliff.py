@@ -8,7 +8,7 @@ from tdlab.agents.policies.tabular_policy import Policy
 from tdlab.api import train
 from tdlab.exact.events import event_chance
 from tdlab.explorer.cliff_world import CLIFF, FALLS, MAX_STEPS
-from tdlab.explorer.drawing import entitle, panels, wrap_legend
+from tdlab.explorer.drawing import entitle, legend_below, panels
 from tdlab.explorer.scenes import SEED, Answer, Scene, Slider, evenly
 from tdlab.explorer.single_update import METHODS
 from tdlab.learning.scoring.scorecard import LATE, Scorecard, mean_of_last
@@ -45,7 +45,7 @@ def compute(alpha: float, epsilon: float) -> Answer:
         draw_route(ax, CLIFF, policy, METHOD_COLOURS[kind.method])
         entitle(ax, name)
     draw_learning(results, cards[:1], "returns", True, curves)
-    wrap_legend(curves)
+    legend_below(curves)
     entitle(curves, f"Mean of {RUNS} runs each, 95% band")
 
     rows = [
@@ -71,8 +71,10 @@ SCENE = Scene(
     "A step costs 1. A fall costs 100, and sends the agent back to the start. **Q-learning** finds the "
     "shortest route, and falls off it while exploring. **SARSA** and **Expected SARSA** keep their distance, "
     f"and earn more. Each move of a slider trains {len(METHODS) * RUNS} agents afresh.",
-    r"\text{risk}(s) = \sum_a \pi(a \mid s) \begin{cases} 1 & \text{if } a \text{ falls} \\"
-    r" \text{risk}(s') & \text{otherwise} \end{cases}",
+    [
+        r"\text{risk}(s) = \sum_a \pi(a \mid s)\, \text{risk}(s, a)",
+        r"\text{risk}(s, a) = 1 \text{ if it falls, else } \text{risk}(s')",
+    ],
     {"alpha": ALPHA, "epsilon": EPSILON},
     compute,
 )

@@ -9,7 +9,7 @@ from tdlab.agents.agent import Sarsa
 from tdlab.api import train
 from tdlab.exact.bellman import distance, optimality_operator
 from tdlab.exact.solving import solve
-from tdlab.explorer.drawing import LEFT, RIGHT, RIGHT_MAP, entitle, panels
+from tdlab.explorer.drawing import LEFT, RIGHT, RIGHT_MAP, entitle, legend_below, panels
 from tdlab.explorer.scenes import SEED, Answer, Scene, Slider, evenly
 from tdlab.formats.loading import load
 from tdlab.learning.result import Result
@@ -69,12 +69,13 @@ def _trained(alpha: float | str, epsilon: float | str) -> Result:
 def schedules(alpha: float, epsilon: float) -> Answer:
     best = solve(NOISY)
     results = {
-        f"α = {step}, ε = {chance}": _trained(step, chance)
+        f"α = {step}, ε = {rate}": _trained(step, rate)
         for step in (alpha, FALLING_ALPHA)
-        for chance in (epsilon, FALLING_EPSILON)
+        for rate in (epsilon, FALLING_EPSILON)
     }
     figure, (errors, visits) = panels(LEFT, RIGHT)
     error_curves(results, best, "rms", ax=errors)
+    legend_below(errors, 2)
     entitle(errors, f"SARSA's distance from Q* ({RUNS} runs)")
     _draw_visits(visits, results)
     rows = [[name, REWARDS.mean(result.errors(best, "rms"))] for name, result in results.items()]
@@ -94,12 +95,11 @@ def _draw_visits(ax: Axes, results: dict[str, Result]) -> None:
     falling = list(zip(results.items(), strokes(["sarsa"] * len(results)), strict=True))[2:]
     for ((name, result), stroke), shift in zip(falling, (-0.2, 0.2), strict=True):
         counts = result.visits.mean(axis=0)[tuple(pairs.T)]
-        look = {"color": stroke.colour, "hatch": "//" if shift > 0 else "", "edgecolor": "white"}
-        ax.bar(np.arange(len(pairs)) + shift, counts, 0.4, label=name, **look)
+        ax.bar(np.arange(len(pairs)) + shift, counts, 0.4, label=name, color=stroke.colour)
     ax.set_xticks(range(len(pairs)), [f"{state}, {action}" for state, action in pairs])
-    ax.set(yscale="log", ylim=(1, 10 * STEPS))
+    ax.set(yscale="log", ylim=(1, STEPS))
     ax.minorticks_off()
-    ax.legend(loc="upper right", fontsize=8.5, edgecolor="none")
+    legend_below(ax)
     tidy(ax, "State, action", "Visits per run")
     entitle(ax, "Visit counts")
 
@@ -109,8 +109,10 @@ CONTRACTION = Scene(
     "An update is a noisy sample of the **Bellman operator** T, which backs up every pair at once from the "
     "model. Each sweep of T shrinks the distance between any two tables by a factor of γ at least. So there "
     "is one fixed point, Q\\*, and every start leads to it: slowly, if γ is near 1.",
-    r"\begin{gathered} (TQ)(s, a) = \mathbb{E}\big[R + \gamma \max\nolimits_b Q(S', b)\big] \\"
-    r" \lVert TQ - Q^* \rVert_\infty \le \gamma\, \lVert Q - Q^* \rVert_\infty \end{gathered}",
+    [
+        r"(TQ)(s, a) = \mathbb{E}[R + \gamma\, {\max}_b\, Q(S', b)]",
+        r"\| TQ - Q^* \|_\infty \le \gamma\, \| Q - Q^* \|_\infty",
+    ],
     {
         "gamma": Slider("Discount γ", 0.9, [*evenly(0.5, 0.95, 0.05), 0.99]),
         "sweeps": Slider("Sweeps", 5, evenly(1, SWEEPS, 1)),
@@ -122,8 +124,10 @@ SCHEDULES = Scene(
     "SARSA on `tiny`, four states with noisy rewards. A **constant α** never averages the noise away. "
     "A **constant ε** leads to the values of an exploring agent, not to Q\\*. To reach Q\\*, both must "
     "decay, but so slowly that every action is still tried without end.",
-    r"\sum_n \alpha_n = \infty, \quad \sum_n \alpha_n^2 < \infty, \quad"
-    r" \varepsilon_n \to 0, \quad \sum_n \varepsilon_n = \infty",
+    [
+        r"\Sigma\, \alpha_n = \infty, \quad \Sigma\, \alpha_n^2 < \infty",
+        r"\varepsilon_n \to 0, \quad \Sigma\, \varepsilon_n = \infty",
+    ],
     {
         "alpha": Slider("Constant α", 0.1, (0.01, 0.02, 0.05, 0.1, 0.2, 0.5)),
         "epsilon": Slider("Constant ε", 0.3, evenly(0.05, 0.5, 0.05)),

@@ -22,6 +22,7 @@ from tdlab.views.render.document import Block, Facts, Section, counted
 from tdlab.views.style import METHOD_COLOURS, tidy
 
 LONGEST = 50
+_NEXT_VALUES = dict(zip(METHODS, ("Q(S′, A′)", "Mean Q(S′, ·)", "max Q(S′, ·)"), strict=True))
 
 
 class Frame(NamedTuple):
@@ -70,6 +71,10 @@ def compute(update: int, method: str, episode: int, alpha: float, epsilon: float
         "the goal" if now.next_action is None else f"{cell_of(now.next_state)}, {ACTIONS[now.next_action]}"
     )
     facts = {"S, A": f"{cell_of(now.state)}, {ACTIONS[now.action]}", "R": now.reward, "S′, A′": following}
+    facts |= {
+        _NEXT_VALUES[method]: round(now.step.target - now.reward, 9),
+        "α, γ": f"{alpha:g}, {CLIFF.gamma:g}",
+    }
     blocks: list[Block] = [Facts(facts | dict(zip(STEP_LABELS, np.round(now.step, 9), strict=True)))]
     if now is frames[-1]:
         ending = "ends" if now.next_action is None else "is cut"
@@ -101,6 +106,12 @@ def _draw(frames: list[Frame], shown: list[Frame], colour: str) -> Figure:
     colours = [(colour, 1 if index < len(shown) else 0.2) for index in range(len(frames))]
     errors.bar(range(1, len(frames) + 1), deltas, color=colours)
     errors.locator_params(axis="x", integer=True)
+    if np.ptp(deltas) > 20:  # a fall must not flatten the other steps
+        errors.set_yscale("symlog")
+        errors.set_yticks(
+            [tick for tick in (-100, -10, -1, 1, 10, 100) if min(deltas) <= tick <= max(deltas)]
+        )
+        errors.yaxis.set_major_formatter("{x:g}")
     tidy(errors, "Update", "Error δ")
     return figure
 
@@ -110,11 +121,14 @@ SCENE = Scene(
     "One episode, one update at a time: click the first slider, and step with the arrow keys. Each update "
     "changes one number, that of the action just taken. Compare an early episode with a late one. "
     "Cells are named (row, column).",
-    r"Q(S, A) \leftarrow Q(S, A) + \alpha\, \big[\underbrace{\text{target} - Q(S, A)}_{\delta}\big]",
+    [
+        r"\delta = \text{target} - Q(S, A)",
+        r"Q(S, A) \leftarrow Q(S, A) + \alpha\, \delta",
+    ],
     {
-        "update": Slider("Update", 6, evenly(1, LONGEST, 1)),
+        "update": Slider("Update", 10, evenly(1, LONGEST, 1)),
         "method": Choice("Method", "SARSA", list(METHODS)),
-        "episode": Slider("Episode", 100, (1, 2, 5, 10, 20, 50, 100, 200, 500)),
+        "episode": Slider("Episode", 1, (1, 2, 5, 10, 20, 50, 100, 200, 500)),
         "alpha": ALPHA,
         "epsilon": EPSILON,
     },

@@ -105,8 +105,10 @@ SCENE = Scene(
     "**SARSA** learns what actions are worth to an agent that goes on exploring. The larger ε, the more a "
     "cell near the cliff costs, until a longer route is the better one. "
     "**Q-learning** learns Q\\*, the values of an agent that never errs, at any ε.",
-    r"Q(s, a) = r + \gamma \Big[ (1 - \varepsilon) \max_{b} Q(s', b)"
-    r" + \varepsilon \operatorname*{mean}_{b} Q(s', b) \Big]",
+    [
+        r"Q(s, a) = r + \gamma\, (1 - \varepsilon)\, {\max}_b\, Q(s', b)",
+        r"\qquad\qquad\quad +\, \gamma\, \varepsilon\, \text{mean}_b\, Q(s', b)",
+    ],
     {"epsilon": Slider("Exploration ε", 0.1, EPSILONS), "cell": Choice("Cell", "start", list(CELLS))},
     compute,
 )

@@ -9,7 +9,7 @@ from tdlab.agents.schedules import Linear
 from tdlab.api import train
 from tdlab.exact.pomdp.diagnose import Diagnosis, diagnose
 from tdlab.experiments.statistics import summarise
-from tdlab.explorer.drawing import RIGHT, Place, entitle, panels, wrap_legend
+from tdlab.explorer.drawing import RIGHT, Place, entitle, legend_below, panels
 from tdlab.explorer.scenes import SEED, Answer, Scene, Slider, evenly
 from tdlab.learning.scoring.scorecard import Scorecard
 from tdlab.problems.builtin.pomdps import four_by_three, sutton_maze
@@ -59,7 +59,7 @@ def lookalikes(lam: float) -> Answer:
     _draw_lookalikes(where, MAZE)
     draw_learning({name: one.result for name, one in card.items()}, [baseline], "lengths", False, curves)
     curves.set_ylim(bottom=0)
-    wrap_legend(curves)
+    legend_below(curves)
     entitle(curves, f"While learning ({RUNS} runs, 95% band)")
     rows = [
         [
@@ -89,7 +89,7 @@ def memories(lam: float) -> Answer:
     figure, (where, curves) = panels(_MAP, RIGHT)
     _draw_lookalikes(where, SLIPPERY)
     draw_greedy_values({name: one.result for name, one in card.items()}, baselines, curves)
-    wrap_legend(curves)
+    legend_below(curves)
     entitle(curves, f"Median and middle half of {RUNS} runs")
     rows = [
         [name, summarise(one.values).median, summarise(one.result.scores("reward_per_step")).median]
@@ -114,7 +114,9 @@ LOOKALIKES = Scene(
     "In `sutton-maze` the agent sees only which of its eight neighbours are blocked. Cells that look alike "
     "share one row of Q, although they may want different moves (the arrows). One-step SARSA builds on those "
     "blurred values and goes in circles. **Traces** lean on real returns instead.",
-    r"G^\lambda = (1 - \lambda) \sum_{n \ge 1} \lambda^{n-1} \big[R_1 + \dots + \gamma^n Q(O_n, A_n)\big]",
+    [
+        r"G^\lambda = (1 - \lambda) \sum_{n \ge 1} \lambda^{n-1} [R_1 + \dots + \gamma^n Q(O_n, A_n)]",
+    ],
     {"lam": _LAM},
     lookalikes,
 )
@@ -123,7 +125,9 @@ MEMORY = Scene(
     "In `four-by-three` the floor is slippery, and the agent sees only the walls to its left and right. "
     "No deterministic rule that goes by one observation does well. With a **memory** of two, a row "
     "of Q stands for the last two observations, which tell more cells apart.",
-    r"Q(O_t, A_t) \quad \longrightarrow \quad Q\big((O_{t-1}, O_t), A_t\big)",
+    [
+        r"Q(O_t, A_t) \quad \longrightarrow \quad Q((O_{t-1}, O_t), A_t)",
+    ],
     {"lam": _LAM},
     memories,
     also_warm=[{"lam": 0}],

@@ -26,9 +26,11 @@ def compute(next_action: str, alpha: float) -> Answer:
     table = Table(["", Sarsa.title, QLearning.title], list(zip(STEP_LABELS, sampled, best, strict=True)))
     gap = best.target - sampled.target
     verdict = f"A′ is not the best action: SARSA's target is lower by {number(gap)}."
+    step = Facts({"Reward R": reward, "Discount γ": CLIFF.gamma})
     sections = [
         Section(
-            "The update of Q(S, right)", [table, verdict if gap else "A′ is the best action: they agree."]
+            "The update of Q(S, right)",
+            [step, table, verdict if gap else "A′ is the best action: they agree."],
         ),
         Section("Q(S′, ·)", [Facts(dict(zip(ACTIONS, next_values, strict=True)))]),
     ]
@@ -55,7 +57,7 @@ def _draw(next_state: int, next_values: list[float], chosen: int, sampled: Step,
     names = [f"SARSA\nA′ = {ACTIONS[chosen]}", "Q-learning\nthe best action"]
     colours = [METHOD_COLOURS[kind.method] for kind in (Sarsa, QLearning)]
     bars.bar_label(bars.barh(names, [sampled.target, best.target], 0.6, color=colours), padding=4)
-    bars.set(xlim=(1.1 * min(next_values), 0), ylim=(1.6, -0.6))
+    bars.set(xlim=(1.2 * min(next_values), 0), ylim=(1.6, -0.6))
     tidy(bars, "Target", "")
     return figure
 
@@ -65,8 +67,10 @@ SCENE = Scene(
     "The table holds the optimal values, and the agent walks along a cliff. Choose its next action A′. "
     "**SARSA** learns from the action really taken, blunders included. "
     "**Q-learning** learns from the best one, whatever the agent goes on to do.",
-    r"\begin{aligned} \text{SARSA:}\quad & R + \gamma\, Q(S', A') \\"
-    r" \text{Q-learning:}\quad & R + \gamma \max\nolimits_a Q(S', a) \end{aligned}",
+    [
+        r"\text{SARSA:}\quad R + \gamma\, Q(S', A')",
+        r"\text{Q-learning:}\quad R + \gamma\, {\max}_a\, Q(S', a)",
+    ],
     {
         "next_action": Choice("Next action A′", "down", ACTIONS),
         "alpha": Slider("Step size α", 0.1, evenly(0, 1, 0.05)),

@@ -3,7 +3,7 @@
 from matplotlib.figure import Figure
 
 from tdlab.agents.agent import Sarsa
-from tdlab.explorer.drawing import entitle, panels
+from tdlab.explorer.drawing import entitle, legend_below, panels
 from tdlab.explorer.scenes import Answer, Scene, Slider, Switch, evenly
 from tdlab.explorer.single_update import STEP_LABELS, Step, updated
 from tdlab.views.render.document import Facts, Section, number
@@ -37,9 +37,9 @@ def _draw(step: Step, reward: float) -> Figure:
     ax.axvline(step.estimate, color=INK, linestyle=":", linewidth=1.2, label="estimate")
     ax.axvline(step.target, color=blue, linestyle="--", linewidth=1.2, label="target")
     ax.set(xlim=(min(-1, *ends) - 2, max(6, *ends) + 2), ylim=(len(spans) - 0.4, -0.6))
-    ax.legend(loc="lower right", bbox_to_anchor=(1, 0.99), ncols=2, frameon=False)
+    legend_below(ax, 2)
     tidy(ax, "Value", "")
-    entitle(ax, "The estimate moves a share α of the way to the target")
+    entitle(ax, "A share α of the way to the target")
     return figure
 
 
@@ -49,8 +49,10 @@ SCENE = Scene(
     "The agent took action A in state S, was paid R, arrived in S′ and chose A′: hence the name SARSA. "
     "The reward plus the discounted next estimate is a fresher guess, the **target**. "
     "The old estimate moves a share α of the way there.",
-    r"\begin{aligned} \delta &= R + \gamma\, Q(S', A') - Q(S, A) \\"
-    r" Q(S, A) &\leftarrow Q(S, A) + \alpha\, \delta \end{aligned}",
+    [
+        r"\delta = R + \gamma\, Q(S', A') - Q(S, A)",
+        r"Q(S, A) \leftarrow Q(S, A) + \alpha\, \delta",
+    ],
     {
         "estimate": Slider("Q(S, A)", 1, _VALUES),
         "reward": Slider("Reward R", 2, _VALUES),

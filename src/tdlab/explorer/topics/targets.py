@@ -1,6 +1,7 @@
 """View 3: the three methods' targets for one row of next-state values."""
 
 import re
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -8,7 +9,7 @@ from matplotlib.axes import Axes
 from tdlab.agents.agent import Agent, ExpectedSarsa, QLearning, Sarsa
 from tdlab.agents.exploration import epsilon_greedy
 from tdlab.errors import InputError, check_number
-from tdlab.explorer.drawing import entitle, panels
+from tdlab.explorer.drawing import entitle, legend_below, panels
 from tdlab.explorer.scenes import Answer, Scene, Slider, Text, evenly
 from tdlab.explorer.single_update import updated
 from tdlab.support.arrays import Floats
@@ -22,7 +23,16 @@ EPSILONS = np.linspace(0, 1, 41) ** 2
 
 
 def read_values(text: str) -> list[float]:
-    words = re.findall(r"[^\s,;]+", text.replace("−", "-"))
+    """A comma between digits is a decimal one where spaces or semicolons part the numbers."""
+    words = re.findall(r"[^\s;]*[^\s;,]", text.replace("−", "-"))
+    if any(re.fullmatch(r"[-+]?\d+,\d+", word) for word in words):
+        if len(words) == 1 or re.search(r",\s", text) or "." in text:
+            raise InputError(
+                f"in Q(S′, ·), a comma of {text!r} may be a decimal mark or part two numbers; "
+                "write 1.5 for the one, and 1, 5 for the other."
+            )
+        words = [word.replace(",", ".") for word in words]
+    words = [part for word in words for part in word.split(",") if part]
     if not 1 <= len(words) <= MOST_ACTIONS:
         raise InputError(f"Q(S′, ·) has {len(words):,} values; give 1 to {MOST_ACTIONS}, such as 1, 3, -0.5.")
     try:
@@ -40,21 +50,21 @@ def compute(values: str, epsilon: float, reward: float, gamma: float) -> Answer:
 
     sampled = np.array([target(Sarsa, action) for action in range(len(row))])
     expected, best = target(ExpectedSarsa), target(QLearning)
-    chances = epsilon_greedy(np.array(row), epsilon)
-    mean, spread = _mean_and_spread(sampled, chances)
+    probabilities = epsilon_greedy(np.array(row), epsilon)
+    mean, spread = _mean_and_spread(sampled, probabilities)
     facts = {
         QLearning.title: best,
         ExpectedSarsa.title: expected,
         "SARSA, mean": mean,
         "SARSA, standard deviation": spread.round(9),
     }
-    by_action = list(zip(range(1, len(row) + 1), row, chances, sampled, strict=True))
+    by_action = list(zip(range(1, len(row) + 1), row, probabilities, sampled, strict=True))
     sections = [
         Section(f"Targets at ε = {epsilon:g}", [Facts(facts)]),
         Section("SARSA, by the action drawn", [Table(["A′", "Q(S′, A′)", "chance", "target"], by_action)]),
     ]
     figure, (left, right) = panels((0.7, 0.55, 2.8, 3.3), (4.4, 0.55, 4.4, 3.3))
-    _draw_chances(left, row, chances)
+    _draw_probabilities(left, row, probabilities)
     _draw_targets(right, row, sampled, best)
     right.axvline(epsilon, color=INK, linewidth=0.8)
     dots = {
@@ -63,23 +73,33 @@ def compute(values: str, epsilon: float, reward: float, gamma: float) -> Answer:
         "clip_on": False,
         "label": "SARSA, sized by chance",
     }
-    right.scatter(np.full(len(row), epsilon), sampled, 220 * chances, **dots)  # type: ignore[arg-type]
-    right.legend(fontsize=8.5, edgecolor="none", markerscale=0.7)
+    # Tied actions have one target, and so one dot, which says how many it stands for.
+    levels, which, ties = np.unique(sampled, return_inverse=True, return_counts=True)
+    sizes = 12 + 220 * np.bincount(which, probabilities)
+    right.scatter(np.full(len(levels), epsilon), levels, sizes, **dots)  # type: ignore[arg-type]
+    side: Any = {"xytext": (10, -13)} if epsilon < 0.7 else {"xytext": (-10, -13), "ha": "right"}
+    for level, count in zip(levels[ties > 1], ties[ties > 1], strict=True):
+        right.annotate(f"{count} tied actions", (epsilon, level), textcoords="offset points", size=9, **side)
+    legend_below(right, 2)
     return Answer(sections, figure)
 
 
-def _mean_and_spread(sampled: Floats, chances: Floats) -> tuple[Floats, Floats]:
+def _mean_and_spread(sampled: Floats, probabilities: Floats) -> tuple[Floats, Floats]:
     """The actions lie along the last axis."""
-    mean = chances @ sampled
-    return mean, np.sqrt((chances * (sampled - mean[..., None]) ** 2).sum(axis=-1))
+    mean = probabilities @ sampled
+    return mean, np.sqrt((probabilities * (sampled - mean[..., None]) ** 2).sum(axis=-1))
 
 
-def _draw_chances(ax: Axes, row: list[float], chances: Floats) -> None:
-    bars = ax.bar(range(len(row)), chances, 0.7, color="0.55")
-    ax.bar_label(bars, [number(chance, 3) for chance in chances], padding=2, size=9 if len(row) < 6 else 7)
-    ax.set_xticks(range(len(row)), [number(value, 3) for value in row])
+def _draw_probabilities(ax: Axes, row: list[float], probabilities: Floats) -> None:
+    bars = ax.bar(range(len(row)), probabilities, 0.7, color="0.55")
+    ax.bar_label(
+        bars, [number(share, 3) for share in probabilities], padding=2, size=9 if len(row) < 6 else 7
+    )
+    texts = [number(value, 3) for value in row]
+    crowded = max(map(len, texts)) * len(texts) > 28
+    ax.set_xticks(range(len(row)), [*map(str, range(1, len(row) + 1))] if crowded else texts)
     ax.set_ylim(0, 1.08)
-    tidy(ax, "Each action's value Q(S′, a)", "Chance π(a | S′)")
+    tidy(ax, "Action" if crowded else "Each action's value Q(S′, a)", "Chance π(a | S′)")
     entitle(ax, "ε-greedy probabilities")
 
 
@@ -101,9 +121,11 @@ SCENE = Scene(
     "An ε-greedy agent spreads ε over all actions, and splits the rest among the best. "
     "**SARSA** draws one action, so its target is noisy. **Expected SARSA** takes the mean of that draw: "
     "the same aim, without the noise. **Q-learning** takes the best, whatever ε is.",
-    r"\text{Expected SARSA:}\quad R + \gamma \sum_a \pi(a \mid S')\, Q(S', a)",
+    [
+        r"\text{Expected SARSA:}\quad R + \gamma \sum_a \pi(a \mid S')\, Q(S', a)",
+    ],
     {
-        "values": Text("Q(S′, ·): edit, then press Enter", "1, 3, 3, -2"),
+        "values": Text("Q(S′, ·)", "1, 3, 3, -2"),
         "epsilon": Slider("Exploration ε", 0.2, evenly(0, 1, 0.05)),
         "reward": Slider("Reward R", 2, evenly(-10, 10, 0.5)),
         "gamma": Slider("Discount γ", 0.9, evenly(0, 1, 0.05)),

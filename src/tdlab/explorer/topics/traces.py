@@ -14,7 +14,7 @@ from tdlab.views.plots.draw_curves import Curve, draw_curves
 from tdlab.views.plots.heat_maps import heat_map
 from tdlab.views.plots.routes import route_of
 from tdlab.views.render.document import Facts, Section, counted
-from tdlab.views.style import INK, Stroke, strokes
+from tdlab.views.style import INK, Stroke, colour_of
 
 CORRIDOR = """
     S......
@@ -46,11 +46,10 @@ def compute(lam: float, episodes: int, alpha: float, gamma: float) -> Answer:
     exact, backwards, steps = solve(model).v, states[::-1], np.arange(1, len(states) + 1)
 
     figure, (chart, where) = panels(LEFT, RIGHT_MAP)
-    light, dark = strokes(["sarsa"] * 2)
     curves = [
         Curve(steps, exact[backwards], label="exact", stroke=Stroke(INK, ":")),
-        Curve(steps, one_step[backwards], label="SARSA(0)", stroke=light),
-        Curve(steps, values[backwards], label=f"SARSA({lam:g})", stroke=dark),
+        Curve(steps, one_step[backwards], label="SARSA(0)", stroke=Stroke("0.55", "--")),
+        Curve(steps, values[backwards], label=f"SARSA({lam:g})", stroke=Stroke(colour_of("sarsa"))),
     ]
     draw_curves(curves, xlabel="Steps from the goal", ylabel="Learned value", clip=False, ax=chart)
     chart.set_ylim(-0.02, 1.02)
@@ -69,11 +68,13 @@ def compute(lam: float, episodes: int, alpha: float, gamma: float) -> Answer:
 
 SCENE = Scene(
     "Traces",
-    "The agent is led along a corridor, and only the last step pays: 1. One-step SARSA passes the news back "
+    "The agent is led along a corridor, and only the last step pays: 1. One-step SARSA passes it back "
     "one cell in each episode. With **traces**, every pair visited stays eligible, fading by γλ at each "
     "step, and one error δ updates them all.",
-    r"\begin{aligned} e &\leftarrow \gamma \lambda\, e, \quad e(S, A) \leftarrow 1 \\"
-    r" Q &\leftarrow Q + \alpha\, \delta\, e \end{aligned}",
+    [
+        r"e \leftarrow \gamma \lambda\, e, \quad e(S, A) \leftarrow 1",
+        r"Q \leftarrow Q + \alpha\, \delta\, e",
+    ],
     {
         "lam": Slider("Trace decay λ", 0.9, evenly(0, 1, 0.05)),
         "episodes": Slider("Episodes", 1, evenly(1, 30, 1)),

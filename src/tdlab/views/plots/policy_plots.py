@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 Source = Result | Solution | Evaluation
 """What `train`, `solve` or `evaluate` gave. Of a result, the median run is shown unless `run` is given."""
 Limits = tuple[float, float] | None
-MOST_NAMED = 40
+MOST_NAMED, LONGEST_NAME = 20, 16
 SURFACE_POINTS = 120
 
 
@@ -144,31 +144,40 @@ def visit_map(result: Result, run: int | None = None, *, ax: "Axes | None" = Non
     if getattr(result.problem, "grid", None) and result.rows_are_states:
         return heat_map(result.problem, visits, label=label, colours="magma", log=True, ax=ax)
     names = result.rows.texts if len(visits) <= MOST_NAMED else ()
-    ax = _by_state(names, np.where(visits > 0, visits, np.nan), label, colour_of(result.agent.method), ax)
+    noun, colour = "State" if result.rows_are_states else "Row of Q", colour_of(result.agent.method)
+    ax = _by_state(names, np.where(visits > 0, visits, np.nan), label, colour, ax, noun)
     if visits.any():
-        ax.set_yscale("log")
-    ax.set_xlabel("State" if result.rows_are_states else "Row of Q")
+        (ax.set_xscale if names else ax.set_yscale)("log")
     return ax
 
 
-def _by_state(names: Any, values: Floats, label: str, colour: Any, ax: "Axes | None") -> "Axes":
-    ax, few = axes_or_new(ax), len(values) <= MOST_NAMED
-    shown = np.where(np.isfinite(values), values, np.nan)
-    ax.plot(
-        shown,
-        "o",
-        color=colour,
-        markersize=5 if few else 3.5 if len(values) < 1000 else 2,
-        markeredgewidth=0,
-        rasterized=len(values) > 5000,
-    )
-    tidy(ax, "State" if few else "State, by number", label)
-    if few:
-        texts = [text if len(text) <= 24 else text[:23] + "…" for text in map(as_text, names)]
-        slant: Any = {"rotation": 45, "ha": "right"} if sum(map(len, texts)) > 40 else {}
-        ax.set_xticks(range(len(texts)), [*map(literal, texts)], size=8.5, **slant)
-        ax.set_xlim(-0.5, len(texts) - 0.5)
+def _by_state(
+    names: Any, values: Floats, label: str, colour: Any, ax: "Axes | None", noun: str = "State"
+) -> "Axes":
+    """Names are listed down the side, where long ones cannot run into each other."""
+    ax, shown = axes_or_new(ax), np.where(np.isfinite(values), values, np.nan)
+    size = 5 if len(values) <= MOST_NAMED else 3.5 if len(values) < 1000 else 2
+    look: Any = {"color": colour, "markersize": size, "markeredgewidth": 0, "rasterized": len(values) > 5000}
+    if len(values) > MOST_NAMED:
+        ax.plot(shown, "o", **look)
+        tidy(ax, f"{noun}, by number", label)
+        return ax
+    texts = [*map(_shortened, map(as_text, names))]
+    if len(set(texts)) < len(texts):
+        texts = [f"{number}: {text}" for number, text in enumerate(texts)]
+    ax.plot(shown, range(len(shown)), "o", **look)
+    ax.set_yticks(range(len(texts)), [*map(literal, texts)], size=8.5)
+    ax.set_ylim(len(texts) - 0.5, -0.5)
+    tidy(ax, label, "")
     return ax
+
+
+def _shortened(name: str) -> str:
+    """Long names tend to differ at their ends, so the middle goes. Some scripts are twice as wide."""
+    from rich.cells import cell_len
+
+    half = int(LONGEST_NAME * len(name) / max(cell_len(name), 1)) // 2
+    return name if cell_len(name) <= LONGEST_NAME else f"{name[: half - 1]}…{name[-half:]}"
 
 
 def value_surface(

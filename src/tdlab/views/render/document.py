@@ -155,6 +155,8 @@ def number(value: float, digits: int = 4) -> str:
     """That many significant digits, but all of those before the point. NaN is a dash."""
     if math.isnan(value):
         return "-"
+    if digits < 12:  # two roundings of one number must not fall on either side of a half
+        value = float(f"{value:.12g}")
     return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e12 else f"{value + 0.0:.{digits}g}"
 
 

@@ -38,11 +38,12 @@ def against(units: Units, score: float, best: float, name: str = "the optimum") 
 def sentence(problem: Problem, words: str) -> str:
     """A goal that cannot be reached comes before any score. A label that opens it keeps its case."""
     if has_unreachable_goal(problem):
-        words = f"the goal cannot be reached from the start, so no episode ends: {words}"
+        words = f"the goal cannot be reached from the start: {words}"
     return f"{words[0].upper()}{words[1:]}." if words.startswith(("the ", "in ", "while ")) else f"{words}."
 
 
 def has_unreachable_goal(problem: Problem) -> bool:
-    if not (isinstance(problem, Model) and problem.continuing and (grid := problem.grid)):
+    if not (isinstance(problem, Model) and (grid := problem.grid) and grid.goals.any()):
         return False
-    return bool(grid.goals.any() and not problem.reachable[grid.states[grid.goals]].any())
+    arrivals = problem.outcomes.next_state[problem.reachable[problem.outcomes.pair // problem.n_actions]]
+    return not np.isin(grid.states[grid.goals], arrivals).any()

@@ -102,6 +102,6 @@ def _code(value: Any) -> str:
 
 def _figure(caption: str, figure: "Figure") -> str:
     image, words = io.BytesIO(), escape(text_of(caption))
-    write_figure(figure, image, "svg")
+    write_figure(figure, image, "svg", for_browser=True)
     source = f"data:image/svg+xml;base64,{base64.b64encode(image.getvalue()).decode()}"
     return f'<figure><img src="{source}" alt="{words}"><figcaption>{words}</figcaption></figure>'
