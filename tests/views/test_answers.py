@@ -123,4 +123,4 @@ def test_where_the_user_gave_costs_reports_and_figures_speak_of_costs():
     for ax in (tdlab.plot.learning_curves(result, ax=axes()), sweep.plot_curves(ax=axes())):
         assert ax.get_ylabel().startswith("Cost per step")
         assert all(2 <= line.get_ydata()[-1] <= 3 for line in ax.lines)
-    assert tdlab.plot.value_map(tdlab.solve(model), ax=axes()).lines[0].get_ydata() == pytest.approx([4])
+    assert tdlab.plot.value_map(tdlab.solve(model), ax=axes()).lines[0].get_xdata() == pytest.approx([4])
