@@ -75,10 +75,10 @@ class BestPolicy:
     stochastic: bool = False
 
     def __repr__(self) -> str:
-        per_step = self.reward_per_step is not None
+        per_step = math.isinf(self.value) and (self.model.continuing or self.upper_bound == self.value)
         bound = self.reward_per_step_bound if per_step else self.upper_bound
         status = "proved" if self.proved else f"the best found; none exceeds {bound:.6g}"
-        measure = f"{'reward per step' if per_step else 'value'} {self.score.measure:.6g}"
+        measure = f"reward per step {self.score.gain:.6g}" if per_step else f"value {self.value:.6g}"
         kind = "stochastic" if self.stochastic else "deterministic"
         return f"<{kind} policy with memory {self.memory}: {measure}, {status}>"
 

@@ -85,22 +85,20 @@ class BeliefSearch:
     def run(self, clock: Clock, tolerance: float) -> None:
         """Until the bounds are within `tolerance`, or if that is 0 until they meet, or the time is up."""
         self._inform_corners(clock, clock.spent + clock.left / 5)
-        certified_at, seconds_per_vector, risen_at, risen_to = 1e5, 0.0, 0.0, -math.inf
-        while True:
+        certified_at, certifying, seconds_per_vector, risen_at, risen_to = 1e5, 0.0, 0.0, 0.0, -math.inf
+        while self.upper_bound - self.best.value > (wanted := tolerance or self._precision(self.best.value)):
             lower, work = float(self._probability @ self._lower), self._spent.sum()
-            wanted = tolerance or self._precision(self.best.value)
-            if self.upper_bound - self.best.value <= wanted:
-                return
             gap, n_vectors = self.upper_bound - lower, self._bounds.vectors.used.sum()
             last = clock.left <= 1.2 * seconds_per_vector * n_vectors
-            if last or work > certified_at * (1.1 if gap <= wanted else 3):
-                if work:
-                    began = clock.spent
-                    self._certify()
-                    certified_at, seconds_per_vector = work, (clock.spent - began) / n_vectors
-                if last:
-                    return
-                continue
+            growth, share = (1.1, 0.5) if gap <= wanted else (3, 0.15)
+            due = work > certified_at * growth and certifying < share * clock.spent + 0.02 * clock.left
+            if work and (last or due):
+                began = clock.spent
+                self._certify()
+                taken = clock.spent - began
+                certified_at, certifying, seconds_per_vector = work, certifying + taken, taken / n_vectors
+            if last:
+                return
             if lower - risen_to > 0.02 * gap:
                 risen_at, risen_to = work, lower
             shares = (0.6, 0.33, 0.07) if work < 2 * risen_at else (0.25, 0.65, 0.1)
@@ -141,7 +139,11 @@ class BeliefSearch:
     def _trial(self, kind: int, most: int, gap: float) -> int:
         self._trials[kind] += 1
         count = int(self._trials[kind])
-        depth = min(64 * math.isqrt(count & -count), most)  # now and then, much deeper
+        # A few trials take the corners' actions, which finds far goals, and a few go much deeper.
+        guided = kind == _LOWER and math.isqrt(count) ** 2 == count
+        depth = min(64 * (8 if guided else math.isqrt(count & -count)), most)
+        draws = self._random.random((depth, 3))
+        draws[:, :2] = (0, 0.99) if guided else draws[:, :2]
         gaps = np.maximum(self._upper - self._lower, 0) + 1e-3 * gap
         start = int((self._probability * gaps / self._random.exponential(size=len(gaps))).argmax())
         _, block, belief = self._starts[start]
@@ -151,7 +153,7 @@ class BeliefSearch:
         exploration, share = (_EXPLORATION, 0.1) if kind == _LOWER else (-1.0, 0.5)
         # A point that leaves out its unlikely states bounds many more beliefs.
         faint = min(2e-3 * gap / max(abs(self.upper_bound), gap), 0.1 / beliefs.shape[1])
-        length = descend(*walk, self._random.random((depth, 3)), exploration, share * gaps[start], faint)
+        length = descend(*walk, draws, exploration, share * gaps[start], faint)
         lower, upper = ascend(*walk, length, kind == _UPPER, 1e-6 * gap)
         self._lower[start], self._upper[start] = lower, min(upper, self._upper[start])
 
