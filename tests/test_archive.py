@@ -86,7 +86,7 @@ def npy_header(descr, shape):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"tdlab.json": '{"kind": "policy", "format": 2}'}, "has format 2, .*; upgrade tdlab.$"),
+        ({"tdlab.json": '{"kind": "policy", "format": 99}'}, "has format 99, .*; upgrade tdlab.$"),
         ({"0.npy": npy_header("|O", (1,)) + pickle.dumps(1)}, "something other than numbers"),
         ({"0.npy": npy_header("<f8", (10**12,))}, "not as long as it claims"),
         ({"0.npy": bytes(10**7), "compression": zipfile.ZIP_DEFLATED}, "claims to hold more"),

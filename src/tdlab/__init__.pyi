@@ -1,8 +1,11 @@
 from . import plot as plot
 from .agents.agent import Agent as Agent
-from .agents.agent import ExpectedSarsa as ExpectedSarsa
-from .agents.agent import QLearning as QLearning
-from .agents.agent import Sarsa as Sarsa
+from .agents.method_state import Array as Array
+from .agents.method_state import Number as Number
+from .agents.method_state import Table as Table
+from .agents.methods.expected_sarsa import ExpectedSarsa as ExpectedSarsa
+from .agents.methods.q_learning import QLearning as QLearning
+from .agents.methods.sarsa import Sarsa as Sarsa
 from .agents.policies.linear_policy import TilePolicy as TilePolicy
 from .agents.policies.tabular_policy import Policy as Policy
 from .agents.schedules import ByVisits as ByVisits

@@ -5,6 +5,7 @@ They import what they need when called, so that using one does not pay for the o
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from tdlab.errors import InputError, check_count, check_flag, check_number
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
 
 def train(
     problem: Any,
-    agent: "Agent | str" = "sarsa",
+    agent: "Agent | type[Agent] | str" = "sarsa",
     *,
     episodes: int | None = None,
     steps: int | None = None,
@@ -40,6 +41,7 @@ def train(
     checkpoints: int | Sequence[int] | None = None,
     policy: Any = None,
     progress: bool | None = None,
+    compiled: bool = True,
 ) -> "Result":
     """Train `runs` independent copies of `agent`, each for `episodes` or `steps`.
 
@@ -47,13 +49,17 @@ def train(
     drawn, episodes are cut at the problem's limit or else 10,000 steps, and all cores are used.
     `checkpoints` keeps Q at that many even times, or at the times listed. Given a `policy`, the agent follows
     it instead of exploring. Ctrl-C raises `Interrupted`, which holds the work done.
+    `compiled=False` runs the same method in plain Python, for a debugger.
     """
-    from tdlab.agents.agent import as_agent
-    from tdlab.learning.budget import budget_for
+    from tdlab.agents.methods.registry import as_agent
+    from tdlab.learning.budget import budget_for, with_restarts
     from tdlab.learning.train import finish, untrained
 
     problem, agent = load(problem), as_agent(agent)
+    agent = agent if compiled is True else replace(agent, compiled=compiled)
     budget = budget_for(problem, episodes, steps, max_steps)
+    if max_steps is None:
+        budget = with_restarts(budget, problem, agent)
     result = untrained(problem, agent, budget, runs, seed, _policy(policy, problem), checkpoints)
     with progress_bar(f"{agent.name} on {problem.name}", progress) as show:
         return finish(result, threads, show)
@@ -65,15 +71,18 @@ def resume(
     episodes: int | None = None,
     steps: int | None = None,
     problem: Any = None,
+    agent: "Agent | type[Agent] | None" = None,
     allow_changes: bool = False,
     threads: int | None = None,
     progress: bool | None = None,
+    compiled: bool = True,
 ) -> "Result":
     """Carry a result, or a saved one, on to the end of its budget, or to a larger total.
 
     On a model or a simulator the tables equal those of an unbroken training bit for bit. A saved file holds
     no code, so a live environment or a simulator must be given again as `problem`. One with other options
-    or code is refused, unless you `allow_changes`.
+    or code is refused, unless you `allow_changes`. So too a method or a schedule of your own is given again
+    as `agent`, unless its class is defined in this process.
     """
     from tdlab.learning import train as training
     from tdlab.learning.result import Result
@@ -81,7 +90,9 @@ def resume(
     result = result if isinstance(result, Result) else Result.load(result)
     problem = None if problem is None else load(problem)
     with progress_bar(f"{result.agent.name} on {result.problem.name}", progress) as show:
-        return training.resume(result, episodes, steps, problem, threads, show, allow_changes)
+        return training.resume(
+            result, episodes, steps, problem, threads, show, allow_changes, agent, compiled
+        )
 
 
 def compare(
@@ -126,6 +137,7 @@ def compare(
     seed = seed_or_new(folder.seed if folder and seed is None else seed)
     budget = budget_for(problem, episodes, steps, max_steps)
     conditions = conditions_for(problem, budget, seed, measure, checkpoints)
+    conditions = replace(conditions, restarts=max_steps is None and (folder is None or folder.restarts))
     with progress_bar(f"Comparing on {problem.name}", progress) as show:
         resources = Resources(threads_or_all(threads), executor, folder, show)
         comparison = run_comparison(conditions, sweep, runs, pick_by, resources)

@@ -3,7 +3,7 @@
 import math
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
@@ -74,3 +74,14 @@ def failure(what: str, error: BaseException) -> InputError:
     ours = Path(frame.filename).is_relative_to(Path(__file__).parent)
     place = "" if ours else f" at {Path(frame.filename).name}, line {frame.lineno}"
     return InputError(f"{what} raised {type(error).__name__}{place}: {error}")
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """An aside that offers the closest known word, or nothing if none is close."""
+    from difflib import get_close_matches
+
+    by_lower_case = {candidate.lower(): candidate for candidate in known}
+    lower = word.lower()
+    close = get_close_matches(lower, by_lower_case, 1, 0.7)
+    close = close or [candidate for candidate in by_lower_case if lower and candidate.startswith(lower)]
+    return f" (did you mean {by_lower_case[close[0]]!r}?)" if close else ""

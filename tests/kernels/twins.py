@@ -4,7 +4,7 @@ import numpy as np
 from gymnasium.spaces import Box
 
 import tdlab
-from tdlab.agents.agent import METHODS
+from tdlab.agents.methods.registry import METHODS
 from tests import naive
 
 LOW, HIGH = (-1.0, 0.0), (3.0, 0.5)
@@ -31,10 +31,10 @@ class Copycat:
     """Repeats the learner's last choices. Its record holds the coin, and the A′ that a truncation drops."""
 
     def __init__(self, learner):
-        self.record = learner._batch.records[0]
+        self.record, self.own = learner._batch.records[0], learner._batch.method.records[0]
 
     def coin(self):
-        return int(self.record["updated_table"] != 0)
+        return int(self.own["updates_second"])
 
     def action(self, agent, x, legal):
         action = int(self.record["action"])

@@ -175,7 +175,7 @@ def test_no_wrong_field_gets_past_loading_to_do_harm(tmp_path):
 def test_files_of_format_1_still_load():
     result = Result.load(FIXTURES / "result.tdlab")
     assert (result.problem.name, result.agent.name, result.seed) == ("tiger", "SARSA(0.9)", 7)
-    unbroken = tdlab.train("tiger", result.agent, steps=400, runs=2, seed=7)
+    unbroken = tdlab.train("tiger", result.agent, steps=400, runs=2, seed=7, max_steps=401)
     np.testing.assert_allclose(tdlab.resume(result, steps=400).q, unbroken.q, rtol=1e-9)
     policy = Policy.load(FIXTURES / "policy.tdlab")
     np.testing.assert_array_equal(policy.q, result.q[0])

@@ -1,41 +1,56 @@
-"""Agents: frozen settings. They hold no table."""
+"""Agents: frozen settings, and the functions of a method. They hold no table."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
-from numbers import Real
-from typing import Any, ClassVar, Self
+import inspect
+import pickle
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import MISSING, dataclass, field, fields, replace
+from typing import Any, ClassVar, Self, dataclass_transform
 
 import numpy as np
 
-from tdlab.agents.convergence_conditions import Convergence, judge_schedules
-from tdlab.agents.schedules import ByVisits, Constant, Linear, Schedule, as_schedule, parse_schedule
+from tdlab.agents.convergence_conditions import Convergence, check_schedules
+from tdlab.agents.method_outline import HOOKS, Source, is_built_in, read_method
+from tdlab.agents.method_state import State
+from tdlab.agents.methods.double import Double
+from tdlab.agents.methods.n_step import NStep
+from tdlab.agents.methods.one_step import OneStep
+from tdlab.agents.methods.rule import Rule
+from tdlab.agents.methods.sarsa_lambda import SarsaLambda
+from tdlab.agents.methods.true_online import TrueOnline
+from tdlab.agents.schedules import ByVisits, Function, Linear, as_schedule, counts_visits
+from tdlab.agents.setting_checks import LARGEST, OWN_SETTINGS, check_bounds, check_initial_q, check_rate
 from tdlab.errors import InputError, check_count, check_flag, check_number
-from tdlab.kernels import state
+from tdlab.jit.compiler import JIT_DISABLED
+from tdlab.kernels import run_state
 from tdlab.support.arrays import Floats
+from tdlab.support.caching import cache
 
 TRACES = {
-    "replacing": state.REPLACING,
-    "accumulating": state.ACCUMULATING,
-    "clearing": state.CLEARING,
-    "true-online": state.TRUE_ONLINE,
+    "replacing": run_state.REPLACING,
+    "accumulating": run_state.ACCUMULATING,
+    "clearing": run_state.CLEARING,
+    "true-online": run_state.DUTCH,
 }
-LARGEST = 1e100
 
-Rate = float | Schedule | None
+Rate = Any
+"""A float, a `Schedule` or None, once checked."""
 
 
+@dataclass_transform(frozen_default=True, kw_only_default=True)
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Agent:
-    """The settings that `Sarsa`, `ExpectedSarsa` and `QLearning` share.
+class Agent(Rule):
+    """The settings that all methods share. Subclass it, or a built-in method, to write your own.
 
-    A rate is a number, a schedule, or a schedule's short spelling. Left out, α and ε fall to 0 over the
-    budget.
+    A rate is a number, a schedule, a schedule's short spelling or a function. Left out, α and ε fall to 0
+    over the budget.
     """
 
     method: ClassVar[str]
     """The name on the command line."""
     title: ClassVar[str]
-    rule: ClassVar[int]
+    converges_to: ClassVar[str | None] = None
+    """Q of the "optimal" policy, or of the best that explores as the agent does ("on-policy")."""
 
     alpha: Rate = None
     """The step size."""
@@ -62,49 +77,124 @@ class Agent:
     """For continuous observations: the tiles along each dimension (8, and fewer beyond four dimensions)."""
     bounds: float | Sequence[tuple[float, float] | None] | None = None
     """For continuous observations: where unbounded dimensions are clipped (3), or (low, high) for each."""
+    choose_after_update: bool = False
+    """Choose the next action from the updated table, as the book's Q-learning does."""
+    backoff: bool = False
+    """Make Q the sum of a table for each suffix of the history."""
+    compiled: bool = field(default=True, compare=False)
+    """False runs the same method in plain Python, for a debugger. It is no part of what the agent is."""
+
+    def __init_subclass__(cls) -> None:
+        """Annotated attributes become settings."""
+        own = vars(cls)
+        annotations = inspect.get_annotations(cls)
+        annotations |= {name: one.type for name, one in cls.__dataclass_fields__.items() if name in own}
+        cls.__annotations__ = {
+            name: kind
+            for name, kind in annotations.items()
+            if name not in _CLASS_FACTS and not isinstance(own.get(name), State)
+        }
+        if "__init__" in own:
+            raise InputError(
+                f"{cls.__name__} has an __init__; declare its settings in the class instead, as in "
+                "`sigma: float = 0.5`, and what changes as in `count = tdlab.Number()`."
+            )
+        if cls.__annotations__:
+            dataclass(frozen=True, kw_only=True, eq=False, repr=False)(cls)
+        cls.method, cls.title = own.get("method", cls.__name__), own.get("title", cls.__name__)
+        if not HOOKS.keys().isdisjoint(own):
+            cls.converges_to = own.get("converges_to")
 
     def __post_init__(self) -> None:
-        if type(self) is Agent:
-            raise InputError("Agent names no method; use Sarsa, ExpectedSarsa or QLearning.")
         checked: dict[str, Any] = {
-            "alpha": _rate("alpha", self.alpha, 1),
-            "epsilon": _rate("epsilon", self.epsilon, 1),
-            "temperature": _rate("temperature", self.temperature, LARGEST),
+            "alpha": check_rate("alpha", self.alpha, 1),
+            "epsilon": check_rate("epsilon", self.epsilon, 1),
+            "temperature": check_rate("temperature", self.temperature, LARGEST),
             "gamma": None if self.gamma is None else check_number("gamma", self.gamma, 0, 1),
             "lam": check_number("lam", self.lam, 0, 1),
             "n_step": check_count("n_step", self.n_step, high=100_000),
-            "double": check_flag("double", self.double),
             "memory": check_count("memory", self.memory),
-            "remember_actions": check_flag("remember_actions", self.remember_actions),
-            "initial_q": _initial_q(self.initial_q),
+            "initial_q": check_initial_q(self.initial_q),
             "tilings": None if self.tilings is None else check_count("tilings", self.tilings, high=1024),
             "tiles": None if self.tiles is None else check_count("tiles", self.tiles, high=10**6),
-            "bounds": _bounds(self.bounds),
+            "bounds": check_bounds(self.bounds),
+            "compiled": check_flag("compiled", self.compiled) and not JIT_DISABLED,
         }
+        for name in ("double", "remember_actions", "choose_after_update", "backoff"):
+            if not isinstance(flag := getattr(self, name), bool):
+                checked[name] = check_flag(name, flag)
+        for name, check in _own_settings(type(self)).items():
+            checked[name] = check(name, getattr(self, name))
         vars(self).update(checked)
         if not isinstance(self.trace, str) or self.trace not in TRACES:
             raise InputError(f"trace is {self.trace!r}; give one of {', '.join(TRACES)}.")
         self._refuse_unsupported()
+        self.check_settings()
+
+    def check_settings(self) -> None:
+        """A method can raise InputError here for settings that it does not work with."""
 
     def _refuse_unsupported(self) -> None:
+        outline, functions = self.source()
         if self.epsilon is not None and self.temperature is not None:
             raise InputError("epsilon and temperature are two ways to explore; give only one.")
+        for name in () if outline.builds_on_td else ("lam", "n_step", "double"):
+            if getattr(self, name) != getattr(Agent, name) and name not in outline.settings:
+                raise InputError(
+                    f"{self.title} has an update of its own, which does not use {name}; leave {name} out, "
+                    "or call self.td_update(q, step) for the built-in update."
+                )
         if self.lam and self.n_step > 1:
             raise InputError("n-step learning does not combine with λ > 0; set n_step=1 or lam=0.")
         if self.lam and self.double:
             raise InputError("double learning does not combine with λ > 0; leave out double, or set lam=0.")
-        if self.n_step > 1 and self.rule == state.Q_LEARNING:
-            raise InputError("n-step Q-learning is not supported; use Sarsa or ExpectedSarsa, or use lam.")
-        if self.trace == "true-online" and self.rule != state.SARSA:
-            raise InputError(f"true online traces are for SARSA, not {self.title}; choose another trace.")
-        if self.trace == "true-online" and self.counts_visits:
+        if self.trace == "true-online":
+            if any(one.__qualname__ != "Sarsa.bootstrap" for one in functions.get("bootstrap", ())):
+                raise InputError(f"true online traces are for SARSA, not {self.title}; choose another trace.")
+            if self.counts_visits:
+                raise InputError(
+                    "visit-count schedules do not combine with true online traces; schedule by time."
+                )
+        if outline.traced and counts_visits(self.alpha) and not isinstance(self.alpha, ByVisits):
+            raise InputError("alpha as a function of visits does not combine with traces; use ByVisits.")
+        if self.backoff and counts_visits(self.alpha):
+            raise InputError("a visit-count alpha does not combine with backoff; schedule it by time.")
+        if self.choose_after_update and outline.needs_next_action:
             raise InputError(
-                "visit-count schedules do not combine with true online traces; schedule by time."
+                f"{self.name} learns from A′, so must choose it first; leave out choose_after_update."
             )
+
+    def source(self) -> Source:
+        """The method's functions, among them the built-in update that the settings choose."""
+        update: type[Rule] = NStep if self.n_step > 1 else OneStep
+        if self.lam:
+            update = TrueOnline if self.trace == "true-online" else SarsaLambda
+        return read_method(type(self), (update, Double) if self.double else (update,), Agent)
+
+    @property
+    def has_code(self) -> bool:
+        """False for a saved agent whose class or schedule was the user's, until that is given again."""
+        schedules = (rate for rate in (self.alpha, self.exploration) if isinstance(rate, Function))
+        return bool(self.source().functions) and all(rate.function for rate in schedules)
+
+    def code_digest(self) -> str:
+        """Changes with the method's own functions, and with what they read. Empty if it has none."""
+        outline, functions = self.source()
+        if not outline.own_code:
+            return ""
+        from tdlab.jit.user_digest import digest
+
+        own = [(name, one) for name, chain in functions.items() for one in chain if not is_built_in(one)]
+        return digest(sorted(own), repr(outline.state))
+
+    def fingerprint(self) -> str:
+        """The method's name, with the digests of any code of the user's that takes part."""
+        rates = (rate.digest for rate in (self.alpha, self.exploration) if isinstance(rate, Function))
+        return ":".join(filter(None, [self.method, self.code_digest(), *rates]))
 
     @property
     def counts_visits(self) -> bool:
-        return isinstance(self.alpha, ByVisits) or isinstance(self.exploration, ByVisits)
+        return counts_visits(self.alpha) or counts_visits(self.exploration)
 
     @property
     def remembers(self) -> bool:
@@ -116,8 +206,8 @@ class Agent:
         return self.epsilon if self.temperature is None else self.temperature
 
     def settings(self) -> dict[str, Any]:
-        """The settings that differ from the defaults. `type(agent)(**agent.settings())` equals `agent`."""
-        given = ((name, getattr(self, name), default) for name, default in _DEFAULTS)
+        """A method's own, and the others that differ from the defaults. They make an equal agent again."""
+        given = ((name, getattr(self, name), default) for name, default in _defaults(type(self)))
         return {
             name: value for name, value, default in given if isinstance(value, np.ndarray) or value != default
         }
@@ -141,7 +231,7 @@ class Agent:
         agent = self.with_defaults(Linear(1), Linear(1), steps=1)
         assert agent.alpha is not None
         assert agent.exploration is not None
-        return judge_schedules(
+        return check_schedules(
             as_schedule(agent.alpha), as_schedule(agent.exploration), self.temperature is not None
         )
 
@@ -164,95 +254,66 @@ class Agent:
         return f"{type(self).__name__}({', '.join(shown)})"
 
     def _identity(self) -> tuple[Any, ...]:
-        settings = self.settings()
-        if isinstance(self.initial_q, np.ndarray):
-            settings["initial_q"] = self.initial_q.shape, self.initial_q.tobytes()
-        return self.method, *settings.items()
+        settings = self.settings().items()
+        return self.method, *(
+            (k, (v.shape, v.tobytes()) if isinstance(v, np.ndarray) else v) for k, v in settings
+        )
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Agent) and self._identity() == other._identity()
+        if not isinstance(other, Agent) or self._identity() != other._identity():
+            return False
+        return type(self) is type(other) or self.fingerprint() == other.fingerprint()
 
     def __hash__(self) -> int:
         return hash(self._identity())
 
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        """Another process cannot import code from a script or a notebook, so that code travels along."""
+        schedules = [rate.function for rate in vars(self).values() if isinstance(rate, Function)]
+        if is_built_in(type(self)) and self.has_code and not schedules:
+            return super().__reduce_ex__(protocol)
+        import cloudpickle
 
-_DEFAULTS = [(field.name, field.default) for field in fields(Agent)]
-
-
-class Sarsa(Agent):
-    """Q(S, A) ← Q(S, A) + α·[R + γ·Q(S′, A′) − Q(S, A)]"""
-
-    method, title, rule = "sarsa", "SARSA", state.SARSA
-
-
-class ExpectedSarsa(Agent):
-    """Q(S, A) ← Q(S, A) + α·[R + γ·Σₐ π(a|S′) Q(S′, a) − Q(S, A)]"""
-
-    method, title, rule = "expected-sarsa", "Expected SARSA", state.EXPECTED_SARSA
+        for code in (*type(self).__mro__, *filter(None, schedules)):
+            if code.__module__.startswith("tdlab_user_"):  # from file.py:Name
+                cloudpickle.register_pickle_by_value(sys.modules[code.__module__])
+        return _unpickled, (cloudpickle.dumps((type(self), vars(self))),)
 
 
-class QLearning(Agent):
-    """Q(S, A) ← Q(S, A) + α·[R + γ·maxₐ Q(S′, a) − Q(S, A)]"""
-
-    method, title, rule = "q-learning", "Q-learning", state.Q_LEARNING
-
-
-METHODS: dict[str, type[Agent]] = {kind.method: kind for kind in (Sarsa, ExpectedSarsa, QLearning)}
+_CLASS_FACTS = "method", "title", "converges_to"
+SETTINGS = tuple(one.name for one in fields(Agent))
+"""The names of those that all methods have."""
 
 
-def as_agent(agent: object) -> Agent:
-    """An agent from itself, its class or its method's name."""
-    if isinstance(agent, str):
-        agent = METHODS.get(agent.strip().lower().replace("_", "-").replace(" ", "-"), agent)
-    if isinstance(agent, type) and issubclass(agent, Agent):
-        agent = agent()
-    if not isinstance(agent, Agent):
-        raise InputError(
-            f"{agent!r} is not an agent; give one such as Sarsa(), or one of {', '.join(METHODS)}."
-        )
+def _unpickled(data: bytes) -> Agent:
+    kind, settings = pickle.loads(data)
+    agent: Agent = object.__new__(kind)
+    vars(agent).update(settings)
     return agent
 
 
-def _rate(name: str, rate: object, high: float) -> Rate:
-    if isinstance(rate, str):
-        try:
-            rate = parse_schedule(rate)
-        except InputError as error:
-            raise InputError(f"{name}: {error}") from None
-    if isinstance(rate, Constant):
-        rate = rate.value
-    if not isinstance(rate, Schedule):
-        return None if rate is None else check_number(name, rate, 0, high)
-    for part in ("start", "end"):
-        check_number(f"{name}'s {part}", getattr(rate, part, 0), 0, high)
-    return rate
+@cache
+def _defaults(kind: type[Agent]) -> list[tuple[str, Any]]:
+    """MISSING where the class has a default of its own, which must not go without saying."""
+    usual = {one.name: one.default for one in fields(Agent)}
+    return [
+        (one.name, one.default if one.default is usual.get(one.name, MISSING) else MISSING)
+        for one in fields(kind)
+        if one.compare
+    ]
 
 
-def _initial_q(value: Any) -> float | Floats:
-    if isinstance(value, float | Real | str):  # Real alone is slow to test, which a large sweep feels
-        return check_number("initial_q", value, -LARGEST, LARGEST)
-    try:
-        table = np.array(value, np.float64)
-    except (TypeError, ValueError):
-        table = np.empty(0)
-    if table.ndim != 2 or np.isnan(table).all() or (np.abs(table) > LARGEST).any():
-        raise InputError(
-            "initial_q cannot be used; give a number or a (rows, actions) table of finite numbers."
-        )
-    table.flags.writeable = False
-    return table
-
-
-def _bounds(bounds: Any) -> float | tuple[tuple[float, float] | None, ...] | None:
-    if bounds is None or isinstance(bounds, Real | str):
-        return None if bounds is None else check_number("bounds", bounds, 1e-12)
-    try:
-        pairs = tuple(None if pair is None else (float(pair[0]), float(*pair[1:])) for pair in bounds)
-    except (TypeError, ValueError, IndexError):
-        raise InputError(f"bounds is {bounds!r}; give a number, or (low, high) for each dimension.") from None
-    for dimension, pair in enumerate(pairs):
-        if pair is not None and not -LARGEST < pair[0] < pair[1] < LARGEST:
+@cache
+def _own_settings(kind: type[Agent]) -> dict[str, Callable[[str, Any], Any]]:
+    """Each with its check."""
+    own: dict[str, Any] = {
+        one.name: getattr(one.type, "__name__", one.type) for one in fields(kind) if one.name not in SETTINGS
+    }
+    for name, annotation in own.items():
+        if annotation not in OWN_SETTINGS:
             raise InputError(
-                f"bounds for dimension {dimension} are {pair}; give finite numbers, the lower first."
+                f"{kind.__name__}.{name} is of type {annotation}; a setting is a float, an int or a bool."
             )
-    return pairs
+        if hasattr(Agent, name) or name == "rng":
+            raise InputError(f"{kind.__name__} has a setting {name}, a name that all agents use; rename it.")
+    return {name: OWN_SETTINGS[annotation] for name, annotation in own.items()}

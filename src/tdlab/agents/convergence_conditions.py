@@ -5,7 +5,7 @@ The conditions are those of Singh, Jaakkola, Littman and Szepesvári (2000), for
 
 from typing import Literal, NamedTuple
 
-from tdlab.agents.schedules import ByVisits, Inverse, Schedule
+from tdlab.agents.schedules import ByVisits, Function, Inverse, Schedule
 
 
 class Condition(NamedTuple):
@@ -27,7 +27,11 @@ class Convergence(NamedTuple):
         )
 
 
-def judge_schedules(alpha: Schedule, exploration: Schedule, softmax: bool) -> Convergence:
+def check_schedules(alpha: Schedule, exploration: Schedule, softmax: bool) -> Convergence:
+    unknown = Condition("not guaranteed", "tdlab cannot tell where a function is heading")
+    robbins_monro = unknown if isinstance(alpha, Function) else _robbins_monro(alpha)
+    if isinstance(exploration, Function):
+        return Convergence(robbins_monro, unknown, unknown)
     symbol = "the temperature" if softmax else "ε"
     floor = _limit(exploration)
     greedy = (
@@ -35,7 +39,7 @@ def judge_schedules(alpha: Schedule, exploration: Schedule, softmax: bool) -> Co
         if floor
         else Condition("met", f"{symbol} tends to 0")
     )
-    return Convergence(_robbins_monro(alpha), greedy, _infinite_exploration(exploration, symbol, softmax))
+    return Convergence(robbins_monro, greedy, _infinite_exploration(exploration, symbol, softmax))
 
 
 def _limit(schedule: Schedule) -> float:

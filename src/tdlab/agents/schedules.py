@@ -1,13 +1,15 @@
 """How α, ε or the temperature changes as learning goes on. t counts steps or episodes, whichever is named."""
 
+import inspect
 import math
 import re
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import NamedTuple, Self
+from types import FunctionType
+from typing import Any, ClassVar, NamedTuple, Self
 
 from tdlab.errors import InputError, check_number
-from tdlab.kernels import state
-from tdlab.kernels.schedules import scheduled
+from tdlab.kernels import run_state
+from tdlab.kernels.schedule_values import scheduled
 
 SPELLINGS = (
     "a number, linear:0.2:0 (over the budget), linear:0.2:0:2e6steps, exp:1:0.99:1episodes, "
@@ -80,7 +82,7 @@ class Constant(Schedule):
         return _short(self.value)
 
     def numbers(self) -> Numbers:
-        return Numbers(self.value, self.value, 0.0, state.CONSTANT)
+        return Numbers(self.value, self.value, 0.0, run_state.CONSTANT)
 
 
 @dataclass(frozen=True)
@@ -109,7 +111,7 @@ class Linear(_Timed):
     def numbers(self) -> Numbers:
         # Rounding the rate up makes the last value exactly `end`.
         rate = math.nextafter(1 / self._span, math.inf)
-        return Numbers(self.start, self.end, rate, state.LINEAR, bool(self.episodes))
+        return Numbers(self.start, self.end, rate, run_state.LINEAR, bool(self.episodes))
 
 
 @dataclass(frozen=True)
@@ -137,7 +139,7 @@ class Exponential(_Timed):
 
     def numbers(self) -> Numbers:
         rate = -math.log(self.factor) / self._span
-        return Numbers(self.start, self.floor, rate, state.EXPONENTIAL, bool(self.episodes))
+        return Numbers(self.start, self.floor, rate, run_state.EXPONENTIAL, bool(self.episodes))
 
 
 @dataclass(frozen=True)
@@ -159,7 +161,7 @@ class Inverse(_Timed):
         return f"inverse:{_short(self.start)}:{self._spelled_span}{floor}"
 
     def numbers(self) -> Numbers:
-        return Numbers(self.start, self.floor, 1 / self._span, state.INVERSE, bool(self.episodes))
+        return Numbers(self.start, self.floor, 1 / self._span, run_state.INVERSE, bool(self.episodes))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -177,7 +179,58 @@ class ByVisits(Schedule):
         return f"{_short(self.scale)}/n" + (f"^{_short(self.power)}" if self.power != 1 else "")
 
     def numbers(self) -> Numbers:
-        return Numbers(self.scale, 1.0, self.power, state.BY_VISITS)
+        return Numbers(self.scale, 1.0, self.power, run_state.BY_VISITS)
+
+
+@dataclass(frozen=True, eq=False)
+class Function(Schedule):
+    """A plain function of `steps`, `episodes` or `visits`: the name of its parameter says which."""
+
+    CLOCKS: ClassVar = "steps", "episodes", "visits"
+
+    function: Any
+    """None in a saved result, which holds no code."""
+    name: str
+    clock: str
+    saved_digest: str = ""
+
+    @classmethod
+    def of(cls, function: Any) -> Self:
+        if not isinstance(function, FunctionType):
+            raise InputError(f"{function!r} is not a plain function; write one with def or lambda.")
+        parameters = inspect.signature(function).parameters.values()
+        clocks = [one.name for one in parameters if one.default is one.empty]
+        if len(clocks) != 1 or clocks[0] not in cls.CLOCKS:
+            raise InputError(
+                f"{function.__name__}({', '.join(clocks)}) does not say what it counts; give it one "
+                "parameter, named steps, episodes or visits."
+            )
+        return cls(function, function.__name__.strip("<>"), clocks[0])
+
+    @property
+    def digest(self) -> str:
+        from tdlab.jit.user_digest import digest
+
+        return self.saved_digest or digest(self.function)
+
+    def __call__(self, time: float) -> float:
+        return float(self.function(time))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Function) and (self is other or self.digest == other.digest)
+
+    def __hash__(self) -> int:
+        return hash(self.clock)
+
+    def __repr__(self) -> str:
+        return f"{self.name}({self.clock})"
+
+    def numbers(self) -> Numbers:
+        return Numbers(0.0, math.nan, 0.0, run_state.FUNCTION)
+
+
+def counts_visits(rate: object) -> bool:
+    return isinstance(rate, ByVisits) or (isinstance(rate, Function) and rate.clock == "visits")
 
 
 def as_schedule(value: float | Schedule) -> Schedule:

@@ -150,13 +150,15 @@ def parse_keywords(pairs: list[str] | None) -> dict[str, Any]:
 class AgentOptions:
     """Each is text, so that it can be a list with commas."""
 
-    method: Annotated[Text, _agent("NAME", "sarsa, expected-sarsa or q-learning.")] = None
+    method: Annotated[
+        Text, _agent("NAME", "sarsa, expected-sarsa, q-learning, or your own as file.py:Name.")
+    ] = None
     alpha: Annotated[
         Text,
         _agent(
             "RATE",
             "The step size α. A rate is a number, which stays constant, or a schedule: linear:0.2:0, "
-            "linear:0.2:0:2e6steps, exp:1:0.99:1episodes, inverse:1:100episodes, 1/n^0.8. "
+            "linear:0.2:0:2e6steps, exp:1:0.99:1episodes, inverse:1:100episodes, 1/n^0.8, file.py:function. "
             "By default it falls to 0 over the budget.",
         ),
     ] = None
@@ -172,6 +174,7 @@ class AgentOptions:
     double: Annotated[Text, _agent(YES_OR_NO, "Double learning, with two tables.")] = None
     memory: Annotated[Text, _agent("K", "Act on the last K observations.")] = None
     remember_actions: Annotated[Text, _agent(YES_OR_NO, "Remember the actions between them too.")] = None
+    backoff: Annotated[Text, _agent(YES_OR_NO, "Let a long memory start from what shorter ones know.")] = None
     initial_q: Annotated[Text, _agent("X", "The value that Q starts from (0).")] = None
     agent_gamma: Annotated[Text, _agent("X", "Learn with this discount; scores keep the problem's.")] = None
     tilings: Annotated[Text, _agent("N", "For continuous states: how many grids overlap (8).")] = None
@@ -179,10 +182,24 @@ class AgentOptions:
     bounds: Annotated[
         Text, _agent("B", "Clip unbounded dimensions to ±B (3), or give each its own: -2:2/auto/0:1.")
     ] = None
+    choose_after_update: Annotated[
+        Text, _agent(YES_OR_NO, "Choose the next action after the update, as the book's Q-learning does.")
+    ] = None
+    compiled: Annotated[Text, _agent(YES_OR_NO, "With no, run in plain Python, for a debugger.")] = None
+    own: Annotated[
+        list[str] | None, _agent("NAME=VALUE", "A setting of your own method. Repeat it for more.", "--set")
+    ] = None
 
     def lists(self) -> dict[str, list[Any]]:
         """The values of each option that was given, under "method" or the name of the agent's setting."""
         texts = {field.name: getattr(self, field.name) for field in fields(self)}
+        for pair in texts.pop("own") or ():
+            name, equals, text = (part.strip() for part in pair.partition("="))
+            if not equals or not (name := name.replace("-", "_")).isidentifier():
+                raise InputError(f"--set is {pair!r}; give NAME=VALUE, such as sigma=0.5.")
+            if texts.get(name) is not None:
+                raise InputError(f"{name} is set twice; give it once, with commas between several values.")
+            texts[name] = text
         return {
             name.removeprefix("agent_"): [_setting(name, item.strip()) for item in text.split(",")]
             for name, text in texts.items()
@@ -191,7 +208,7 @@ class AgentOptions:
 
     def agent(self) -> "Agent":
         """The one agent that the options describe."""
-        from tdlab.agents.agent import as_agent
+        from tdlab.agents.methods.registry import agent_with
 
         lists = self.lists()
         for name, values in lists.items():
@@ -201,13 +218,17 @@ class AgentOptions:
                     "or use `tdlab compare` for several."
                 )
         settings = {name: values[0] for name, values in lists.items()}
-        return type(as_agent(settings.pop("method", "sarsa")))(**settings)
+        return agent_with(settings.pop("method", "sarsa"), settings)
 
 
 def _setting(name: str, text: str) -> Any:
     """Text that is no number goes on as it is, for the agent to read or to refuse."""
-    if name in ("double", "remember_actions"):
-        return ANSWERS.get(text.lower(), text)
+    from tdlab.formats.python_objects import NameInFile
+
+    if named := NameInFile.parse(text):
+        return named.find()
+    if text.lower() in ANSWERS:
+        return ANSWERS[text.lower()]
     if name == "bounds" and (":" in text or "/" in text):
         return tuple(None if part == "auto" else tuple(part.split(":")) for part in text.split("/"))
     return _number_or_text(text)

@@ -116,8 +116,8 @@ def named_policy(text: str, run: str) -> Any:
 def _uniform(problem: "Problem") -> Any:
     import numpy as np
 
-    from tdlab.agents.agent import Sarsa
     from tdlab.agents.features.tile_coder import TileCoder
+    from tdlab.agents.methods.sarsa import Sarsa
     from tdlab.agents.policies.linear_policy import TilePolicy
     from tdlab.agents.policies.tabular_policy import Policy
     from tdlab.learning.engine.choose_features import layout_for

@@ -96,6 +96,9 @@ def resume(
         str | None,
         Option("--problem", metavar="PROBLEM", help="The environment again, since a file holds no code."),
     ] = None,
+    method: Annotated[
+        str | None, Option(metavar="FILE:NAME", help="Your own method or agent again, as file.py:Name.")
+    ] = None,
     keywords: Keywords = None,
     live: Annotated[bool, Option("--live", help="Step the environment, as before.")] = False,
     allow_changes: Annotated[
@@ -120,6 +123,7 @@ def resume(
     from tdlab.problems.live_environment import Sampled
 
     result = Result.load(file)
+    agent = AgentOptions(method=method).lists().get("method", [None])[0]
     if source is None and type(result.problem) is Sampled:
         raise InputError(f"{file} holds no code for {result.problem.name}; give it again with --problem.")
     if result.finished and not (episodes or steps):
@@ -134,7 +138,9 @@ def resume(
     }
     problem = None if source is None else ProblemOptions(source, keywords=keywords, live=live).load()
     _learn(
-        lambda: api.resume(result, problem=problem, allow_changes=allow_changes, threads=threads, **total),
+        lambda: api.resume(
+            result, problem=problem, agent=agent, allow_changes=allow_changes, threads=threads, **total
+        ),
         save,
         output,
         exact,

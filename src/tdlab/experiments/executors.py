@@ -55,8 +55,8 @@ def run_job(job: Job, threads: int, executor: Executor | None) -> None:
         _compile_here(job)
     if executor is not None and not isinstance(executor, ThreadPoolExecutor):
         _run_elsewhere(job, executor)
-    elif live:
-        # Stepping an environment holds the GIL, and the user's one object cannot serve two runs at once.
+    elif live or not all(shard.agents[0].compiled for shard in job.shards.values()):
+        # Plain Python holds the GIL, and the user's one object cannot serve two runs at once.
         for number in job.shards:
             _run_here(job, number)
     else:
@@ -88,7 +88,9 @@ def dask_executor(address: str) -> Iterator[Executor]:
 
 def _compile_here(job: Job) -> None:
     """In this thread Ctrl-C can stop the compiler, and workers on this machine then find the code ready."""
-    for agent in {shard.variant: shard.agents[0] for shard in job.shards.values()}.values():
+    for agent in {
+        (shard.spec, id(shard.agents[0].source())): shard.agents[0] for shard in job.shards.values()
+    }.values():
         with compiled_runner(job.conditions.batch([agent], range(1)), 1, lambda: None):
             pass
 

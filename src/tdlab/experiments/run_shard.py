@@ -8,7 +8,7 @@ from tdlab.errors import InputError
 from tdlab.exact.mdp.matrices import mdp_matrices
 from tdlab.experiments.shards import Conditions, Shard
 from tdlab.experiments.statistics import Moments
-from tdlab.kernels import state
+from tdlab.kernels import run_state
 from tdlab.learning.engine.batch import Batch
 from tdlab.learning.engine.run_batch import Checkpoints, Progress, run_batch
 from tdlab.learning.learned_policies import last_epsilons
@@ -137,10 +137,10 @@ def _totals_and_counts(batch: Batch, measure: str) -> tuple[Floats, Floats]:
     curves, budget = batch.curves, batch.budget
     if measure == "reward_per_step":
         if budget.steps:
-            return curves[:, state.REWARDS], np.diff(budget.bin_ends, prepend=0.0)[None]
-        return curves[:, state.RETURNS], curves[:, state.LENGTHS]
-    totals = curves[:, state.RETURNS if measure == "return" else state.DISCOUNTED_RETURNS]
-    return totals, curves[:, state.EPISODES_ENDED] if budget.steps else np.ones((1, budget.bins))
+            return curves[:, run_state.REWARDS], np.diff(budget.bin_ends, prepend=0.0)[None]
+        return curves[:, run_state.RETURNS], curves[:, run_state.LENGTHS]
+    totals = curves[:, run_state.RETURNS if measure == "return" else run_state.DISCOUNTED_RETURNS]
+    return totals, curves[:, run_state.EPISODES_ENDED] if budget.steps else np.ones((1, budget.bins))
 
 
 def _curves(batch: Batch, conditions: Conditions, totals: Floats, counts: Floats) -> Floats:

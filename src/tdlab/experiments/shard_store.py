@@ -14,7 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from tdlab.agents.agent import Agent, Sarsa
+from tdlab.agents.agent import Agent
+from tdlab.agents.methods.sarsa import Sarsa
 from tdlab.errors import InputError, check_seed
 from tdlab.experiments.run_shard import Measured
 from tdlab.experiments.shards import Conditions, Shard
@@ -47,6 +48,11 @@ class Folder:
         return self._stored["seed"] if self._stored else None
 
     @property
+    def restarts(self) -> bool:
+        """The first release did not restart continuing problems, so its sweeps go on without."""
+        return self._stored is None or "environment" in self._stored
+
+    @property
     def claimed(self) -> bool:
         return bool(self._digest)
 
@@ -56,7 +62,7 @@ class Folder:
             "format": FORMAT,
             "tdlab": version("tdlab"),
             "problem": _digest_of(_problem_content(conditions)),
-            "settings": _digest_of([(agent.method, agent.settings()) for agent in agents]),
+            "settings": _digest_of([(agent.fingerprint(), agent.settings()) for agent in agents]),
             **asdict(conditions.budget),
             "runs": len(runs),
             "seed": conditions.seed,
@@ -115,7 +121,7 @@ class Folder:
             return None
 
     def _shard_digest(self, shard: Shard) -> str:
-        agents = [(agent.method, agent.settings()) for agent in shard.agents]
+        agents = [(agent.fingerprint(), agent.settings()) for agent in shard.agents]
         return _digest_of([self._digest, agents, shard.runs.start, shard.runs.stop])
 
     def _file(self, digest: str) -> Path:

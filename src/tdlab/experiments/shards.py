@@ -12,13 +12,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tdlab.agents.agent import Agent
+from tdlab.agents.schedules import Function
 from tdlab.exact.evaluation.product_mdp import product_mdp
-from tdlab.kernels.loop import LANES
-from tdlab.kernels.state import KernelSpec
-from tdlab.learning.budget import Budget, with_defaults
+from tdlab.kernels.batch_loop import LANES
+from tdlab.kernels.run_state import KernelSpec
+from tdlab.learning.budget import Budget, with_defaults, with_restarts
 from tdlab.learning.engine.batch import Batch
 from tdlab.learning.engine.choose_features import Layout, layout_for
-from tdlab.learning.engine.run_records import variant_of
+from tdlab.learning.engine.run_records import spec_of
 from tdlab.learning.scoring.reference_values import limit_of
 from tdlab.problems import Problem
 from tdlab.problems.live_environment import Live
@@ -45,6 +46,8 @@ class Conditions:
     measure: str
     """What the curves show, and the early, final and overall scores average."""
     checkpoints: tuple[int, ...] = ()
+    restarts: bool = False
+    """Whether each agent's episodes are cut where it needs that, as the user has set no limit."""
 
     @property
     def point_ends(self) -> Ints:
@@ -61,8 +64,12 @@ class Conditions:
             for agent in agents
         ]
 
+    def budget_of(self, agent: Agent) -> Budget:
+        return with_restarts(self.budget, self.problem, agent) if self.restarts else self.budget
+
     def batch(self, agents: Sequence[Agent], runs: range) -> Batch:
-        return Batch(self.problem, agents, layout_for(self.problem, agents[0]), self.budget, self.seed, runs)
+        budget = self.budget_of(agents[0])
+        return Batch(self.problem, agents, layout_for(self.problem, agents[0]), budget, self.seed, runs)
 
 
 class Shard(NamedTuple):
@@ -71,7 +78,7 @@ class Shard(NamedTuple):
     settings: list[int]
     agents: list[Agent]
     runs: range
-    variant: KernelSpec
+    spec: KernelSpec
 
 
 def cut_into_pieces(conditions: Conditions, agents: Sequence[Agent], runs: range) -> list[Shard]:
@@ -79,7 +86,7 @@ def cut_into_pieces(conditions: Conditions, agents: Sequence[Agent], runs: range
     problem = conditions.problem
     agents = conditions.completed(agents)
     layouts: dict[Any, Layout] = {}
-    groups: dict[tuple[Any, KernelSpec, Any], list[int]] = defaultdict(list)
+    groups: dict[tuple[Any, KernelSpec, Any, Any], list[int]] = defaultdict(list)
     for index, agent in enumerate(agents):
         shape = _what_shapes_rows(agent)
         if shape not in layouts:
@@ -87,10 +94,10 @@ def cut_into_pieces(conditions: Conditions, agents: Sequence[Agent], runs: range
             if isinstance(problem, Model):  # a memory too long to judge is refused now, not after training
                 product_mdp(problem, agent.memory, agent.remember_actions)
         limit = limit_of(agent) if conditions.checkpoints else None
-        groups[shape, variant_of(agent, layouts[shape].rows, False), limit].append(index)
+        groups[shape, spec_of(agent, layouts[shape], False), limit, _what_shapes_code(agent)].append(index)
 
     pieces = []
-    for (shape, variant, _), members in groups.items():
+    for (shape, spec, *_), members in groups.items():
         size = _runs_per_piece(conditions, layouts[shape], len(agents) * len(runs))
         together, parts = max(1, size // len(runs)), -(-len(runs) // size)
         each = -(-len(runs) // parts)
@@ -98,14 +105,19 @@ def cut_into_pieces(conditions: Conditions, agents: Sequence[Agent], runs: range
             settings = members[first : first + together]
             chosen = [agents[index] for index in settings]
             pieces += [
-                Shard(settings, chosen, runs[run : run + each], variant) for run in range(0, len(runs), each)
+                Shard(settings, chosen, runs[run : run + each], spec) for run in range(0, len(runs), each)
             ]
     return pieces
 
 
 def _what_shapes_rows(agent: Agent) -> tuple[Any, ...]:
     tiles = agent.tilings, agent.tiles, agent.bounds, isinstance(agent.initial_q, np.ndarray)
-    return agent.memory, agent.remember_actions, agent.counts_visits, *tiles
+    return agent.memory, agent.remember_actions, agent.backoff, agent.counts_visits, *tiles
+
+
+def _what_shapes_code(agent: Agent) -> tuple[Any, ...]:
+    functions = (rate for rate in (agent.alpha, agent.exploration) if isinstance(rate, Function))
+    return type(agent), id(agent.source()), agent.compiled, *(id(rate.function) for rate in functions)
 
 
 def _runs_per_piece(conditions: Conditions, layout: Layout, all_runs: int) -> int:

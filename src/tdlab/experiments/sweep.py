@@ -4,20 +4,21 @@ import itertools
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from numbers import Real
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 
-from tdlab.agents.agent import METHODS, Agent, as_agent
-from tdlab.agents.schedules import Schedule
+from tdlab.agents.agent import Agent
+from tdlab.agents.methods.registry import CLASSIC, as_agent, check_setting_names
+from tdlab.agents.schedules import Function, Schedule
 from tdlab.errors import InputError
-from tdlab.problems.option_checks import suggestion
+from tdlab.support.caching import cache
 
 MAX_SETTINGS = 1_000_000
-NAMES = tuple(field.name for field in fields(Agent))
 
 
 @dataclass(frozen=True)
@@ -62,26 +63,21 @@ class Sweep:
 
 def sweep_of(agents: Any, settings: Mapping[str, Any]) -> Sweep:
     """`agents` is None for all methods, or an agent, a list or a dict. A list of values is swept."""
-    for name in settings:
-        if name not in NAMES:
-            raise InputError(
-                f"{name} is not a setting of an agent{suggestion(name, NAMES)}; "
-                f"the settings are {', '.join(NAMES)}."
-            )
+    bases = _bases(agents)
+    check_setting_names(settings, dict.fromkeys(map(type, bases)))
     lists = {name: _values(name, value) for name, value in settings.items()}
     swept = {name: values for name, values in lists.items() if len(values) > 1}
     common = {name: values[0] for name, values in lists.items() if name not in swept}
-    bases = _bases(agents)
     size = len(bases) * math.prod(map(len, swept.values()))
     if size > MAX_SETTINGS:
         raise InputError(f"this sweep has {size:,} settings; give at most {MAX_SETTINGS:,}.")
 
     families, refusals = [], []
     for base in bases:
-        kind, own = type(base), base.settings() | common
+        kind, own = type(base), base.settings() | {"compiled": base.compiled} | common
         points = (dict(zip(swept, values, strict=True)) for values in itertools.product(*swept.values()))
         try:
-            families.append([kind(**own | point) for point in points])
+            families.append([kind(**_taken_by(kind, own | point)) for point in points])
         except InputError as refusal:
             if agents is not None:
                 raise
@@ -97,17 +93,30 @@ def spelled(value: Any) -> str:
     """A setting's value, short enough for a label."""
     if isinstance(value, np.ndarray):
         return "table"
+    if isinstance(value, FunctionType):
+        return str(Function.of(value))
     return f"{value:.10g}" if isinstance(value, Real) and not isinstance(value, bool) else str(value)
 
 
 def cell(value: Any) -> Any:
     """A setting's value for a table: numbers stay numbers."""
-    return spelled(value) if isinstance(value, Schedule | np.ndarray | tuple) else value
+    return spelled(value) if isinstance(value, Schedule | FunctionType | np.ndarray | tuple) else value
+
+
+@cache
+def _settings_of(kind: type[Agent]) -> dict[str, None]:
+    return dict.fromkeys(field.name for field in fields(kind))
+
+
+def _taken_by(kind: type[Agent], settings: dict[str, Any]) -> dict[str, Any]:
+    """A method that lacks another's own setting is the same at each value of it, as a baseline should be."""
+    known = _settings_of(kind)
+    return {name: value for name, value in settings.items() if name in known}
 
 
 def _bases(agents: Any) -> list[Agent]:
     if agents is None:
-        agents = METHODS
+        agents = CLASSIC
     if isinstance(agents, Mapping):
         agents = agents.values()
     elif isinstance(agents, str) or not isinstance(agents, Iterable):
@@ -138,26 +147,32 @@ def _names(families: Sequence[Sequence[Agent]], swept: Mapping[str, Any]) -> lis
     """Each family's method, followed by whatever tells it from others of the same name."""
     agents = [family[0] for family in families]
     if swept:
-        agents = [
-            type(agent)(**{name: value for name, value in agent.settings().items() if name not in swept})
-            for agent in agents
-        ]
+        agents = [_without(agent, swept) for agent in agents]
     namesakes = defaultdict(list)
     for agent in agents:
         namesakes[agent.name].append(agent)
     differing = {
-        title: [name for name in NAMES if len({_key(getattr(agent, name)) for agent in group}) > 1]
+        title: [
+            name
+            for name in _settings_of(type(group[0]))
+            if len({_key(getattr(one, name, None)) for one in group}) > 1
+        ]
         for title, group in namesakes.items()
     }
     words = (
         [
             f"{name}={spelled(value)}"
             for name in differing[agent.name]
-            if (value := getattr(agent, name)) is not None
+            if (value := getattr(agent, name, None)) is not None
         ]
         for agent in agents
     )
     return _numbered([", ".join([agent.name, *own]) for agent, own in zip(agents, words, strict=True)])
+
+
+def _without(agent: Agent, swept: Mapping[str, Any]) -> Agent:
+    """With the swept settings that all agents have at their defaults."""
+    return replace(agent, **{name: getattr(Agent, name) for name in swept if hasattr(Agent, name)})
 
 
 def _key(value: Any) -> Any:

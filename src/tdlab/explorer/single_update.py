@@ -6,7 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tdlab.agents.agent import Agent, ExpectedSarsa, QLearning, Sarsa
+from tdlab.agents.agent import Agent
+from tdlab.agents.methods.expected_sarsa import ExpectedSarsa
+from tdlab.agents.methods.q_learning import QLearning
+from tdlab.agents.methods.sarsa import Sarsa
 from tdlab.learning.learner import Learner
 
 METHODS: dict[str, type[Agent]] = {kind.title: kind for kind in (Sarsa, ExpectedSarsa, QLearning)}

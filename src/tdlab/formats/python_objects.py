@@ -10,8 +10,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from tdlab.errors import InputError, failure
-from tdlab.problems.option_checks import suggestion
+from tdlab.errors import InputError, failure, suggestion
 from tdlab.support.files import reading
 
 USER_MODULE = "tdlab_user_"

@@ -3,8 +3,8 @@
 import numpy as np
 
 from tdlab.jit.compiler import inline
+from tdlab.jit.primitives import count_bits
 from tdlab.jit.rng import Bits, below
-from tdlab.jit.simd import count_bits
 
 _MEMBERS = np.argsort(1 - (np.arange(256)[:, None] >> np.arange(8) & 1), kind="stable").astype(np.uint8)
 """(subsets, 8): the members of each subset first, in order."""

@@ -1,10 +1,10 @@
-"""Powers of two, a block at a time. One call to `exp` takes as long as a whole step."""
+"""Powers of two, four at a time. One call to `exp` takes as long as a whole step."""
 
 import math
 
 from tdlab.jit import simd
 from tdlab.jit.compiler import inline
-from tdlab.jit.simd import Block, multiply_add
+from tdlab.jit.simd import Vec4, multiply_add
 
 LOG2_E = math.log2(math.e)
 LOWEST_EXPONENT = -1023.0
@@ -17,7 +17,7 @@ _ODD_TERMS = 0.6931471805482124, 0.05550410935266489, 0.001333345486028245, 1.53
 
 
 @inline
-def power_of_two(x: Block) -> Block:
+def power_of_two(x: Vec4) -> Vec4:
     """2ˣ for LOWEST_EXPONENT ≤ x ≤ 0, to 12 digits, as 2ᵏ·2ʳ with k whole."""
     k = x + _ROUNDER
     r = x - (k - _ROUNDER)

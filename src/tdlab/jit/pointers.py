@@ -1,42 +1,74 @@
-"""Arrays as bare pointers, and the few machine operations that Numba does not offer.
+"""Arrays as bare pointers.
 
 A Numba array is seven words, and each signed index is tested for being negative. A `Pointer` is one word
 and tests nothing, so whoever fills one must have checked what it will be indexed with.
 """
 
+import math
 import operator
 from typing import Any, Self
 
 import numba
-from llvmlite import ir
+import numpy as np
 from numba.core import cgutils, types
 from numba.core.typing.templates import AbstractTemplate, infer_global
-from numba.extending import NativeValue, intrinsic, lower_builtin, models, register_model, typeof_impl, unbox
+from numba.extending import NativeValue, lower_builtin, models, register_model, typeof_impl, unbox
+from numba.np.arrayobj import populate_array
 from numpy.typing import NDArray
+
+from tdlab.jit.primitives import lowers
 
 
 class Pointer(int):
-    """A contiguous array as compiled code sees it. `flat + n` is the part from item n on."""
+    """A contiguous array as compiled code sees it. `pointer + n` is the part from item n on."""
 
     array: NDArray[Any]
 
     def __new__(cls, array: NDArray[Any]) -> Self:
         assert array.flags.c_contiguous
-        flat = super().__new__(cls, array.ctypes.data)
-        flat.array = array
-        return flat
+        pointer = super().__new__(cls, array.ctypes.data)
+        pointer.array = array
+        return pointer
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Pointer, (self.array,)
 
     def __getitem__(self, index: int) -> Any:
-        return self.array.flat[index]
+        return _as_compiled(self.array.reshape(-1), index)
 
     def __setitem__(self, index: int, value: Any) -> None:
-        self.array.flat[index] = value
+        self.array.flat[index] = value.item[0] if isinstance(value, Record) else value
 
     def __add__(self, count: int) -> "Pointer":
-        return Pointer(self.array.reshape(-1)[count:])
+        shifted = int.__new__(Pointer, int(self) + int(count) * self.array.itemsize)
+        shifted.array = self.array.reshape(-1)[count:]
+        return shifted
+
+
+class Record:
+    """One item of a structured array, for kernels that run as plain Python. Its fields are attributes."""
+
+    item: NDArray[Any]
+
+    def __init__(self, item: NDArray[Any]) -> None:
+        vars(self)["item"] = item
+
+    def __getattr__(self, name: str) -> Any:
+        return _as_compiled(self.item[name], 0)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        self.item[name] = value
+
+    @property
+    def address(self) -> int:
+        return self.item.ctypes.data
+
+
+def _as_compiled(array: NDArray[Any], index: int) -> Any:
+    """Unsigned words must wrap round as NumPy's do. Other numbers are Python's own."""
+    if array.dtype.names is not None:
+        return Record(array[index : index + 1])
+    return array[index] if array.dtype == np.uint64 else array.item(index)
 
 
 class PointerType(types.Type):
@@ -46,19 +78,19 @@ class PointerType(types.Type):
 
 
 @typeof_impl.register(Pointer)
-def _type_of_flat(flat: Pointer, context: Any) -> PointerType:
-    return PointerType(numba.from_dtype(flat.array.dtype))
+def _type_of_pointer(pointer: Pointer, context: Any) -> PointerType:
+    return PointerType(numba.from_dtype(pointer.array.dtype))
 
 
 @register_model(PointerType)
 class _PointerModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, flat: PointerType) -> None:
-        super().__init__(manager, flat, manager.lookup(flat.dtype).get_data_type().as_pointer())
+    def __init__(self, manager: Any, pointer: PointerType) -> None:
+        super().__init__(manager, pointer, manager.lookup(pointer.dtype).get_data_type().as_pointer())
 
 
 @unbox(PointerType)
-def _unbox_flat(flat: PointerType, value: Any, c: Any) -> Any:
-    return NativeValue(c.builder.bitcast(c.pyapi.long_as_voidptr(value), c.context.get_value_type(flat)))
+def _unbox_pointer(pointer: PointerType, value: Any, c: Any) -> Any:
+    return NativeValue(c.builder.bitcast(c.pyapi.long_as_voidptr(value), c.context.get_value_type(pointer)))
 
 
 @infer_global(operator.add)
@@ -94,61 +126,24 @@ def _set_item(context: Any, builder: Any, signature: Any, args: Any) -> None:
     context.pack_value(builder, signature.args[2], args[2], _shift(context, builder, signature, args))
 
 
-@intrinsic
-def either(typing: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
-    """`if_true if condition else if_false` without a branch, for conditions that come from a coin."""
-
-    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        chosen = builder.select(*args)
-        chosen.set_metadata("unpredictable", builder.module.add_metadata([]))
-        return chosen
-
-    return if_true(types.boolean, if_true, if_true), emit
+def array_at(pointer: Pointer, shape: Pointer, dimensions: int) -> Any:
+    """A NumPy array of the items at `pointer`. `dimensions` must be a constant."""
+    sizes = [shape[axis] for axis in range(dimensions)]
+    return pointer.array.reshape(-1)[: math.prod(sizes)].reshape(sizes)
 
 
-@intrinsic
-def rarely(typing: Any, condition: Any) -> Any:
-    """The condition itself. The compiler gives the registers and the straight path to the other case."""
-
-    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        kind = ir.FunctionType(cgutils.bool_t, [cgutils.bool_t] * 2)
-        expect = cgutils.get_or_insert_function(builder.module, kind, "llvm.expect.i1")
-        return builder.call(expect, [args[0], cgutils.false_bit])
-
-    return types.boolean(types.boolean), emit
+def _array_type(pointer: Any, shape: Any, dimensions: Any) -> Any:
+    if not isinstance(dimensions, types.Literal):
+        return None
+    return types.Array(pointer.dtype, dimensions.literal_value, "C")(pointer, shape, dimensions)
 
 
-@intrinsic
-def prefetch(typing: Any, flat: Any) -> Any:
-    """Ask for the cache line at `flat`, without waiting for it."""
-
-    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
-        passed = [builder.bitcast(args[0], cgutils.voidptr_t), *map(cgutils.int32_t, (0, 3, 1))]
-        kind = ir.FunctionType(ir.VoidType(), [argument.type for argument in passed])
-        builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), passed)
-
-    return types.none(flat), emit
-
-
-@intrinsic
-def high_product(typing: Any, left: Any, right: Any) -> Any:
-    """The upper half of the 128-bit product of two unsigned numbers."""
-
-    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        wide = ir.IntType(128)
-        product = builder.mul(builder.zext(args[0], wide), builder.zext(args[1], wide))
-        return builder.trunc(builder.lshr(product, wide(64)), ir.IntType(64))
-
-    return types.uint64(types.uint64, types.uint64), emit
-
-
-@intrinsic
-def call_simulator(typing: Any, address: Any, simulation: Any, run: Any, action: Any) -> Any:
-    """Call `void f(double *simulation, uint64_t *rng, int64_t action)`. A run begins with its generator."""
-
-    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
-        passed = [args[1], builder.bitcast(args[2], ir.IntType(64).as_pointer()), args[3]]
-        kind = ir.FunctionType(ir.VoidType(), [argument.type for argument in passed])
-        builder.call(builder.inttoptr(args[0], kind.as_pointer()), passed)
-
-    return types.none(types.int64, simulation, run, types.int64), emit
+@lowers(array_at, _array_type)
+def _array_at(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    kind = signature.return_type
+    sizes = [builder.load(cgutils.gep_inbounds(builder, args[1], axis)) for axis in range(kind.ndim)]
+    strides = [context.get_constant(types.intp, kind.dtype.bitwidth // 8)]
+    for size in sizes[:0:-1]:
+        strides.insert(0, builder.mul(strides[0], size))
+    array = context.make_array(kind)(context, builder)
+    return populate_array(array, args[0], sizes, strides, strides[-1], None)._getvalue()

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tdlab.jit.compiler import inline
-from tdlab.jit.pointers import high_product
+from tdlab.jit.primitives import high_product
 
 Bits = Any
 """64 random bits, unsigned; or an array of them."""

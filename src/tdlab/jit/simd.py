@@ -1,35 +1,40 @@
-"""A block: four floats in one vector register. Rows of action values are read a block at a time.
+"""A Vec4: four floats in one vector register. Rows of action values are read four at a time.
 
-Blocks add, subtract and multiply with each other and with floats, item by item.
+They add, subtract and multiply with each other and with floats, item by item. In Python they are arrays.
 """
 
 import operator
+from fractions import Fraction
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba.core import types
 from numba.core.typing.templates import AbstractTemplate, infer_global
-from numba.extending import intrinsic, lower_builtin, models, register_model
+from numba.extending import lower_builtin, models, register_model
+
+from tdlab.jit.pointers import Pointer
+from tdlab.jit.primitives import call_llvm, lowers
 
 WIDTH = 4
-Block = Any
+Vec4 = Any
 
 _FLOATS = ir.VectorType(ir.DoubleType(), WIDTH)
 _INTS = ir.VectorType(ir.IntType(64), WIDTH)
 _INT32 = ir.IntType(32)
 
 
-class _BlockType(types.Type):
+class _Vec4Type(types.Type):
     pass
 
 
-_block = _BlockType("Block")
+_vec4 = _Vec4Type("Vec4")
 
 
-@register_model(_BlockType)
-class _BlockModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, block: Any) -> None:
-        super().__init__(manager, block, _FLOATS)
+@register_model(_Vec4Type)
+class _Vec4Model(models.PrimitiveModel):
+    def __init__(self, manager: Any, vec4: Any) -> None:
+        super().__init__(manager, vec4, _FLOATS)
 
 
 def _shuffled(builder: Any, vector: Any, order: list[int]) -> Any:
@@ -43,7 +48,7 @@ def _spread(builder: Any, value: Any) -> Any:
     return _shuffled(builder, builder.insert_element(blank, value, _INT32(0)), [0] * WIDTH)
 
 
-def _larger(builder: Any, left: Any, right: Any) -> Any:
+def _select_larger(builder: Any, left: Any, right: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", left, right), left, right)
 
 
@@ -51,11 +56,11 @@ def _define(operation: Any, instruction: str) -> None:
     @infer_global(operation)
     class Typing(AbstractTemplate):
         def generic(self, args: Any, _: Any) -> Any:
-            return _block(*args) if _block in args and set(args) <= {_block, types.float64} else None
+            return _vec4(*args) if _vec4 in args and set(args) <= {_vec4, types.float64} else None
 
-    @lower_builtin(operation, _block, _block)
-    @lower_builtin(operation, _block, types.float64)
-    @lower_builtin(operation, types.float64, _block)
+    @lower_builtin(operation, _vec4, _vec4)
+    @lower_builtin(operation, _vec4, types.float64)
+    @lower_builtin(operation, types.float64, _vec4)
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
         return getattr(builder, instruction)(*(_spread(builder, value) for value in args))
 
@@ -65,123 +70,114 @@ _define(operator.sub, "fsub")
 _define(operator.mul, "fmul")
 
 
-@intrinsic
-def repeated(typing: Any, value: Any) -> Any:
-    """A block of four equal floats."""
-    return _block(types.float64), lambda context, builder, _, args: _spread(builder, args[0])
+def repeated(value: float) -> Vec4:
+    return np.full(WIDTH, value)
 
 
-@intrinsic
-def load(typing: Any, flat: Any, count: Any, filler: Any) -> Any:
-    """The first `count` floats of `flat` (four at most), and `filler` in the other places."""
-
-    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        wanted = builder.icmp_signed("<", _INTS(list(range(WIDTH))), _spread(builder, args[1]))
-        passed = [
-            builder.bitcast(args[0], _FLOATS.as_pointer()),
-            _INT32(8),
-            wanted,
-            _spread(builder, args[2]),
-        ]
-        kind = ir.FunctionType(_FLOATS, [argument.type for argument in passed])
-        masked_load = cgutils.get_or_insert_function(builder.module, kind, "llvm.masked.load.v4f64.p0")
-        return builder.call(masked_load, passed)
-
-    return _block(flat, types.int64, types.float64), emit
+@lowers(repeated, lambda value: _vec4(types.float64))
+def _repeated(context: Any, builder: Any, _: Any, args: Any) -> Any:
+    return _spread(builder, args[0])
 
 
-@intrinsic
-def store(typing: Any, flat: Any, block: Any) -> Any:
-    """Write all four floats."""
-
-    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
-        builder.store(args[1], builder.bitcast(args[0], _FLOATS.as_pointer()), align=8)
-
-    return types.none(flat, _block), emit
+def load(pointer: Pointer, count: int, filler: float) -> Vec4:
+    """The first `count` floats at `pointer` (four at most), and `filler` in the other places."""
+    loaded = repeated(filler)
+    loaded[:count] = pointer.array.flat[: min(count, WIDTH)]
+    return loaded
 
 
-@intrinsic
-def larger(typing: Any, left: Any, right: Any) -> Any:
-    """The larger of two blocks, item by item."""
-    return _block(_block, _block), lambda context, builder, _, args: _larger(builder, *args)
+@lowers(load, lambda pointer, count, filler: _vec4(pointer, types.int64, types.float64))
+def _load(context: Any, builder: Any, _: Any, args: Any) -> Any:
+    wanted = builder.icmp_signed("<", _INTS(list(range(WIDTH))), _spread(builder, args[1]))
+    address, filler = builder.bitcast(args[0], _FLOATS.as_pointer()), _spread(builder, args[2])
+    return call_llvm(builder, "llvm.masked.load.v4f64.p0", _FLOATS, address, _INT32(8), wanted, filler)
 
 
-@intrinsic
-def largest(typing: Any, block: Any) -> Any:
+def store(pointer: Pointer, vector: Vec4) -> None:
+    pointer.array.flat[:WIDTH] = vector
+
+
+@lowers(store, types.none)
+def _store(context: Any, builder: Any, _: Any, args: Any) -> None:
+    builder.store(args[1], builder.bitcast(args[0], _FLOATS.as_pointer()), align=8)
+
+
+def larger(left: Vec4, right: Vec4) -> Vec4:
+    """The larger of the two, item by item."""
+    return np.where(left > right, left, right)
+
+
+@lowers(larger, _vec4)
+def _larger(context: Any, builder: Any, _: Any, args: Any) -> Any:
+    return _select_larger(builder, *args)
+
+
+def largest(vector: Vec4) -> Vec4:
     """The largest item, in all four places."""
-
-    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        two = _larger(builder, _shuffled(builder, args[0], [0, 1]), _shuffled(builder, args[0], [2, 3]))
-        return _shuffled(builder, _larger(builder, two, _shuffled(builder, two, [1, 0])), [0, 1, 0, 1])
-
-    return _block(_block), emit
+    return repeated(vector.max())
 
 
-@intrinsic
-def first(typing: Any, block: Any) -> Any:
-    return types.float64(_block), lambda context, builder, _, args: builder.extract_element(
-        args[0], _INT32(0)
-    )
+@lowers(largest, _vec4)
+def _largest(context: Any, builder: Any, _: Any, args: Any) -> Any:
+    two = _select_larger(builder, _shuffled(builder, args[0], [0, 1]), _shuffled(builder, args[0], [2, 3]))
+    return _shuffled(builder, _select_larger(builder, two, _shuffled(builder, two, [1, 0])), [0, 1, 0, 1])
 
 
-@intrinsic
-def at_least(typing: Any, block: Any, bar: Any) -> Any:
+def first(vector: Vec4) -> float:
+    return float(vector[0])
+
+
+@lowers(first, types.float64)
+def _first(context: Any, builder: Any, _: Any, args: Any) -> Any:
+    return builder.extract_element(args[0], _INT32(0))
+
+
+def at_least(vector: Vec4, bar: Vec4) -> int:
     """A number whose bit i says whether item i reaches the bar."""
-
-    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        reached = builder.bitcast(builder.fcmp_ordered(">=", *args), ir.IntType(WIDTH))
-        return builder.zext(reached, ir.IntType(64))
-
-    return types.int64(_block, _block), emit
+    return int((vector >= bar) @ (1, 2, 4, 8))
 
 
-@intrinsic
-def count_bits(typing: Any, bits: Any) -> Any:
-    return types.int64(types.int64), lambda context, builder, _, args: builder.ctpop(args[0])
+@lowers(at_least, types.int64)
+def _at_least(context: Any, builder: Any, _: Any, args: Any) -> Any:
+    reached = builder.bitcast(builder.fcmp_ordered(">=", *args), ir.IntType(WIDTH))
+    return builder.zext(reached, ir.IntType(64))
 
 
-@intrinsic
-def lowest_bit(typing: Any, bits: Any) -> Any:
-    """The place of the lowest bit that is set."""
-    return types.int64(types.int64), lambda context, builder, _, args: builder.cttz(
-        args[0], cgutils.false_bit
-    )
+def multiply_add(left: Vec4 | float, right: Vec4 | float, added: Vec4 | float) -> Vec4:
+    """left·right + added, rounded once where the processor can."""
+    triples: Any = np.broadcast(left, right, added)
+    return np.array([float(Fraction(a) * Fraction(b) + Fraction(c)) for a, b, c in triples])
 
 
-@intrinsic
-def bit_length(typing: Any, bits: Any) -> Any:
-    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        return builder.sub(args[0].type(64), builder.ctlz(args[0], cgutils.false_bit))
-
-    return types.int64(types.int64), emit
+@lowers(multiply_add, _vec4)
+def _multiply_add(context: Any, builder: Any, _: Any, args: Any) -> Any:
+    return call_llvm(builder, "llvm.fmuladd.v4f64", _FLOATS, *(_spread(builder, value) for value in args))
 
 
-@intrinsic
-def multiply_add(typing: Any, left: Any, right: Any, added: Any) -> Any:
-    """left·right + added, in one instruction where the processor has it. Any of them may be a float."""
-
-    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        kind = ir.FunctionType(_FLOATS, [_FLOATS] * 3)
-        fused = cgutils.get_or_insert_function(builder.module, kind, "llvm.fmuladd.v4f64")
-        return builder.call(fused, [_spread(builder, value) for value in args])
-
-    return _block(left, right, added), emit
+def total(vector: Vec4) -> float:
+    return float((vector[0] + vector[2]) + (vector[1] + vector[3]))
 
 
-@intrinsic
-def total(typing: Any, block: Any) -> Any:
-    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        two = builder.fadd(_shuffled(builder, args[0], [0, 1]), _shuffled(builder, args[0], [2, 3]))
-        return builder.fadd(*(builder.extract_element(two, _INT32(place)) for place in (0, 1)))
-
-    return types.float64(_block), emit
+@lowers(total, types.float64)
+def _total(context: Any, builder: Any, _: Any, args: Any) -> Any:
+    two = builder.fadd(_shuffled(builder, args[0], [0, 1]), _shuffled(builder, args[0], [2, 3]))
+    return builder.fadd(*(builder.extract_element(two, _INT32(place)) for place in (0, 1)))
 
 
-@intrinsic
-def low_bits_as_exponent(typing: Any, block: Any) -> Any:
+def low_bits_as_exponent(vector: Vec4) -> Vec4:
     """Move the lowest bits of each float into its exponent field."""
+    return (vector.view(np.int64) << 52).view(np.float64)
 
-    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        return builder.bitcast(builder.shl(builder.bitcast(args[0], _INTS), _INTS([52] * WIDTH)), _FLOATS)
 
-    return _block(_block), emit
+@lowers(low_bits_as_exponent, _vec4)
+def _low_bits_as_exponent(context: Any, builder: Any, _: Any, args: Any) -> Any:
+    return builder.bitcast(builder.shl(builder.bitcast(args[0], _INTS), _INTS([52] * WIDTH)), _FLOATS)
+
+
+def with_item(vector: Vec4, place: int, value: float) -> Vec4:
+    return np.where(np.arange(WIDTH) == place, value, vector)
+
+
+@lowers(with_item, lambda vector, place, value: _vec4(vector, types.int64, types.float64))
+def _with_item(context: Any, builder: Any, _: Any, args: Any) -> Any:
+    return builder.insert_element(args[0], args[2], args[1])

@@ -15,7 +15,7 @@ from numba.core.errors import UnsupportedError
 from numba.core.lowering import Lower
 from numba.core.typed_passes import NativeLowering
 
-from tdlab.jit import user_arithmetic, user_arrays
+from tdlab.jit import faults, user_arithmetic, user_arrays
 from tdlab.jit.user_arithmetic import Operand
 from tdlab.jit.user_errors import CompiledCodeError, place
 
@@ -31,21 +31,24 @@ class _PlacedErrors(CPUCallConv):
         if builder is self._lowering.builder:
             where, reason = self._lowering.where, ", ".join(map(str, exc_args or ()))
             message = f"{getattr(exc, '__name__', 'an error')} at {where}" + (f": {reason}" if reason else "")
-            exc, exc_args = CompiledCodeError, (message,)
-        super().return_user_exc(builder, exc, exc_args, *rest, **named)
+            self.set_static_user_exc(builder, CompiledCodeError, (message,))
+            builder.ret(cgutils.int32_t(faults.PLACED))
+        else:
+            super().return_user_exc(builder, exc, exc_args, *rest, **named)
 
     def return_status_propagate(self, builder: Any, status: Any) -> None:
-        if builder is self._lowering.builder and not self._lowering.calls_user:
-            # A library's own message is a constant in other code, which cannot be joined to the place.
-            self.return_user_exc(builder, None, ("an index, a shape or an argument is out of range",))
-            builder.position_at_end(builder.append_basic_block("unreachable"))
-        else:
-            super().return_status_propagate(builder, status)
+        if builder is self._lowering.builder:
+            with builder.if_then(builder.icmp_signed("!=", status.code, status.code.type(faults.PLACED))):
+                for code, reason in faults.REASONS.items():
+                    with builder.if_then(builder.icmp_signed("==", status.code, status.code.type(code))):
+                        self.return_user_exc(builder, None, (reason,))
+                # A library's own message is a constant in other code, which cannot be joined to the place.
+                self.return_user_exc(builder, None, ("an index, a shape or an argument is out of range",))
+        super().return_status_propagate(builder, status)
 
 
 class _CheckedLower(Lower):
     builder: Any = None
-    calls_user = False
 
     def init(self) -> None:
         super().init()
@@ -90,9 +93,7 @@ class _CheckedLower(Lower):
             return super().lower_expr(resty, expr)
         own_type = self.fndesc.calltypes[expr].return_type
         user_arithmetic.check_operands(self, function, operands, own_type)
-        self.calls_user = _is_checked(function)
         result = Operand(own_type, super().lower_expr(own_type, expr))
-        self.calls_user = False
         checked = user_arithmetic.checked_result(self, function, operands, result)
         return self.context.cast(self.builder, checked, own_type, resty)
 

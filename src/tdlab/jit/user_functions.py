@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from copy import deepcopy
+from enum import Enum
 from functools import partial
 from types import CellType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
@@ -99,7 +100,9 @@ class Copier:
         value = as_function(value)
         if isinstance(value, FunctionType) and is_users(value.__module__):
             return self(value)
-        if isinstance(value, ModuleType) and is_users(value.__name__) and attributes:
+        is_module = isinstance(value, ModuleType) and is_users(value.__name__)
+        is_class = isinstance(value, type) and is_users(value.__module__) and not issubclass(value, Enum)
+        if attributes and (is_module or is_class):
             stub = earlier or ModuleType(f"{value.__name__.split()[0]} (copied)")
             name, *rest = attributes
             if hasattr(value, name):
@@ -138,13 +141,19 @@ def jitted(function: Any, **options: Any) -> Any:
 
     It stops with a `CompiledCodeError`. `options` go to `numba.njit`.
     """
-    base = options.pop("pipeline_class", Compiler)
-    bases = (CheckedCompiler,) if base is Compiler else (CheckedCompiler, base)
     # Cached machine code is linked by name, so two versions of a function must not share one.
     function.__qualname__ = f"{function.__name__}_{digest(function, compiled=True)}"
+    return numba.njit(**checked_options(**options))(function)
+
+
+def checked_options(pipeline_class: type = Compiler, **options: Any) -> dict[str, Any]:
+    bases = (CheckedCompiler,) if pipeline_class is Compiler else (CheckedCompiler, pipeline_class)
     options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True} | options
-    options |= {"boundscheck": True, "error_model": "python", "pipeline_class": type("Checked", bases, {})}
-    return numba.njit(**options)(function)
+    return options | {
+        "boundscheck": True,
+        "error_model": "python",
+        "pipeline_class": type("Checked", bases, {}),
+    }
 
 
 def takes_rng(function: Any) -> bool:

@@ -1,1 +1,1 @@
-"""The compiled maths of learning: random numbers, exploration, targets, traces and the step."""
+"""The learning loop, and the two parts of an agent that a method works with: values and behaviour."""

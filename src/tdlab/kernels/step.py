@@ -1,137 +1,153 @@
 """The learning step. The many-run loop, `Learner`, live environments and logs all call this one.
 
-Once an action has brought R and S′, they call `look_ahead`, `weigh` and `learn`, in that order.
+Once an action has brought R and S′, they call `observe`, the behaviour's `weigh`, and `learn`, in that order.
+What is learned is up to the method, which is `agent` here: see agents/methods.
 """
 
 import math
+from typing import Any
 
 from tdlab.jit.compiler import inline
-from tdlab.jit.pointers import rarely
-from tdlab.jit.rng import below, draw
-from tdlab.kernels import n_step, traces
-from tdlab.kernels.acting import choose_action, consider, weigh
-from tdlab.kernels.schedules import by_visits, scheduled, tick
-from tdlab.kernels.state import (
-    BY_VISITS,
-    NO_TRACE,
-    Q_LEARNING,
-    SECOND_VALUE,
-    TRUE_ONLINE,
-    VALUE,
-    VISITS,
-    KernelSpec,
-    Run,
-    Store,
+from tdlab.jit.primitives import rarely
+from tdlab.jit.structs import build, struct
+from tdlab.kernels.behaviour.action_selection import (
+    behaviour,
+    choose_action,
+    load_q,
+    load_terminal,
+    loaded_values,
 )
-from tdlab.kernels.table import action_value, active_row, add_to_weights, n_active
-from tdlab.kernels.targets import bootstrap, double_bootstrap, was_greedy
+from tdlab.kernels.behaviour.probabilities import Probabilities
+from tdlab.kernels.run_state import BY_VISITS, DRAW, FUNCTION, NO_TRACE, TERMINAL, Method
+from tdlab.kernels.schedule_values import by_visits, scheduled, tick
+from tdlab.kernels.values.rows import Values
+from tdlab.kernels.values.table import Table
 
 DIVERGED_ABOVE = 1e9
 """A TD error this many times the largest reward or initial value means that the table has diverged."""
 
 
+@struct
+class Step:
+    """(S, A, R, S′, A′). After a termination, S′ is a state in which every value is 0."""
+
+    state: int
+    action: int
+    reward: float
+    next_state: int
+    next_action: int
+    terminated: bool
+    """A time limit is no termination."""
+    next_values: Values
+    """Q(S′, ·), as it was when A′ was chosen."""
+    next_probabilities: Probabilities
+    """π(· | S′)"""
+    alpha: float
+    gamma: float
+    time: int
+    """How many steps the run took before this one."""
+    episode: int
+
+    def __repr__(self) -> str:
+        shown = "state", "action", "reward", "next_state", "next_action", "terminated", "alpha", "gamma"
+        return f"Step({', '.join([f'{name}={getattr(self, name)}' for name in shown])})"
+
+
 @inline
-def begin_episode(variant: KernelSpec, run: Run, store: Store, state: int, dictated: int) -> None:
+def agent_of(method: Method, q: Table) -> Any:
+    """The `self` of the method's functions, for one run."""
+    number = q.run.number
+    shapes = method.shapes + 4 * method.n_arrays * number
+    return build(method.code, method.records[number], shapes, method.floats, method.ints, q)
+
+
+@inline
+def begin_episode(agent: Any, q: Table, state: int, forced_action: int) -> None:
+    run = q.run
     for schedule in (run.alpha, run.exploration):
         if schedule.by_episodes:
             schedule.now = scheduled(schedule.kind, schedule, float(run.episodes))
     run.state = state
-    consider(variant, run, store, state)
-    weigh(variant, store)
-    run.action, _ = choose_action(variant, run, store, dictated)
-    run.old_value = 0.0
+    run.action = act(agent, q, state, forced_action)
     run.in_episode = True
 
 
 @inline
-def look_ahead(variant: KernelSpec, run: Run, store: Store, next_state: int, terminated: bool) -> None:
-    """Count the step, and consider the actions in S′."""
-    add_to_weights(variant, run, store, run.state, run.action, VISITS, 1.0)
+def act(agent: Any, q: Table, state: int, forced_action: int) -> int:
+    load_q(agent, q, state)
+    behaviour(q).weigh()
+    return choose_action(q, forced_action)[0]
+
+
+@inline
+def observe(agent: Any, q: Table, next_state: int, terminated: bool) -> None:
+    """Count the step, and read Q(S′, ·)."""
+    run = q.run
+    q.count_visit(run.state, run.action)
     run.steps += 1
-    tick(variant.exploration_kind, run.exploration, run.steps)
+    tick(q.spec.exploration_kind, run.exploration, run.steps)
     if not rarely(terminated):
-        consider(variant, run, store, next_state)
+        load_q(agent, q, next_state)
+    elif q.spec.checked:
+        load_terminal(q)
 
 
 @inline
 def learn(
-    variant: KernelSpec,
-    run: Run,
-    store: Store,
-    reward: float,
-    next_state: int,
-    terminated: bool,
-    dictated: int,
+    agent: Any, q: Table, reward: float, next_state: int, terminated: bool, forced_action: int
 ) -> tuple[float, float]:
-    """Choose A′, learn from (S, A, R, S′, A′) and move on. Returns the target and δ.
+    """Choose A′, let the method learn from (S, A, R, S′, A′), and move on. Returns the target and δ.
 
     A time limit is no termination: the step is learned as any other, and then `end_episode` drops A′.
     """
-    alpha = step_size(variant, run, store)
-    tick(variant.alpha_kind, run.alpha, run.steps)
-    if variant.double:
-        run.updated_table = SECOND_VALUE * below(draw(run), 2)  # VALUE is 0
+    spec, run = q.spec, q.run
+    if spec.alpha_kind == BY_VISITS:
+        run.alpha.now = by_visits(run.alpha, q.buffers.powers, q.count(run.state, run.action))
+    elif spec.alpha_kind == FUNCTION:
+        run.alpha.now = agent.alpha_at(run.steps - 1, run.episodes, q.count(run.state, run.action))
+    if spec.learns:
+        agent.begin_step()
 
-    next_action = 0
-    future = 0.0
+    next_action, next_value = 0, 0.0
     if not rarely(terminated):
-        next_action, next_value = choose_action(variant, run, store, dictated)
-        if variant.double:
-            future = double_bootstrap(variant, run, store, next_state, next_action)
-        else:
-            future = bootstrap(variant, run, store, next_value)
-
-    if variant.n_step:
-        n_step.wait(run, store, reward, alpha)
-        run.bootstrap = future
-        target, delta = (
-            n_step.update_oldest(variant, run, store) if run.waiting == run.n else (math.nan, math.nan)
+        next_action, next_value = (
+            (DRAW, 0.0) if spec.chooses_after_update else choose_action(q, forced_action)
         )
-    else:
-        table = run.updated_table if variant.double else VALUE
-        value = action_value(variant, run, store, run.state, run.action, table)
-        target = reward + run.gamma * future
-        delta = target - value
-        if variant.trace == NO_TRACE:
-            add_to_weights(variant, run, store, run.state, run.action, table, alpha * delta)
-        else:
-            if variant.trace == TRUE_ONLINE:
-                traces.true_online_update(variant, run, store, alpha, delta, value)
-                run.old_value = future
-            else:
-                traces.traced_update(variant, run, store, alpha, delta)
-            # Watkins: what follows an exploring action says nothing about the greedy policy.
-            cut = variant.rule == Q_LEARNING and not was_greedy(variant, store, next_action)
-            traces.decay(variant, run, store, 0.0 if cut else run.trace_decay)
+    step = Step(
+        run.state,
+        run.action,
+        reward,
+        TERMINAL if spec.checked and terminated else next_state,
+        next_action,
+        terminated,
+        loaded_values(q, next_action, next_value),
+        behaviour(q),
+        run.alpha.now,
+        run.gamma,
+        run.steps - 1,
+        run.episodes,
+    )
+    target, delta = agent.update(q, step) if spec.learns else (math.nan, math.nan)
+    if spec.chooses_after_update and not rarely(terminated):
+        next_action = act(agent, q, next_state, forced_action)
 
-    # A one-step table only ever moves part of the way to a target, so it cannot diverge.
-    if variant.trace != NO_TRACE or variant.tilings:
+    # A built-in one-step table only ever moves part of the way to a target, so it cannot diverge.
+    if spec.trace != NO_TRACE or spec.features or spec.checked:
         run.scale = max(run.scale, abs(reward))
-        if abs(delta) > DIVERGED_ABOVE * run.scale:
+        if rarely(abs(delta) > DIVERGED_ABOVE * run.scale):
             run.diverged = True
             run.alarm = 0
 
+    tick(spec.alpha_kind, run.alpha, run.steps)
     run.state = next_state
     run.action = next_action
     return target, delta
 
 
 @inline
-def step_size(variant: KernelSpec, run: Run, store: Store) -> float:
-    """α for this step, shared among the active rows."""
-    alpha: float = run.alpha.now
-    if variant.alpha_kind == BY_VISITS:
-        visits = active_row(variant, run, store, run.state, 0)[VISITS * variant.actions + run.action]
-        alpha = by_visits(run.alpha, store.powers, visits)
-    return alpha / n_active(variant)
-
-
-@inline
-def end_episode(variant: KernelSpec, run: Run, store: Store) -> None:
-    if variant.trace != NO_TRACE:
-        traces.restart(variant, run, store, 0.0)
-    if variant.n_step:
-        while run.waiting:
-            n_step.update_oldest(variant, run, store)
-    run.episodes += 1
-    run.in_episode = False
+def end_episode(agent: Any, q: Table) -> None:
+    if q.spec.learns:
+        agent.end_episode(q)
+    if q.spec.trace != NO_TRACE:
+        q.traces.restart(0.0)
+    q.run.in_episode = False

@@ -1,6 +1,7 @@
 """How long to train, and what to use for whatever the user leaves out."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,11 +10,13 @@ from tdlab.agents.schedules import Linear
 from tdlab.errors import InputError, check_count
 from tdlab.problems import Problem
 from tdlab.problems.live_environment import Box, Live
-from tdlab.problems.model import Model
+from tdlab.problems.model import DEFAULT_MAX_STEPS, Model
 from tdlab.support.arrays import Ints
 
 BINS = 100
 """Under a budget of steps, the curves have this many points."""
+
+SHORTEST_EPISODE = 50
 
 TABLE_RATE = 0.1
 TILE_RATE = 0.3
@@ -70,6 +73,20 @@ def budget_for(
     if isinstance(problem.observations, Box):
         return Budget(500 if isinstance(problem, Live) else 2000, None, limit)
     return Budget(None, _default_steps(problem), limit)
+
+
+def with_restarts(budget: Budget, problem: Problem, agent: Agent) -> Budget:
+    """Scores are taken from the start, so play that never comes back to where it starts is restarted.
+
+    An agent with memory, or one that sees nothing at first, is in its first rows only once.
+    """
+    if not (isinstance(problem, Model) and problem.continuing and problem.time_limit is None):
+        return budget
+    if budget.max_steps is None and not (agent.remembers or problem.starts_unseen):
+        return budget
+    # After five horizons, under 1% of a return is left.
+    steps = math.ceil(round(5 / (1 - problem.gamma), 6)) if problem.gamma < 1 else DEFAULT_MAX_STEPS
+    return replace(budget, max_steps=max(SHORTEST_EPISODE, min(steps, DEFAULT_MAX_STEPS), 10 * agent.memory))
 
 
 def _default_steps(problem: Problem) -> int:

@@ -1,6 +1,7 @@
 """What the runs of a batch have learned, as tables and policies."""
 
 from collections.abc import Callable
+from copy import deepcopy
 
 import numpy as np
 
@@ -9,18 +10,20 @@ from tdlab.agents.exploration import epsilon_greedy, softmax
 from tdlab.agents.features.tile_coder import TileCoder
 from tdlab.agents.policies.linear_policy import TilePolicy
 from tdlab.agents.policies.tabular_policy import Policy
-from tdlab.agents.schedules import ByVisits, Schedule
+from tdlab.agents.schedules import Function, Schedule, counts_visits
 from tdlab.errors import InputError, check_number
-from tdlab.kernels.state import BY_VISITS, EPSILON_GREEDY, SOFTMAX
+from tdlab.jit.pointers import Pointer
+from tdlab.kernels.behaviour.tabulate import tabulate_behaviour
+from tdlab.kernels.run_state import BY_VISITS, CONSTANT, EPSILON_GREEDY, SOFTMAX
 from tdlab.learning.engine.batch import Batch
 from tdlab.support.arrays import Floats, Ints
 
 
 def values_named(batch: Batch, name: str) -> Floats:
     """The learned values, read-only, under the name that fits them: "q", or "weights" for tiles."""
-    right = "weights" if batch.variant.tilings else "q"
+    right = "weights" if batch.spec.continuous else "q"
     if name != right:
-        kind = "continuous" if batch.variant.tilings else "discrete"
+        kind = "continuous" if batch.spec.continuous else "discrete"
         raise AttributeError(f"{kind} observations give `{right}` in place of `{name}`.")
     values = batch.values()
     values.flags.writeable = False
@@ -45,9 +48,9 @@ def last_exploration(batch: Batch) -> Floats:
     records = batch.records.reshape(len(batch.agents), -1)
     found = records["exploration"]["now"].copy()
     for index, agent in enumerate(batch.agents):
-        if isinstance(schedule := agent.exploration, ByVisits):
+        if counts_visits(schedule := agent.exploration):
             found[index] = np.nan
-        elif isinstance(schedule, Schedule):
+        elif isinstance(schedule, Schedule) and not isinstance(schedule, Function):
             unit = "episodes" if schedule.numbers().by_episodes else "steps"
             times, which = np.unique(records[unit][index], return_inverse=True)
             found[index] = np.array([round(schedule(time), 15) for time in times.tolist()])[which]
@@ -56,8 +59,10 @@ def last_exploration(batch: Batch) -> Floats:
 
 
 def last_epsilons(batch: Batch) -> Floats:
-    """The same, but NaN also where the runs are not ε-greedy."""
-    return np.where(batch.variant.exploration == EPSILON_GREEDY, last_exploration(batch), np.nan)
+    """The same, but NaN also where the runs are not ε-greedy on Q."""
+    return np.where(
+        batch.spec.behaviour == EPSILON_GREEDY and not batch.spec.prefers, last_exploration(batch), np.nan
+    )
 
 
 def exploring_policies(batch: Batch) -> Callable[[Ints], Floats]:
@@ -68,13 +73,38 @@ def exploring_policies(batch: Batch) -> Callable[[Ints], Floats]:
         values, level = batch.values(runs), levels[runs]
         if batch.followed is not None:
             return np.broadcast_to(batch.followed, values.shape)
-        if batch.variant.exploration_kind == BY_VISITS:
+        if batch.behaviour_needs_code and (own := own_behaviour(batch, runs)) is not None:
+            return own
+        if batch.spec.exploration_kind == BY_VISITS:
             schedule = batch.records["exploration"][runs, None, None]
             visits = 1 + batch.visits(runs).sum(axis=2, keepdims=True)
             level = np.minimum(schedule["end"], schedule["start"] / visits ** schedule["rate"])
-        return (softmax if batch.variant.exploration == SOFTMAX else epsilon_greedy)(values, level)
+        return (softmax if batch.spec.behaviour == SOFTMAX else epsilon_greedy)(values, level)
 
     return policies
+
+
+def has_exploring_table(batch: Batch) -> bool:
+    """Whether a table can say how the runs explore. It cannot where a method draws its preferences."""
+    drawn = batch.spec.prefers and batch.agents[0].source().outline.draws_preferences
+    return not batch.spec.continuous and not drawn
+
+
+def own_behaviour(batch: Batch, runs: Ints) -> Floats | None:
+    """(runs, states, actions): the probabilities that the user's code gives, if a table can hold them."""
+    if batch.saved_behaviour is not None or not has_exploring_table(batch):
+        return None if batch.saved_behaviour is None else batch.saved_behaviour[runs]
+    found, records = np.empty((len(runs), *batch.ever_legal.shape)), batch.records[runs]
+    by_visits = counts_visits(batch.agents[0].exploration)
+    records["exploration"]["now"] = last_exploration(batch)[runs]
+    spec = batch.spec if by_visits else batch.spec._replace(exploration_kind=CONSTANT)
+    tabulate = tabulate_behaviour if batch.agents[0].compiled else tabulate_behaviour.in_python
+    # A preference may write to the method's state, which scoring must leave as it is.
+    buffers, method = batch.for_kernels()[0], deepcopy(batch.method).for_kernels(batch.code.python)
+    with batch.code.explaining_errors():
+        for place in range(len(runs)):
+            tabulate(spec, Pointer(records[place:]), buffers, method, Pointer(found[place]))
+    return found
 
 
 def divergence_message(agent: Agent) -> str:

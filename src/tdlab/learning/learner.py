@@ -2,25 +2,25 @@
 
 from typing import Any, NamedTuple
 
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from tdlab.agents.action_masks import as_mask
-from tdlab.agents.agent import Agent, as_agent
+from tdlab.agents.agent import Agent
 from tdlab.agents.features.tabular import Rows
 from tdlab.agents.features.tile_coder import TileCoder
+from tdlab.agents.methods.registry import as_agent
 from tdlab.agents.policies.linear_policy import TilePolicy
 from tdlab.agents.policies.tabular_policy import Policy
 from tdlab.errors import InputError
 from tdlab.formats.gym.spaces import action_labels, labels_of
-from tdlab.kernels.acting import DRAW
-from tdlab.kernels.events import DIVERGED, ENDED
-from tdlab.kernels.state import BEGINS, Q_LEARNING, SARSA
+from tdlab.kernels.online_loop import DIVERGED, ENDED
+from tdlab.kernels.run_state import BEGINS, DRAW
 from tdlab.learning.budget import TABLE_RATE, Budget
 from tdlab.learning.engine.batch import Batch, seed_or_new
 from tdlab.learning.engine.choose_features import followed_policy, layout_for
-from tdlab.learning.engine.stepper import Stepper, event_kind
+from tdlab.learning.engine.stepper import Stepper, transition_kind
+from tdlab.learning.engine.transitions import transitions_from_columns
 from tdlab.learning.learned_policies import divergence_message, policy_of, values_named
-from tdlab.learning.offline.transitions import events_from_columns
 from tdlab.problems.live_environment import Sampled
 from tdlab.support.arrays import Floats, Ints
 from tdlab.support.labels import Numbering, as_key
@@ -86,7 +86,7 @@ class Learner:
         """Learn from what the last action brought. Returns the next action, or None at an episode's end."""
         if self._action == ENDED:
             raise InputError("no episode is under way; call start(observation) first.")
-        return self._send(event_kind(terminated, truncated), observation, reward, legal, DRAW)
+        return self._send(transition_kind(terminated, truncated), observation, reward, legal, DRAW)
 
     def update(
         self,
@@ -107,17 +107,17 @@ class Learner:
         number = self._number_of_action(action)
         if next_action is None and not terminated and self._needs_next_action(truncated):
             raise InputError(f"{self.agent.name} needs to know A′; give next_action, or terminated=True.")
-        dictated = DRAW if next_action is None or terminated else self._number_of_action(next_action)
-        if legal is not None and dictated != DRAW and not as_mask(legal, self._actions)[dictated]:
+        forced_action = DRAW if next_action is None or terminated else self._number_of_action(next_action)
+        if legal is not None and forced_action != DRAW and not as_mask(legal, self._actions)[forced_action]:
             raise InputError(f"next_action {next_action!r} is not among the legal ones; give one that is.")
         if self._last_update_reached in ((as_key(state), number), (as_key(state), DRAW)):
             self._batch.records["action"] = number
         else:
             self._send(BEGINS, state, 0.0, None, number)
-        self._send(event_kind(terminated, truncated), next_state, reward, legal, dictated)
+        self._send(transition_kind(terminated, truncated), next_state, reward, legal, forced_action)
         if self._action != ENDED:
-            self._last_update_reached = as_key(next_state), dictated
-        return Update(*self._stepper.event[["target", "delta"]].item())
+            self._last_update_reached = as_key(next_state), forced_action
+        return Update(*self._stepper.transition[["target", "delta"]].item())
 
     def replay(
         self,
@@ -134,17 +134,13 @@ class Learner:
         An episode begins at the first entry and after each that is terminated or truncated; in between,
         each (S, A) must be the (S′, A′) before it. At a truncation, -1 lets the agent draw A′.
         """
-        events, steps = events_from_columns(
+        transitions, steps = transitions_from_columns(
             self.rows, states, actions, rewards, next_states, next_actions, terminated, truncated
         )
-        self.replay_events(events)
-        deltas: Floats = events["delta"][steps]
+        if len(transitions):
+            self._accept(self._stepper.send_all(transitions))
+        deltas: Floats = transitions["delta"][steps]
         return deltas
-
-    def replay_events(self, events: NDArray[Any]) -> None:
-        """The second half of `replay`, so that steps which are replayed often are checked only once."""
-        if len(events):
-            self._accept(self._stepper.send_all(events))
 
     @property
     def rows(self) -> Rows | TileCoder:
@@ -178,11 +174,10 @@ class Learner:
         return policy_of(self._batch, 0, epsilon, temperature)
 
     def _needs_next_action(self, truncated: bool) -> bool:
-        carries_on = self.agent.lam > 0 and self.agent.rule == Q_LEARNING
-        return not truncated and (self.agent.rule == SARSA or carries_on)
+        return not truncated and self.agent.source().outline.needs_next_action
 
-    def _send(self, kind: int, observation: Any, reward: float, legal: Any, dictated: int) -> Any:
-        return self._accept(self._stepper.send(kind, observation, reward, legal, dictated))
+    def _send(self, kind: int, observation: Any, reward: float, legal: Any, forced_action: int) -> Any:
+        return self._accept(self._stepper.send(kind, observation, reward, legal, forced_action))
 
     def _accept(self, action: int) -> Any:
         self._action, self._last_update_reached = action, None

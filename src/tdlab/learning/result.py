@@ -12,12 +12,13 @@ from tdlab.agents.features.tile_coder import TileCoder
 from tdlab.agents.policies.linear_policy import TilePolicy
 from tdlab.agents.policies.tabular_policy import Policy
 from tdlab.errors import InputError, check_count
-from tdlab.kernels import state
+from tdlab.kernels import run_state
 from tdlab.learning.budget import Budget
 from tdlab.learning.engine.batch import Batch
+from tdlab.learning.engine.frozen_runs import rollouts
 from tdlab.learning.engine.run_batch import Checkpoints
 from tdlab.learning.learned_policies import divergence_message, policy_of, values_named
-from tdlab.learning.scoring.score_runs import ROLLOUT_EPISODES, RunScores, rollouts
+from tdlab.learning.scoring.score_runs import ROLLOUT_EPISODES, RunScores
 from tdlab.learning.scoring.scorecard import Scorecard, rank_runs
 from tdlab.learning.scoring.tie_breaking import break_ties
 from tdlab.problems import Problem
@@ -107,22 +108,27 @@ class Result:
         return self.batch.visits()
 
     @cached_property
+    def method_state(self) -> dict[str, Any]:
+        """Each `Number`, `Array` and `Table` that the method declares, with the run first."""
+        return self.batch.method_state()
+
+    @cached_property
     def returns(self) -> Floats:
         """Plain sums of rewards."""
-        return self.batch.curve(state.RETURNS)
+        return self.batch.curve(run_state.RETURNS)
 
     @cached_property
     def discounted_returns(self) -> Floats:
         """By the problem's γ."""
-        return self.batch.curve(state.DISCOUNTED_RETURNS)
+        return self.batch.curve(run_state.DISCOUNTED_RETURNS)
 
     @cached_property
     def lengths(self) -> Floats:
-        return self.batch.curve(state.LENGTHS)
+        return self.batch.curve(run_state.LENGTHS)
 
     @cached_property
     def reward_per_step(self) -> Floats:
-        return self.batch.curve(state.REWARDS) if self.budget.steps else self.returns / self.lengths
+        return self.batch.curve(run_state.REWARDS) if self.budget.steps else self.returns / self.lengths
 
     @property
     def steps(self) -> Ints:
@@ -162,7 +168,9 @@ class Result:
         notes = list(self.problem.notes)
         if isinstance(self.rows, TileCoder):
             notes.append(f"Features: {self.rows}.")
-        if self.cut_episodes.any():
+        if self.cut_episodes.any() and isinstance(self.problem, Model) and self.problem.continuing:
+            notes.append(f"Play never ends, so training began it anew every {self.budget.max_steps:,} steps.")
+        elif self.cut_episodes.any():
             counts = f"{self.cut_episodes.sum():,} of {self.episodes.sum():,}"
             cause = f"a time limit ({self.budget.max_steps:,} steps)"
             if isinstance(self.problem, Live) and not self.problem.time_limit:

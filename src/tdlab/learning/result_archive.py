@@ -5,38 +5,35 @@ from typing import Any
 
 import numpy as np
 
-from tdlab.agents.agent import METHODS, Agent
+from tdlab.agents.agent_archive import pack_agent, unpack_agent
 from tdlab.agents.features.tabular import Rows
 from tdlab.agents.features.tile_coder import TileCoder
 from tdlab.agents.policies.policy_archive import pack_coder
-from tdlab.agents.schedules import ByVisits, Exponential, Inverse, Linear, Schedule
 from tdlab.errors import check_count, check_seed
 from tdlab.formats.problem_archive import pack_problem, unpack_problem
 from tdlab.learning.budget import Budget
 from tdlab.learning.engine.batch import Batch
-from tdlab.learning.engine.batch_state import restore, state_arrays
+from tdlab.learning.engine.batch_state import from_format_1, restore, state_arrays
 from tdlab.learning.engine.choose_features import layout_for
 from tdlab.learning.engine.run_batch import Checkpoints
+from tdlab.learning.learned_policies import own_behaviour
 from tdlab.learning.result import Result
 from tdlab.support.archive import Content, checked_array, expect, read_archive, write_archive
 from tdlab.support.files import PathLike
-
-_SCHEDULES = {kind.__name__: kind for kind in (Linear, Exponential, Inverse, ByVisits)}
-_RATES = ("alpha", "epsilon", "temperature")
 
 
 def save_result(result: Result, path: PathLike, overwrite: bool = False) -> None:
     batch = result.batch
     content = {
         "problem": pack_problem(batch.problem),
-        "method": result.agent.method,
-        "settings": {name: _pack_setting(value) for name, value in result.agent.settings().items()},
+        **pack_agent(result.agent),
         "budget": asdict(batch.budget),
         "seed": batch.seed,
         "first_run": batch.run_numbers.start,
         "rows": _pack_rows(result.rows),
         "followed": batch.followed,
         "state": state_arrays(batch),
+        "behaviour": own_behaviour(batch, np.arange(result.runs)) if batch.behaviour_needs_code else None,
         "checkpoints": {"times": result.checkpoints.times, "values": result.checkpoints.values},
     }
     write_archive(path, "result", content, overwrite)
@@ -45,7 +42,8 @@ def save_result(result: Result, path: PathLike, overwrite: bool = False) -> None
 def load_result(path: PathLike) -> Result:
     """A problem that was stepped comes back as a description, since no file holds code."""
     with read_archive(path, "result") as content:
-        problem, agent = unpack_problem(content["problem"]), _unpack_agent(content)
+        problem, agent = unpack_problem(content["problem"]), unpack_agent(content)
+        expect(agent.with_defaults(0.0, 0.0, steps=1) is agent, "its agent is incomplete")
         budget, state = _unpack_budget(content["budget"]), content["state"]
         # The sizes are held against arrays that are really there, before anything is made that large.
         table = checked_array(state["table"], np.float64, None, None, None, problem.n_actions)
@@ -60,27 +58,17 @@ def load_result(path: PathLike) -> Result:
         layout = layout_for(problem, agent)
         ours, saved = _pack_rows(layout.rows), content["rows"]
         expect([np.array_equal(ours[name], saved[name]) for name in ours], "its rows do not fit its problem")
-        expect(len(layout.rows) == n_rows, "its table does not fit its rows")
+        expect(layout.n_rows == n_rows, "its table does not fit its rows")
         first, seed = check_count("the first run", content["first_run"], 0), check_seed(content["seed"])
         followed = _checked_policy(content["followed"], layout.rows)
         numbers = range(first, first + runs)
         batch = Batch(problem, [agent], layout, budget, seed, numbers, followed)
-        restore(batch, state)
+        restore(batch, from_format_1(batch, state) if "run.credit" in state else state)
+        if content.get("behaviour") is not None:
+            batch.saved_behaviour = checked_array(content["behaviour"], np.float64, *batch.offered.shape)
+            expect(batch.saved_behaviour >= 0, "its behaviour has a negative probability")
+            expect(np.abs(batch.saved_behaviour.sum(axis=2) - 1) < 1e-9, "its behaviour does not add up to 1")
         return Result(batch, _unpack_checkpoints(content["checkpoints"], batch))
-
-
-def _pack_setting(value: Any) -> Any:
-    return {"schedule": type(value).__name__, **asdict(value)} if isinstance(value, Schedule) else value  # type: ignore[call-overload]
-
-
-def _unpack_agent(content: Content) -> Agent:
-    settings = content["settings"]
-    for name in _RATES:
-        if isinstance(rate := settings.get(name), dict):
-            settings[name] = _SCHEDULES[rate.pop("schedule")](**rate)
-    agent = METHODS[content["method"]](**settings)
-    expect(agent.with_defaults(0.0, 0.0, steps=1) is agent, "its agent is incomplete")
-    return agent
 
 
 def _unpack_budget(content: Content) -> Budget:

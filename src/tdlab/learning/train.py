@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tdlab.agents.agent import Agent
+from tdlab.agents.agent_archive import with_code
 from tdlab.agents.schedules import Linear
 from tdlab.errors import InputError, check_count
 from tdlab.learning.budget import Budget, budget_for, with_defaults
@@ -75,6 +76,8 @@ def resume(
     threads: int | None = None,
     progress: Progress | None = None,
     allow_changes: bool = False,
+    agent: Agent | type[Agent] | None = None,
+    compiled: bool = True,
 ) -> Result:
     """A new result that carries `result` on to its own budget, or to a larger total."""
     problem = result.problem if problem is None else _same_problem(result.problem, problem, allow_changes)
@@ -82,8 +85,10 @@ def resume(
     new = old if episodes is None and steps is None else budget_for(problem, episodes, steps, old.max_steps)
     if new != old:
         _check_extension(result.agent, old, new)
-    finished = finish(_copy(result, problem, old), threads, progress)
-    return finished if new == old else finish(_copy(finished, problem, new), threads, progress)
+    coded = result.agent if agent is None else with_code(result.agent, agent)
+    coded = replace(coded, compiled=compiled and getattr(agent, "compiled", True))
+    finished = finish(_copy(result, coded, problem, old), threads, progress)
+    return finished if new == old else finish(_copy(finished, coded, problem, new), threads, progress)
 
 
 def _same_problem(old: Problem, new: Problem, allow_changes: bool) -> Problem:
@@ -117,10 +122,10 @@ def _check_extension(agent: Agent, old: Budget, new: Budget) -> None:
         )
 
 
-def _copy(result: Result, problem: Problem, budget: Budget) -> Result:
+def _copy(result: Result, agent: Agent, problem: Problem, budget: Budget) -> Result:
     old = result.batch
     layout = layout_for(problem, result.agent)
-    batch = Batch(problem, old.agents, layout, budget, old.seed, old.run_numbers, old.followed)
+    batch = Batch(problem, [agent], layout, budget, old.seed, old.run_numbers, old.followed)
     arrays = state_arrays(old)
     if budget != old.budget:
         arrays["curves"] = _stretched(old, budget)

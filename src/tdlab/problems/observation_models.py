@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from tdlab.errors import InputError, call, check_number
+from tdlab.errors import InputError, call, check_number, suggestion
 from tdlab.problems import Problem
 from tdlab.problems.build_model import build_model, check_model_fits, is_far_from_one
 from tdlab.problems.labelled_outcomes import as_floats
 from tdlab.problems.model import Model, Starts
-from tdlab.problems.option_checks import suggestion
 from tdlab.support.arrays import Floats, Ints
 from tdlab.support.labels import Labels, Numbering, as_key, quoted
 from tdlab.support.ragged import spread

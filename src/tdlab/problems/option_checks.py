@@ -1,11 +1,10 @@
 """Checks on the keyword options that users give to a source of problems."""
 
 import inspect
-from collections.abc import Callable, Iterable, Mapping
-from difflib import get_close_matches
+from collections.abc import Callable, Mapping
 from typing import Any
 
-from tdlab.errors import InputError, check_flag
+from tdlab.errors import InputError, check_flag, suggestion
 
 
 def check_options(name: str, function: Callable[..., Any], given: Mapping[str, Any], skip: int = 0) -> None:
@@ -26,12 +25,3 @@ def parameters_of(function: Callable[..., Any]) -> list[inspect.Parameter]:
         return list(inspect.signature(function).parameters.values())
     except ValueError:
         return [inspect.Parameter("options", inspect.Parameter.VAR_KEYWORD)]
-
-
-def suggestion(word: str, known: Iterable[str]) -> str:
-    """An aside that offers the closest known word, or nothing if none is close."""
-    by_lower_case = {candidate.lower(): candidate for candidate in known}
-    lower = word.lower()
-    close = get_close_matches(lower, by_lower_case, 1, 0.7)
-    close = close or [candidate for candidate in by_lower_case if lower and candidate.startswith(lower)]
-    return f" (did you mean {by_lower_case[close[0]]!r}?)" if close else ""

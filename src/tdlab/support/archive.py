@@ -19,7 +19,7 @@ from tdlab.errors import InputError
 from tdlab.support.arrays import check_fits
 from tdlab.support.files import PathLike, write_atomically
 
-FORMAT = 1
+FORMAT = 2
 Content = dict[str, Any]
 """What JSON can hold, and arrays of numbers."""
 

@@ -20,3 +20,14 @@ def check_fits(what: str, n_bytes: float, remedy: str) -> None:
         raise InputError(
             f"{what} would need {n_bytes / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB is free; {remedy}."
         )
+
+
+CACHE_LINE = 64
+
+
+def aligned_zeros(*shape: int) -> Floats:
+    """Zeros that begin on a cache line and share their last line with nothing else."""
+    size = int(np.prod(shape))
+    memory = np.zeros(size + CACHE_LINE // 4)
+    skip = -memory.ctypes.data % CACHE_LINE // 8
+    return memory[skip : skip + size].reshape(shape)

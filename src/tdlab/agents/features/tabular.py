@@ -93,6 +93,16 @@ class Rows:
         return tuple(" → ".join(texts[symbol] for symbol in history) for history in self.histories.tolist())
 
     @cached_property
+    def suffix_rows(self) -> Ints:
+        """(rows, memory): for backoff, each history's own row, then a further row for each shorter suffix."""
+        columns, taken, suffix = [np.arange(len(self))], len(self), np.zeros(len(self), np.int64)
+        for symbols in self.histories.T[:0:-1]:
+            distinct, suffix = np.unique(suffix * (symbols.max() + 1) + symbols, return_inverse=True)
+            columns.insert(1, taken + suffix)
+            taken += len(distinct)
+        return np.column_stack(columns)
+
+    @cached_property
     def number_of_history(self) -> dict[tuple[int, ...], int]:
         return {tuple(history): row for row, history in enumerate(self.histories.tolist())}
 
@@ -103,6 +113,17 @@ class Rows:
     @cached_property
     def number_of_action(self) -> Numbering:
         return Numbering("action", self.actions)
+
+    def legal_on_seeing(self, observation: int) -> Bools:
+        """(actions,): what the rows that end in this observation allow."""
+        allowed: Bools = self._legal_by_observation[observation]
+        return allowed
+
+    @cached_property
+    def _legal_by_observation(self) -> Bools:
+        legal = np.ones((self.empty + 1, len(self.actions)), np.bool_)
+        legal[self.histories[:, -1] % (self.empty + 1)] = self.legal
+        return legal
 
     def _parts(self, symbol: int) -> tuple[Any, Any]:
         action, observation = divmod(symbol, self.empty + 1)

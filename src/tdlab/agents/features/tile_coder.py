@@ -12,8 +12,8 @@ from tdlab.agents.agent import Agent
 from tdlab.errors import InputError
 from tdlab.jit.pointers import Pointer
 from tdlab.jit.rng import GOLDEN_GAMMA, mix
-from tdlab.kernels.state import DIMENSION, Tiling
-from tdlab.kernels.tiles import find_tiles_of_many
+from tdlab.kernels.run_state import DIMENSION, Tiling
+from tdlab.kernels.values.tile_coding import find_tiles_of_many
 from tdlab.support.arrays import Ints
 from tdlab.support.labels import Labels
 

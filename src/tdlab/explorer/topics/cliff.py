@@ -1,6 +1,6 @@
 """View 5: the three methods on the cliff, with the risk that each one runs."""
 
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -25,7 +25,7 @@ EPSILON = Slider("Exploration ε", 0.1, (0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 
 
 
 def compute(alpha: float, epsilon: float) -> Answer:
-    budget = {"episodes": EPISODES, "runs": RUNS, "seed": SEED, "max_steps": MAX_STEPS}
+    budget: dict[str, Any] = {"episodes": EPISODES, "runs": RUNS, "seed": SEED, "max_steps": MAX_STEPS}
     results = {
         name: train(CLIFF, kind(alpha=alpha, epsilon=epsilon), **budget, progress=False)
         for name, kind in METHODS.items()

@@ -5,7 +5,7 @@ from functools import lru_cache
 import numpy as np
 from matplotlib.axes import Axes
 
-from tdlab.agents.agent import Sarsa
+from tdlab.agents.methods.sarsa import Sarsa
 from tdlab.api import train
 from tdlab.exact.bellman import distance, optimality_operator
 from tdlab.exact.solving import solve
@@ -62,7 +62,7 @@ def contraction(gamma: float, sweeps: int) -> Answer:
 
 @lru_cache(8)
 def _trained(alpha: float | str, epsilon: float | str) -> Result:
-    agent = Sarsa(alpha=alpha, epsilon=epsilon)  # type: ignore[arg-type]
+    agent = Sarsa(alpha=alpha, epsilon=epsilon)
     return train(NOISY, agent, steps=STEPS, runs=RUNS, seed=SEED, checkpoints=40, progress=False)
 
 

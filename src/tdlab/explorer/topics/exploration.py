@@ -5,7 +5,9 @@ from functools import cache, lru_cache
 import numpy as np
 from matplotlib.axes import Axes
 
-from tdlab.agents.agent import Agent, QLearning, Sarsa
+from tdlab.agents.agent import Agent
+from tdlab.agents.methods.q_learning import QLearning
+from tdlab.agents.methods.sarsa import Sarsa
 from tdlab.agents.schedules import Linear
 from tdlab.api import train
 from tdlab.exact.solving import solve

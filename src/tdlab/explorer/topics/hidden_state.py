@@ -4,7 +4,7 @@ from functools import cache, lru_cache
 
 from matplotlib.axes import Axes
 
-from tdlab.agents.agent import Sarsa
+from tdlab.agents.methods.sarsa import Sarsa
 from tdlab.agents.schedules import Linear
 from tdlab.api import train
 from tdlab.exact.pomdp.diagnose import Diagnosis, diagnose

@@ -2,7 +2,8 @@
 
 from matplotlib.figure import Figure
 
-from tdlab.agents.agent import QLearning, Sarsa
+from tdlab.agents.methods.q_learning import QLearning
+from tdlab.agents.methods.sarsa import Sarsa
 from tdlab.exact.solving import solve
 from tdlab.explorer.cliff_world import ACTIONS, CLIFF, GRID, cell_of, move
 from tdlab.explorer.drawing import entitle, panels, ring

@@ -2,7 +2,7 @@
 
 from matplotlib.figure import Figure
 
-from tdlab.agents.agent import Sarsa
+from tdlab.agents.methods.sarsa import Sarsa
 from tdlab.explorer.drawing import entitle, legend_below, panels
 from tdlab.explorer.scenes import Answer, Scene, Slider, Switch, evenly
 from tdlab.explorer.single_update import STEP_LABELS, Step, updated

@@ -6,8 +6,11 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from tdlab.agents.agent import Agent, ExpectedSarsa, QLearning, Sarsa
+from tdlab.agents.agent import Agent
 from tdlab.agents.exploration import epsilon_greedy
+from tdlab.agents.methods.expected_sarsa import ExpectedSarsa
+from tdlab.agents.methods.q_learning import QLearning
+from tdlab.agents.methods.sarsa import Sarsa
 from tdlab.errors import InputError, check_number
 from tdlab.explorer.drawing import entitle, legend_below, panels
 from tdlab.explorer.scenes import Answer, Scene, Slider, Text, evenly

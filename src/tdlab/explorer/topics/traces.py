@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tdlab.agents.agent import Sarsa
+from tdlab.agents.methods.sarsa import Sarsa
 from tdlab.exact.solving import solve
 from tdlab.explorer.drawing import LEFT, RIGHT_MAP, entitle, panels
 from tdlab.explorer.scenes import SEED, Answer, Scene, Slider, evenly

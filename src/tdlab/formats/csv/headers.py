@@ -11,8 +11,7 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any
 
-from tdlab.errors import InputError
-from tdlab.problems.option_checks import suggestion
+from tdlab.errors import InputError, suggestion
 
 _STATE = "(s|state|obs|observation)s?"
 _UNITS = (

@@ -12,7 +12,7 @@ import gymnasium
 from gymnasium.envs import registration
 from gymnasium.envs.toy_text import TaxiEnv
 
-from tdlab.errors import InputError, call, check_flag, failure
+from tdlab.errors import InputError, call, check_flag, failure, suggestion
 from tdlab.formats.gym.copies import Copies
 from tdlab.formats.gym.observed import observed
 from tdlab.formats.gym.spaces import action_labels, labels_of
@@ -24,7 +24,7 @@ from tdlab.problems.builtin.registry import BUILT_IN
 from tdlab.problems.live_environment import DEFAULT_GAMMA, Box, Live
 from tdlab.problems.live_stepping import layers
 from tdlab.problems.model import Model
-from tdlab.problems.option_checks import check_options, suggestion
+from tdlab.problems.option_checks import check_options
 from tdlab.support.labels import Labels
 
 _MAKE_OPTIONS = ("max_episode_steps", "disable_env_checker")

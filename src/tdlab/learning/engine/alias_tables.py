@@ -5,33 +5,35 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from tdlab.jit.pointers import Pointer
-from tdlab.kernels import state
-from tdlab.kernels.state import OUTCOME, KernelSpec, World
-from tdlab.kernels.worlds import fill_alias_tables
+from tdlab.kernels import run_state
+from tdlab.kernels.model_sampling import fill_alias_tables
+from tdlab.kernels.run_state import OUTCOME, Environment, KernelSpec
 from tdlab.learning.engine.batch import Batch
 from tdlab.problems.model import Model
 from tdlab.problems.simulators.simulator import Simulator
 
 _NO_FLOATS = Pointer(np.zeros(0))
-_worlds: WeakKeyDictionary[Model, tuple[World, int, bool]] = WeakKeyDictionary()
+_environments: WeakKeyDictionary[Model, tuple[Environment, int, bool]] = WeakKeyDictionary()
 
 
-def world_of(batch: Batch) -> tuple[KernelSpec, World]:
+def environment_of(batch: Batch) -> tuple[KernelSpec, Environment]:
     problem = batch.problem
-    variant = batch.variant._replace(discounted=problem.gamma < 1)
+    spec = batch.spec._replace(discounted=problem.gamma < 1)
     if isinstance(problem, Simulator):
         outcomes, offsets = Pointer(np.zeros(0, OUTCOME)), Pointer(np.zeros(0, np.int64))
         simulation = Pointer(batch.simulation), batch.simulation.shape[1]
-        world = World(outcomes, offsets, _NO_FLOATS, 0, problem.program.address, *simulation)
-        return variant._replace(world=state.SIMULATED), world
+        environment = Environment(outcomes, offsets, _NO_FLOATS, 0, problem.program.address, *simulation)
+        return spec._replace(dynamics=run_state.SIMULATED), environment
     assert isinstance(problem, Model)
-    if problem not in _worlds:
-        _worlds[problem] = _alias_tables(problem)
-    world, kind, noisy = _worlds[problem]
-    return variant._replace(world=kind, tracks_state=problem.hidden or variant.remembers, noisy=noisy), world
+    if problem not in _environments:
+        _environments[problem] = _alias_tables(problem)
+    environment, kind, noisy = _environments[problem]
+    return spec._replace(
+        dynamics=kind, tracks_state=problem.hidden or spec.remembers, noisy=noisy
+    ), environment
 
 
-def _alias_tables(model: Model) -> tuple[World, int, bool]:
+def _alias_tables(model: Model) -> tuple[Environment, int, bool]:
     table, starts = model.outcomes, model.starts
     pairs = model.n_states * model.n_actions
     # Where each pair has one outcome, it is stored at the pair's own number and nothing is drawn.
@@ -52,5 +54,7 @@ def _alias_tables(model: Model) -> tuple[World, int, bool]:
     noisy = bool(table.noise.any())
     if noisy:
         noise[places] = table.noise
-    world = World(Pointer(outcomes), Pointer(offsets), Pointer(noise), len(offsets) - 2, 0, _NO_FLOATS, 0)
-    return world, state.DETERMINISTIC if certain else state.STOCHASTIC, noisy
+    environment = Environment(
+        Pointer(outcomes), Pointer(offsets), Pointer(noise), len(offsets) - 2, 0, _NO_FLOATS, 0
+    )
+    return environment, run_state.DETERMINISTIC if certain else run_state.STOCHASTIC, noisy

@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,38 +10,35 @@ import numpy as np
 from tdlab.agents.agent import Agent
 from tdlab.agents.features.tabular import Rows
 from tdlab.agents.features.tile_coder import TileCoder
+from tdlab.agents.method_code import MethodCode, method_code, own_tables
+from tdlab.agents.method_state import Table
+from tdlab.agents.schedules import Function
 from tdlab.errors import InputError, check_seed
 from tdlab.jit.pointers import Pointer
-from tdlab.kernels import state
-from tdlab.kernels.state import RECENT_STEP, RUN, Store, Tiling
-from tdlab.kernels.table import n_active, n_fields, owed, padded
+from tdlab.kernels import run_state
+from tdlab.kernels.run_state import RUN, Buffers, Method, Tiling
+from tdlab.kernels.values.features import n_active
+from tdlab.kernels.values.rows import padded
+from tdlab.kernels.values.traces import pending_update
 from tdlab.learning.budget import Budget
 from tdlab.learning.engine.choose_features import Layout
-from tdlab.learning.engine.run_records import new_records, power_tables, variant_of
+from tdlab.learning.engine.method_buffers import MethodBuffers
+from tdlab.learning.engine.run_records import new_records, power_tables, spec_of
 from tdlab.problems import Problem
 from tdlab.problems.live_environment import Sampled
-from tdlab.support.arrays import Bools, Floats, Ints, check_fits
+from tdlab.support.arrays import Bools, Floats, Ints, aligned_zeros, check_fits
 
-CACHE_LINE = 64
-_NO_TILING = Tiling(Pointer(np.zeros(0, state.DIMENSION)), 0, 0, False)
+_NO_TILING = Tiling(Pointer(np.zeros(0, run_state.DIMENSION)), 0, 0, False)
 
 
 def seed_or_new(seed: int | None) -> int:
     return secrets.randbits(32) if seed is None else check_seed(seed)
 
 
-def aligned_zeros(*shape: int) -> Floats:
-    """Zeros that begin on a cache line and share their last line with nothing else."""
-    size = int(np.prod(shape))
-    memory = np.zeros(size + CACHE_LINE // 4)
-    skip = -memory.ctypes.data % CACHE_LINE // 8
-    return memory[skip : skip + size].reshape(shape)
-
-
 class Batch:
     """The runs `run_numbers` of each of `agents`, agent by agent.
 
-    The agents have their defaults filled in, and share a layout and a variant: only their numbers differ.
+    The agents have their defaults filled in, and share a layout and a spec: only their numbers differ.
     """
 
     def __init__(
@@ -61,49 +59,80 @@ class Batch:
         self.run_numbers = run_numbers
         self.followed = followed
         """(rows, actions): the probabilities of the fixed policy, if the runs follow one."""
-        self.variant = variant = variant_of(agents[0], layout.rows, followed is not None)
+        self.spec = spec = spec_of(agents[0], layout, followed is not None)
+        self.saved_behaviour: Floats | None = None
+        """(runs, states, actions): what the user's code made of the values, in a result loaded without it."""
 
-        runs, rows, actions = len(agents) * len(run_numbers), len(layout.rows), variant.actions
+        runs, rows, actions = len(agents) * len(run_numbers), layout.n_rows, spec.actions
         n_curves = 5 if budget.steps else 3
         self.longest_n = max(agent.n_step for agent in agents)
+        self.ring = 1 << self.longest_n.bit_length()
+        listed = (self.ring, spec.features) if spec.continuous else (0, 0)
         simulation_size = problem.simulation_size if isinstance(problem, Sampled) else 0
-        words = rows * actions * (n_fields(variant) + 2) + n_curves * budget.bins + simulation_size
-        words += (4 + variant.tilings) * (self.longest_n + 1)
+        words = rows * actions * (spec.fields + 2) + n_curves * budget.bins + simulation_size
         check_fits(
             f"{runs:,} runs of {budget} with {rows:,} rows",
-            runs * (8 * words + RUN.itemsize),
+            runs * (8 * (words + listed[0] * listed[1]) + RUN.itemsize),
             "use fewer runs, a budget of steps, or compare, which keeps only summaries",
         )
         self.records = new_records(
             agents, problem.gamma, seed, np.arange(run_numbers.start, run_numbers.stop)
         )
-        self.records["table_start"] = self.records["number"] * (rows * n_fields(variant) * actions)
+        self.records["table_start"] = self.records["number"] * (rows * spec.fields * actions)
         self.records["action_stride"] = layout.rows.action_stride if isinstance(layout.rows, Rows) else 0
-        self.records["max_steps"] = budget.max_steps or state.NEVER
+        self.records["max_steps"] = budget.max_steps or run_state.NEVER
         self.records["step_budget"] = budget.steps or 0
-        self.powers = power_tables(self.records, variant)
-        self.table = aligned_zeros(runs, rows, n_fields(variant), actions)
+        self.powers = power_tables(self.records, spec)
+        sizes = {"actions": actions} | ({} if spec.continuous else {"states": len(layout.rows)})
+        self.method = MethodBuffers(agents, len(run_numbers), sizes)
+        self.table = aligned_zeros(runs, rows, spec.fields, actions)
         self.curves = np.zeros((runs, n_curves, budget.bins))
-        self.live = np.zeros((runs, rows * actions + 1 if variant.trace else 0), np.int64)
-        self.recent = np.zeros((runs, self.longest_n if variant.n_step else 0), RECENT_STEP)
-        self.active = np.zeros((runs, self.longest_n + 1, variant.tilings), np.int64)
+        self.live = np.zeros((runs, rows * actions + 1 if spec.trace else 0), np.int64)
+        self.active = np.zeros((runs, *listed), np.int64)
+        """The rows of the features of the latest continuous states."""
         self.simulation = np.zeros((runs, simulation_size))
-        self.offered = np.zeros((runs, rows, actions), np.bool_)
-        """The actions that a live environment's masks have allowed each run in each row."""
-        for agent, table in zip(
-            agents, self.table.reshape(len(agents), -1, *self.table.shape[1:]), strict=True
-        ):
-            if isinstance(agent.initial_q, np.ndarray) or agent.initial_q:
-                for field in self._value_fields:
-                    table[:, :, field] = self._initial_table(agent.initial_q) / n_active(variant)
+        self.offered = np.zeros((runs, len(layout.rows), actions), np.bool_)
+        """The actions that a live environment's masks have allowed each run in each state."""
+        self._fill_tables()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "code"}
+
+    @cached_property
+    def code(self) -> MethodCode:
+        return method_code(self.agents[0])
+
+    @property
+    def behaviour_needs_code(self) -> bool:
+        """Whether it takes the user's code to say how the runs explore."""
+        rate = self.agents[0].exploration
+        own_rate = isinstance(rate, Function) and rate.clock == "visits"
+        return self.followed is None and (self.spec.prefers or own_rate)
+
+    @property
+    def own_fields(self) -> dict[str, int]:
+        """Where in a row each of the method's own tables is."""
+        names = own_tables(self.agents[0].source().outline)
+        return dict(zip(names, range(self.spec.fields - len(names), self.spec.fields), strict=True))
 
     @property
     def _value_fields(self) -> tuple[int, ...]:
-        return (state.VALUE, state.SECOND_VALUE) if self.variant.double else (state.VALUE,)
+        return run_state.VALUE, *range(self.spec.fields - self.spec.averaged, self.spec.fields)
 
-    def _initial_table(self, initial_q: float | Floats) -> float | Floats:
-        if not isinstance(initial_q, np.ndarray):
-            return initial_q
+    def _fill_tables(self) -> None:
+        shared = n_active(self.spec)
+        for name, state in self.agents[0].source().outline.state:
+            if isinstance(state, Table) and state.initial and not state.averaged:
+                self.table[:, :, self.own_fields[name]] = state.initial / shared
+        tables = self.table.reshape(len(self.agents), -1, *self.table.shape[1:])
+        for agent, table in zip(self.agents, tables, strict=True):
+            if isinstance(agent.initial_q, np.ndarray):
+                for field in self._value_fields:
+                    table[:, : len(self.layout.rows), field] = self._initial_table(agent.initial_q)
+            elif agent.initial_q:
+                table[:, :, self._value_fields] = agent.initial_q / shared
+
+    def _initial_table(self, initial_q: Floats) -> Floats:
         legal = self.ever_legal
         if initial_q.shape != legal.shape:
             raise InputError(f"initial_q has shape {initial_q.shape}; give (rows, actions) = {legal.shape}.")
@@ -125,28 +154,48 @@ class Batch:
         offered = self.offered[runs]
         if not offered.any():
             return self.ever_legal[None]
-        taken = self.table[runs, :, state.VISITS] > 0  # perhaps at a step that had no mask
+        taken = self.visits(runs) > 0  # perhaps at a step that had no mask
         legal: Bools = self.ever_legal & (offered | taken | ~offered.any(axis=2, keepdims=True))
         return legal
 
-    def values(self, runs: Any = slice(None)) -> Floats:
-        """(runs, rows, actions): Q, or the weights of tiles, with NaN for illegal pairs. A new array."""
+    def weights(self, runs: Any = slice(None), field: int | None = None) -> Floats:
+        """(runs, rows, actions): those that Q is made of, or those of one field. A new array."""
         table = self.table[runs]
         # Copying each row as one item is several times faster than copying its few floats.
-        row = f"V{8 * self.variant.actions}"
-        values: Floats = table.view(row)[:, :, state.VALUE].copy().view(np.float64)
-        if self.variant.trace:
-            credit = self.records[runs].view(np.recarray)[:, None, None]
-            values += owed(credit, table[:, :, state.TRACE], table[:, :, state.SETTLED_AT])
-        if self.variant.double:
-            values = (values + table[:, :, state.SECOND_VALUE]) / 2
+        weights: Floats = table.view(f"V{8 * self.spec.actions}")[:, :, field or 0].copy().view(np.float64)
+        if field is None and self.spec.trace:
+            weights += self._pending_updates(runs)
+        if field is None and self.spec.averaged:
+            weights = (weights + table[:, :, -self.spec.averaged :].sum(axis=2)) / (1 + self.spec.averaged)
+        return weights
+
+    def values(self, runs: Any = slice(None), field: int | None = None) -> Floats:
+        """(runs, states, actions): Q, or the weights of tiles, with NaN for illegal pairs. A new array."""
+        values = self.layout.values_from(self.weights(runs, field))
         if not (legal := self.legal(runs)).all():
             np.copyto(values, np.nan, where=~legal)
         return values
 
+    def flushed_table(self) -> Floats:
+        """A copy with the pending updates made, and no traces."""
+        table = self.table.copy()
+        if self.spec.trace:
+            table[:, :, run_state.VALUE] += self._pending_updates(slice(None))
+            table[:, :, [run_state.TRACE, run_state.SETTLED_AT]] = 0.0
+        return table
+
+    def _pending_updates(self, runs: Any) -> Any:
+        table, records = self.table[runs], self.records[runs].view(np.recarray)[:, None, None]
+        return pending_update(records, table[:, :, run_state.TRACE], table[:, :, run_state.SETTLED_AT])
+
     def visits(self, runs: Any = slice(None)) -> Ints:
-        counts: Ints = self.table[runs][:, :, state.VISITS].astype(np.int64)
+        counts: Ints = self.table[runs][:, : len(self.layout.rows), run_state.VISITS].astype(np.int64)
         return counts
+
+    def method_state(self) -> dict[str, Any]:
+        """A copy of all that the method has declared, with the run first."""
+        tables = {name: self.values(field=field) for name, field in self.own_fields.items()}
+        return {name: array.copy() for name, array in self.method.named().items()} | tables
 
     @property
     def spent(self) -> Ints:
@@ -159,7 +208,9 @@ class Batch:
         if self.budget.steps:
             ends = self.budget.bin_ends
             counts = (
-                np.diff(ends, prepend=0) if which == state.REWARDS else self.curves[:, state.EPISODES_ENDED]
+                np.diff(ends, prepend=0)
+                if which == run_state.REWARDS
+                else self.curves[:, run_state.EPISODES_ENDED]
             )
             with np.errstate(invalid="ignore"):
                 curve = curve / counts
@@ -169,30 +220,33 @@ class Batch:
 
     def stop_at(self, time: int, runs: slice) -> None:
         """Make the runs pause once they have used this much of the budget."""
-        self.records["stop_at_step"][runs] = time if self.budget.steps else state.NEVER
-        self.records["stop_at_episode"][runs] = state.NEVER if self.budget.steps else time
+        self.records["stop_at_step"][runs] = time if self.budget.steps else run_state.NEVER
+        self.records["stop_at_episode"][runs] = run_state.NEVER if self.budget.steps else time
 
-    def store(self, lanes: int = 1) -> Store:
-        """The kernels' view of the arrays. Each thread needs its own."""
-        rows, masked = self.layout.rows, self.variant.masked
-        return Store(
+    def for_kernels(self, lanes: int = 1, masked: bool = False) -> tuple[Buffers, Method]:
+        """Each thread needs its own. `masked` makes room for masks that come with the steps."""
+        layout, spec = self.layout, self.spec
+        by_state = (masked or spec.masked) and not spec.continuous
+        buffers = Buffers(
+            working=Pointer(aligned_zeros(lanes, run_state.WORKING_ROWS, padded(spec.actions))),
             table=Pointer(self.table),
             live=Pointer(self.live),
-            recent=Pointer(self.recent),
-            active=Pointer(self.active),
+            feature_rows=Pointer(self.active if spec.continuous else layout.feature_rows),
+            feature_values=Pointer(layout.feature_values),
             curves=Pointer(self.curves),
-            working=Pointer(aligned_zeros(lanes, state.WORKING_ROWS, padded(self.variant.actions))),
             legal=Pointer(
-                np.where(self.ever_legal, 0.0, state.ILLEGAL) if masked else np.zeros(self.variant.actions)
+                np.where(self.ever_legal, 0.0, run_state.ILLEGAL) if by_state else np.zeros(spec.actions)
             ),
-            followed=Pointer(np.zeros(0) if self.followed is None else self.followed),
+            fixed_policy=Pointer(np.zeros(0) if self.followed is None else self.followed),
             powers=Pointer(self.powers),
-            history_offsets=Pointer(self.layout.offsets),
-            history_successors=Pointer(self.layout.successors),
-            tiling=rows.tiling if isinstance(rows, TileCoder) else _NO_TILING,
-            rows=len(rows),
-            legal_stride=self.variant.actions if masked else 0,
-            longest_n=self.longest_n,
+            history_offsets=Pointer(layout.offsets),
+            history_successors=Pointer(layout.successors),
+            tiling=layout.rows.tiling if isinstance(layout.rows, TileCoder) else _NO_TILING,
+            states=len(layout.rows),
+            rows=layout.n_rows,
+            legal_stride=spec.actions if by_state else 0,
+            ring=self.ring,
             n_curves=self.curves.shape[1],
             bins=self.budget.bins,
         )
+        return buffers, self.method.for_kernels(self.code.python)

@@ -14,7 +14,7 @@ from tdlab.exact.pomdp.histories import MAX_HISTORIES, histories
 from tdlab.problems import Problem
 from tdlab.problems.live_environment import Box
 from tdlab.problems.model import Model
-from tdlab.support.arrays import Floats
+from tdlab.support.arrays import Floats, Ints
 from tdlab.support.labels import Labels
 
 _NOTHING = np.zeros(0, np.uint32)
@@ -25,6 +25,26 @@ class Layout(NamedTuple):
     offsets: NDArray[np.uint32] = _NOTHING
     successors: NDArray[np.uint32] = _NOTHING
     """With memory, the next row is `successors[offsets[row] + symbol]`."""
+    feature_rows: Ints = np.zeros((0, 0), np.int64)
+    """(states, features): the rows of weights that make up each state's Q, if it has more than its own."""
+    feature_values: Floats = np.zeros((0, 0))
+    """The same shape, unless they are all 1."""
+
+    @property
+    def n_rows(self) -> int:
+        """Each state has a row of the table, which holds its visits. Rows that states share come after."""
+        return max(len(self.rows), int(self.feature_rows.max(initial=0)) + 1)
+
+    def values_from(self, weights: Floats) -> Floats:
+        """From (runs, rows, actions) to (runs, states, actions), adding up in the kernels' order."""
+        if not self.feature_rows.size:
+            return weights
+        values = np.zeros((len(weights), len(self.rows), weights.shape[2]))
+        for feature, rows in enumerate(self.feature_rows.T):
+            values += weights[:, rows] * (
+                self.feature_values[:, feature, None] if self.feature_values.size else 1
+            )
+        return values
 
 
 def layout_for(problem: Problem, agent: Agent) -> Layout:
@@ -37,10 +57,15 @@ def layout_for(problem: Problem, agent: Agent) -> Layout:
             )
     if isinstance(problem, Model):
         known = histories(problem, agent.memory, agent.remember_actions)
-        return Layout(known.rows, known.offsets, known.successors)
-    if not agent.remembers:
-        return Layout(Rows.plain(problem.observations, problem.actions))
-    return _every_history(problem.observations, problem.actions, agent)
+        layout = Layout(known.rows, known.offsets, known.successors)
+    elif agent.remembers:
+        layout = _every_history(problem.observations, problem.actions, agent)
+    else:
+        layout = Layout(Rows.plain(problem.observations, problem.actions))
+    if agent.backoff and agent.memory > 1:
+        assert isinstance(layout.rows, Rows)
+        return layout._replace(feature_rows=layout.rows.suffix_rows)
+    return layout
 
 
 def followed_policy(problem: Problem, layout: Layout, policy: Any) -> Floats | None:
@@ -69,7 +94,7 @@ def _tile_coder(box: Box, actions: Labels, agent: Agent) -> TileCoder:
         raise InputError(
             "visit-count schedules do not combine with tile coding; schedule by steps or episodes."
         )
-    if agent.remembers:
+    if agent.remembers or agent.backoff:
         raise InputError("memory does not combine with tile coding; put what matters in the observation.")
     if isinstance(agent.initial_q, np.ndarray):
         raise InputError("a table for initial_q does not combine with tile coding; give a number.")

@@ -1,5 +1,6 @@
 """Running a batch through the compiled loop, on several threads."""
 
+import signal
 import threading
 import time
 from collections import deque
@@ -9,12 +10,13 @@ from contextlib import contextmanager
 
 from tdlab.errors import check_count
 from tdlab.jit.pointers import Pointer
-from tdlab.kernels.loop import LANES, specialised_loop
-from tdlab.kernels.state import RUN
-from tdlab.kernels.table import n_active
-from tdlab.learning.engine.alias_tables import world_of
-from tdlab.learning.engine.batch import Batch, aligned_zeros
+from tdlab.kernels.batch_loop import LANES, specialised_loop
+from tdlab.kernels.run_state import RUN
+from tdlab.kernels.values.features import n_active
+from tdlab.learning.engine.alias_tables import environment_of
+from tdlab.learning.engine.batch import Batch
 from tdlab.problems.simulators.simulator import Simulator
+from tdlab.support.arrays import aligned_zeros
 from tdlab.support.resource_limits import usable_cores
 
 LONGEST_CALL = 0.08
@@ -33,19 +35,22 @@ def compiled_runner(batch: Batch, threads: int, tick: Callable[[], None]) -> Ite
 
     Whatever interrupts it, the threads have stopped between two steps by the time the block is left.
     """
-    variant, world = world_of(batch)
+    spec, environment = environment_of(batch)
     runs = len(batch.records)
-    threads = min(threads, runs)
-    stores = [
-        (Pointer(aligned_zeros(LANES * RUN.itemsize // 8).view(RUN)), batch.store(LANES))
+    threads, compiled = min(threads, runs), batch.agents[0].compiled
+    own = [
+        (Pointer(aligned_zeros(LANES * RUN.itemsize // 8).view(RUN)), *batch.for_kernels(LANES))
         for _ in range(threads)
     ]
-    loop = specialised_loop(variant).bind(Pointer(batch.records), runs, *stores[0], world, 1)
+    kernel = specialised_loop(spec)
+    with batch.code.explaining_errors():
+        loop = kernel.bind(Pointer(batch.records), runs, *own[0], environment, 1) if compiled else None
     shares = deque[tuple[Pointer, int]]()
     stopping = threading.Event()
 
     def work(thread: int) -> None:
-        rounds = max(1, 2**19 // (variant.actions * n_active(variant) + batch.longest_n))
+        assert loop
+        rounds = max(1, 2**19 // (spec.actions * n_active(spec) + batch.longest_n))
         while not stopping.is_set():
             try:
                 share = shares.popleft()
@@ -54,7 +59,7 @@ def compiled_runner(batch: Batch, threads: int, tick: Callable[[], None]) -> Ite
             done = False
             while not done and not stopping.is_set():
                 began = time.perf_counter()
-                done = loop(*share, *stores[thread], world, rounds)
+                done = loop(*share, *own[thread], environment, rounds)
                 if not done and time.perf_counter() - began < LONGEST_CALL / 4:
                     rounds *= 4
 
@@ -70,15 +75,45 @@ def compiled_runner(batch: Batch, threads: int, tick: Callable[[], None]) -> Ite
             worker.result()
         check()
 
+    def advance_in_python() -> None:
+        """One run after another, and in the caller's thread, where a debugger is."""
+        for run in range(runs):
+            done = False
+            while not done:
+                with _interrupt_deferred():
+                    done = kernel.in_python(Pointer(batch.records[run:]), 1, *own[0], environment, 200)
+                check()
+                tick()
+
     def check() -> None:
         if isinstance(batch.problem, Simulator):
             batch.problem.check(batch.simulation)
 
-    with ThreadPoolExecutor(threads) as pool:
+    with ThreadPoolExecutor(threads) as pool, batch.code.explaining_errors():
         try:
-            yield advance
+            yield advance if compiled else advance_in_python
         finally:
             stopping.set()
+
+
+@contextmanager
+def _interrupt_deferred() -> Iterator[None]:
+    """Ctrl-C waits for the end of the block, so that no step is left half done. A second does not."""
+    main = threading.current_thread() is threading.main_thread()
+    if not main or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        yield
+        return
+
+    def restore(*_: object) -> object:
+        return signal.signal(signal.SIGINT, signal.default_int_handler)
+
+    signal.signal(signal.SIGINT, restore)
+    try:
+        yield
+    finally:
+        interrupted = restore() is signal.default_int_handler
+    if interrupted:
+        raise KeyboardInterrupt
 
 
 def _shares(runs: int, threads: int) -> Iterator[slice]:

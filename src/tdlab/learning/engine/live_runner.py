@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from tdlab.errors import InputError, failure
-from tdlab.kernels.events import DIVERGED, ENDED
-from tdlab.kernels.state import BEGINS, REWARDS
+from tdlab.kernels.online_loop import DIVERGED, ENDED
+from tdlab.kernels.run_state import BEGINS, REWARDS
 from tdlab.learning.engine.batch import Batch
-from tdlab.learning.engine.stepper import Stepper, event_kind
+from tdlab.learning.engine.stepper import Stepper, transition_kind
 from tdlab.problems.live_environment import Live
 from tdlab.support.labels import own_copy
 
@@ -52,7 +52,7 @@ def live_runner(
             chosen = own_copy(actions[action]) if mutable else actions[action]
             observation, reward, terminated, truncated, info = env.step(chosen)
             legal = info.get("action_mask")
-            action = send(event_kind(terminated, truncated), observation, reward, legal)
+            action = send(transition_kind(terminated, truncated), observation, reward, legal)
             if action < 0 and (action == DIVERGED or run["episodes"] >= episodes):
                 return
 

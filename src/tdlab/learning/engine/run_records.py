@@ -1,4 +1,4 @@
-"""From an agent's settings to what the kernels read: its variant, and the records of its runs."""
+"""From an agent's settings to what the kernels read: its spec, and the records of its runs."""
 
 import functools
 import math
@@ -11,11 +11,13 @@ from numpy.typing import NDArray
 from tdlab.agents.agent import TRACES, Agent, Rate
 from tdlab.agents.features.tabular import Rows
 from tdlab.agents.features.tile_coder import TileCoder
+from tdlab.agents.method_state import Table
 from tdlab.agents.schedules import Numbers, as_schedule
 from tdlab.jit.rng import GOLDEN_GAMMA, mix
-from tdlab.kernels import state
-from tdlab.kernels.schedules import power_table
-from tdlab.kernels.state import RUN, KernelSpec
+from tdlab.kernels import run_state
+from tdlab.kernels.run_state import RUN, KernelSpec
+from tdlab.kernels.schedule_values import power_table
+from tdlab.learning.engine.choose_features import Layout
 from tdlab.support.arrays import Floats, Ints
 
 Records = NDArray[Any]
@@ -29,23 +31,29 @@ def _numbers(rate: Rate) -> Numbers:
 
 def _kind_within_episodes(rate: Rate) -> int:
     numbers = _numbers(rate)
-    return state.CONSTANT if numbers.by_episodes else numbers.kind
+    return run_state.CONSTANT if numbers.by_episodes else numbers.kind
 
 
-def variant_of(agent: Agent, rows: Rows | TileCoder, follows_policy: bool) -> KernelSpec:
-    exploration = state.EPSILON_GREEDY if agent.temperature is None else state.SOFTMAX
+def spec_of(agent: Agent, layout: Layout, follows_policy: bool) -> KernelSpec:
+    outline, rows = agent.source().outline, layout.rows
+    tables = [state for _, state in outline.state if isinstance(state, Table)]
+    behaviour = run_state.EPSILON_GREEDY if agent.temperature is None else run_state.SOFTMAX
     return KernelSpec(
         actions=len(rows.actions),
-        rule=agent.rule,
-        exploration=state.FIXED_POLICY if follows_policy else exploration,
-        trace=TRACES[agent.trace] if agent.lam else state.NO_TRACE,
-        alpha_kind=_kind_within_episodes(agent.alpha),
-        exploration_kind=state.CONSTANT if follows_policy else _kind_within_episodes(agent.exploration),
-        tilings=rows.tilings if isinstance(rows, TileCoder) else 0,
-        n_step=agent.n_step > 1,
-        double=agent.double,
+        fields=(4 if outline.traced else 2) + len(tables),
+        averaged=sum(table.averaged for table in tables),
+        trace=TRACES[agent.trace] if outline.traced else run_state.NO_TRACE,
+        features=rows.tilings if isinstance(rows, TileCoder) else layout.feature_rows.shape[1],
+        weighted=layout.feature_values.size > 0,
+        continuous=isinstance(rows, TileCoder),
         masked=isinstance(rows, Rows) and not rows.legal.all(),
         remembers=agent.remembers,
+        behaviour=run_state.FIXED_POLICY if follows_policy else behaviour,
+        prefers=outline.prefers and not follows_policy,
+        exploration_kind=run_state.CONSTANT if follows_policy else _kind_within_episodes(agent.exploration),
+        alpha_kind=_kind_within_episodes(agent.alpha),
+        chooses_after_update=agent.choose_after_update,
+        checked=outline.own_code,
     )
 
 
@@ -60,11 +68,11 @@ def new_records(agents: Sequence[Agent], gamma: float, seed: int, run_numbers: I
     """One record for each agent and run, agent by agent. `gamma` is the problem's."""
     first = np.zeros(len(agents), RUN)
     first["gamma"] = [gamma if agent.gamma is None else agent.gamma for agent in agents]
-    first["trace_decay"] = first["gamma"] * [agent.lam for agent in agents]
-    first["n"] = [agent.n_step for agent in agents]
     first["scale"] = [
         np.nanmax(np.abs(q)) if isinstance(q := agent.initial_q, np.ndarray) else abs(q) for agent in agents
     ]
+    if agents[0].source().outline.own_code:  # it may add a bonus of its own to rewards of 0
+        first["scale"] = first["scale"].clip(1)
     for name in ("alpha", "exploration"):
         schedules = [_numbers(getattr(agent, name)) for agent in agents]
         first[name] = [(numbers.start, *numbers, math.exp(-numbers.rate), 0) for numbers in schedules]
@@ -79,11 +87,11 @@ def new_records(agents: Sequence[Agent], gamma: float, seed: int, run_numbers: I
     return records
 
 
-def power_tables(records: Records, variant: KernelSpec) -> Floats:
+def power_tables(records: Records, spec: KernelSpec) -> Floats:
     """The tables that schedules by visits look up, one for each power. Each record is pointed to its own."""
     tables: list[Floats] = []
-    for name, kind in (("alpha", variant.alpha_kind), ("exploration", variant.exploration_kind)):
-        if kind == state.BY_VISITS:
+    for name, kind in (("alpha", spec.alpha_kind), ("exploration", spec.exploration_kind)):
+        if kind == run_state.BY_VISITS:
             powers, which = np.unique(records[name]["rate"], return_inverse=True)
             tables += map(power_table, powers)
             records[name]["powers"] = (len(tables) - len(powers) + which) * len(tables[0])

@@ -10,17 +10,16 @@ from tdlab.agents.action_masks import as_mask
 from tdlab.agents.features.tile_coder import TileCoder
 from tdlab.errors import InputError
 from tdlab.jit.pointers import Pointer
-from tdlab.kernels.acting import DRAW
-from tdlab.kernels.events import feed
-from tdlab.kernels.state import EVENT, GOES_ON, TERMINATES, TRUNCATES
+from tdlab.kernels.online_loop import online_loop
+from tdlab.kernels.run_state import DRAW, GOES_ON, TERMINATES, TRANSITION, TRUNCATES
 from tdlab.learning.engine.batch import Batch
 from tdlab.problems.build_model import LARGEST_REWARD
 from tdlab.problems.live_environment import Live
 
-_write_event = struct.Struct("qqqd").pack_into  # several times quicker than setting a record's fields
+_write_transition = struct.Struct("qqqd").pack_into  # several times quicker than setting a record's fields
 
 
-def event_kind(terminated: Any, truncated: Any) -> int:
+def transition_kind(terminated: Any, truncated: Any) -> int:
     """Termination wins when both hold."""
     return TERMINATES if terminated else TRUNCATES if truncated else GOES_ON
 
@@ -32,31 +31,28 @@ class Stepper:
         self.batch, self.index = batch, index
         rows = batch.layout.rows
         self._rows = None if isinstance(rows, TileCoder) else rows
+        self._has_illegal_pairs = batch.spec.masked
         self._is_live = isinstance(batch.problem, Live)
         self._numbers: dict[Any, int] = {}
         self._point = np.zeros(len(rows.low) if isinstance(rows, TileCoder) else 0)
         self._mask = np.ones(len(rows.actions), np.bool_)
-        self._event_bytes = bytearray(EVENT.itemsize)
-        self.event = np.frombuffer(self._event_bytes, EVENT)
-        run, store = Pointer(batch.records[index : index + 1]), batch.store()
-        rest = (
-            run,
-            store,
-            Pointer(self.event),
-            1,
-            Pointer(self._point),
-            Pointer(self._mask),
-            Pointer(batch.offered[index]),
-        )
-        self._unmasked = batch.variant, *rest
-        self._masked = batch.variant._replace(masked=True), *rest
-        self._feed = feed.bind(*self._unmasked)
+        self._transition_bytes = bytearray(TRANSITION.itemsize)
+        self.transition = np.frombuffer(self._transition_bytes, TRANSITION)
+        self._run = Pointer(batch.records[index : index + 1]), *batch.for_kernels(masked=True)
+        self._legal = Pointer(self._point), Pointer(self._mask), Pointer(batch.offered[index])
+        rest = *self._run, Pointer(self.transition), 1, *self._legal
+        self._unmasked, self._masked = (batch.spec, *rest), (batch.spec._replace(masked=True), *rest)
+        feed = online_loop(batch.spec)
+        with batch.code.explaining_errors():
+            self._feed = feed.bind(*self._unmasked) if batch.agents[0].compiled else feed.in_python
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Stepper, (self.batch, self.index)
 
-    def send(self, kind: int, observation: Any, reward: Any, legal: Any = None, dictated: int = DRAW) -> int:
-        """Take one event. Returns the number of the next action, or ENDED or DIVERGED."""
+    def send(
+        self, kind: int, observation: Any, reward: Any, legal: Any = None, forced_action: int = DRAW
+    ) -> int:
+        """Take one transition. Returns the number of the next action, or ENDED or DIVERGED."""
         try:
             if not -LARGEST_REWARD <= (value := float(reward)) <= LARGEST_REWARD:
                 raise ValueError
@@ -68,13 +64,28 @@ class Stepper:
             if legal is not None:
                 self._mask[:] = as_mask(legal, self.batch.layout.rows.actions, self._is_live)
                 arguments = self._masked
-        _write_event(self._event_bytes, 0, kind, number, dictated, value)
-        return self._feed(*arguments)
+            if self._has_illegal_pairs:
+                self._keep_to_legal_pairs(observation, number, legal is not None)
+        _write_transition(self._transition_bytes, 0, kind, number, forced_action, value)
+        try:
+            return self._feed(*arguments)
+        except Exception:
+            with self.batch.code.explaining_errors():  # entering it at every step would be slow
+                raise
 
-    def send_all(self, events: NDArray[Any]) -> int:
-        """Take many checked events of type EVENT."""
-        variant, run, store, _, _, *buffers = self._unmasked
-        return self._feed(variant, run, store, Pointer(events), len(events), *buffers)
+    def _keep_to_legal_pairs(self, observation: Any, number: int, masked: bool) -> None:
+        assert self._rows is not None
+        allowed = self._rows.legal_on_seeing(number)
+        self._mask[:] = allowed & self._mask if masked else allowed
+        if not self._mask.any():
+            raise InputError(f"legal allows no action that is legal in {observation!r}; allow one.")
+
+    def send_all(self, transitions: NDArray[Any]) -> int:
+        """Take many checked transitions of type TRANSITION."""
+        with self.batch.code.explaining_errors():
+            return self._feed(
+                self.batch.spec, *self._run, Pointer(transitions), len(transitions), *self._legal
+            )
 
     def number_of(self, observation: Any) -> int:
         """The observation's number. A continuous one has none, and is put where the kernel will look."""

@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from tdlab.agents.agent import Agent, QLearning, as_agent
+from tdlab.agents.agent import Agent
+from tdlab.agents.methods.q_learning import QLearning
+from tdlab.agents.methods.registry import as_agent
 from tdlab.errors import InputError, check_count, check_flag, check_number
 from tdlab.formats.csv.reader import Source
 from tdlab.formats.csv.trajectory_csv import read_log

@@ -7,9 +7,9 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from tdlab.agents.agent import Agent, ExpectedSarsa, QLearning, Sarsa
+from tdlab.agents.agent import Agent
 from tdlab.agents.policies.tabular_policy import Policy
-from tdlab.agents.schedules import ByVisits, as_schedule
+from tdlab.agents.schedules import ByVisits, Function, as_schedule
 from tdlab.errors import InputError
 from tdlab.exact.evaluation.evaluate import evaluate
 from tdlab.exact.linalg.csr import TIED
@@ -122,9 +122,9 @@ class Limit(NamedTuple):
 
 def limit_of(agent: Agent, following: bool = False) -> Limit | None:
     """None if there is no one table, or none is known. `following` says that a fixed policy acts."""
-    if type(agent) is QLearning:
+    if agent.converges_to == "optimal":
         return Limit(0.0, agent.gamma)
-    if type(agent) not in (Sarsa, ExpectedSarsa):
+    if agent.converges_to != "on-policy" or isinstance(agent.exploration, Function):
         return None
     if following:
         return Limit(None, agent.gamma)

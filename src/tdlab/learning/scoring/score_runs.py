@@ -1,21 +1,18 @@
 """The one place that scores the policies of a batch: exactly on a model, and otherwise by fresh rollouts."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
-from tdlab.agents.agent import LARGEST, Agent
-from tdlab.errors import InputError, check_count
+from tdlab.agents.agent import Agent
+from tdlab.errors import InputError
 from tdlab.exact.evaluation.product_mdp import ProductMDP, product_mdp
 from tdlab.exact.judging import score_policies
-from tdlab.jit.rng import mix
-from tdlab.kernels import state
-from tdlab.learning.budget import Budget
+from tdlab.kernels import run_state
 from tdlab.learning.engine.batch import Batch
-from tdlab.learning.engine.run_batch import run_batch
-from tdlab.learning.learned_policies import exploring_policies, last_exploration
+from tdlab.learning.engine.frozen_runs import rollouts
+from tdlab.learning.learned_policies import exploring_policies, has_exploring_table
 from tdlab.learning.scoring.reachable_policy import distinct_greedy_choices
 from tdlab.learning.scoring.reference_values import main_measure
 from tdlab.problems import Problem
@@ -47,8 +44,9 @@ class RunScores:
         if key in self._known:
             return self._known[key].copy()
         if not isinstance(self._batch.problem, Model):
-            played = rollouts(self._batch, self._threads, ROLLOUT_EPISODES, exploring, horizon)
-            self._known |= {(name, exploring, horizon): found for name, found in _estimates(played).items()}
+            self._known |= {
+                (name, exploring, horizon): found for name, found in self._sampled(exploring, horizon).items()
+            }
         elif exploring:
             runs = np.arange(len(self._batch.agents) * len(self._batch.run_numbers))
             self._known[key] = self.exploring(runs, measure, horizon)
@@ -57,7 +55,9 @@ class RunScores:
         return self._known[key].copy()
 
     def exploring(self, runs: Ints, measure: str | None = None, horizon: int | None = None) -> Floats:
-        """Exactly, for some runs alone, with exploration as training left it."""
+        """For some runs, with exploration as training left it. It is exact unless preferences are drawn."""
+        if not has_exploring_table(self._batch):
+            return self._sampled(True, horizon)[self._checked(measure, horizon)][runs]
         policies = exploring_policies(self._batch)
         return self._exact(lambda some: policies(runs[some]), len(runs), measure, horizon)
 
@@ -84,6 +84,13 @@ class RunScores:
 
         return self._exact(policies, len(distinct), measure, horizon)[which]
 
+    def _sampled(self, exploring: bool, horizon: int | None) -> dict[str, Floats]:
+        batch = self._batch
+        endless = isinstance(batch.problem, Model) and not (horizon or batch.budget.max_steps)
+        if exploring and (endless or (batch.behaviour_needs_code and not batch.agents[0].has_code)):
+            return dict.fromkeys(POLICY_MEASURES, np.full(len(batch.records), np.nan))
+        return _estimates(rollouts(batch, self._threads, ROLLOUT_EPISODES, exploring, horizon))
+
     def _exact(
         self, policies: Callable[[Ints], Floats], count: int, measure: str | None, horizon: int | None
     ) -> Floats:
@@ -98,45 +105,11 @@ class RunScores:
         return measure
 
 
-def rollouts(batch: Batch, threads: int, episodes: int, exploring: bool, horizon: int | None = None) -> Batch:
-    """New runs, on seeds that training did not use, that act on the learned values and learn nothing."""
-    limit = (batch.budget.max_steps or state.NEVER) if horizon is None else check_count("horizon", horizon)
-    if limit == state.NEVER:
-        raise InputError(f"{batch.problem.name} never ends an episode; give a horizon.")
-    frozen = replace(
-        batch.agents[0], alpha=0.0, lam=0.0, trace="replacing", n_step=1, double=False, initial_q=0.0
-    )
-    if not exploring:
-        frozen = replace(frozen, epsilon=0.0, temperature=None)
-    elif batch.variant.exploration_kind != state.BY_VISITS:
-        frozen = replace(frozen, **{"epsilon" if frozen.temperature is None else "temperature": 0.0})  # type: ignore[arg-type]
-    problem = batch.problem
-    fresh = Batch(
-        problem if isinstance(problem, Model) else replace(problem, training_seed=batch.seed),
-        [frozen] * len(batch.agents),
-        batch.layout,
-        Budget(check_count("episodes", episodes), None, limit),
-        int(mix(np.array([batch.seed], np.uint64) ^ np.uint64(0x5C0DE))[0]),
-        batch.run_numbers,
-        batch.followed if exploring else None,
-    )
-    fresh.table[:, :, state.VALUE] = np.nan_to_num(batch.values())
-    fresh.records["scale"] = LARGEST  # values that cannot change cannot diverge, however small the rewards
-    if exploring:
-        fresh.table[:, :, state.VISITS] = batch.table[:, :, state.VISITS]
-        fresh.records["exploration"], fresh.powers = batch.records["exploration"], batch.powers
-        fresh.records["exploration"]["by_episodes"] = False
-        if batch.variant.exploration_kind != state.BY_VISITS:
-            fresh.records["exploration"]["now"] = last_exploration(batch)
-    run_batch(fresh, threads)
-    return fresh
-
-
 def _estimates(played: Batch) -> dict[str, Floats]:
     means: Floats = played.curves.mean(axis=2)
-    returns, lengths = means[:, state.RETURNS], means[:, state.LENGTHS]
+    returns, lengths = means[:, run_state.RETURNS], means[:, run_state.LENGTHS]
     return {
-        "value": means[:, state.DISCOUNTED_RETURNS],
+        "value": means[:, run_state.DISCOUNTED_RETURNS],
         "return": returns,
         "reward_per_step": returns / lengths,
         "ending_chance": 1 - played.records["cut_episodes"] / played.records["episodes"],

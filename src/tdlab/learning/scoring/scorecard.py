@@ -7,7 +7,7 @@ import numpy as np
 
 from tdlab.errors import InputError
 from tdlab.exact.solving import Solution, solve
-from tdlab.kernels import state
+from tdlab.kernels import run_state
 from tdlab.learning.learned_policies import last_epsilons
 from tdlab.learning.scoring import reference_values
 from tdlab.learning.scoring.reference_values import Best, References, main_measure, never_ends_undiscounted
@@ -184,7 +184,7 @@ def mean_of_last(result: "Result", curve: str, part: float) -> Floats:
     done = done[:1] if np.ptp(done) == 0 else done
     weights: Floats | float = 1.0
     if result.budget.steps and curve != "reward_per_step":
-        weights = batch.curves[:, state.EPISODES_ENDED]
+        weights = batch.curves[:, run_state.EPISODES_ENDED]
     elif result.budget.episodes and curve == "reward_per_step":
         weights = result.lengths
     weights = np.where((bins < done) & (bins >= done - np.ceil(part * done)), weights, 0.0)

@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 
 import numba
 import numpy as np
+from numba.core.ccallback import CFunc
 
-from tdlab.jit.compiler import inline, source_digest
+from tdlab.jit.compiler import cache_on_disk, inline, source_digest
 from tdlab.jit.pointers import Pointer, PointerType
 from tdlab.jit.user_functions import jitted, takes_rng
 from tdlab.jit.user_rng import GENERATOR, Rng
-from tdlab.kernels.state import SIMULATED_END, SIMULATED_FAILURE, SIMULATED_OBSERVATION, SIMULATED_REWARD
+from tdlab.kernels.run_state import SIMULATED_END, SIMULATED_FAILURE, SIMULATED_OBSERVATION, SIMULATED_REWARD
 from tdlab.problems.build_model import LARGEST_REWARD
 from tdlab.problems.declared_spaces import Ranges
 from tdlab.problems.simulators.state_packing import LARGEST_WHOLE, flatten, shaped_like
@@ -120,13 +121,12 @@ def compile_entry(functions: Any, example: Any, actions: Any, ranges: Ranges, bu
             note[NOTED_RNG_LOW] = np.uint32(rng_before)
             slots[SIMULATED_FAILURE] = failure
 
+    compiled = CFunc(entry, (_SIGNATURE.args, _SIGNATURE.return_type), {}, {})
     if built_in:
         entry.__qualname__ = f"entry_{source_digest(__name__, step.__module__)}"
-        try:
-            return numba.cfunc(_SIGNATURE, cache=True)(entry)
-        except (RuntimeError, OSError):  # the cache cannot be written
-            pass
-    return numba.cfunc(_SIGNATURE)(entry)
+        cache_on_disk(compiled, entry)
+    compiled.compile()
+    return compiled
 
 
 def _with_rng_next(function: Any, count: int) -> Any:

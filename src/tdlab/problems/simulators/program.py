@@ -1,6 +1,5 @@
 """A simulator's functions as machine code, and the checks on their form."""
 
-import ctypes
 import functools
 import pickle
 from reprlib import repr as brief
@@ -11,6 +10,7 @@ import numba
 import numpy as np
 
 from tdlab.jit.compiler import helper
+from tdlab.jit.primitives import SimulatorEntry
 from tdlab.jit.user_errors import CompileError, place
 from tdlab.jit.user_functions import Copier, call_in_python, jitted, shown, takes_rng
 from tdlab.jit.user_rng import RNG_TYPE
@@ -22,7 +22,6 @@ from tdlab.support.labels import Labels
 
 MOST_NUMBERS = 10_000
 _FORMS = "a number, a tuple of numbers or a NumPy array"
-_Entry = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64)
 
 
 @helper
@@ -73,7 +72,7 @@ class Program:
 
     def for_python(self) -> Any:
         """The machine code as a function of (address of slots, address of generator, action)."""
-        return _Entry(self.address)
+        return SimulatorEntry(self.address)
 
     def callable_from_python(self) -> tuple[Any, ...]:
         """The compiled functions, in a form that lets their exceptions through."""

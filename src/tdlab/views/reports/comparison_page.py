@@ -78,7 +78,7 @@ def python_call(comparison: "Comparison") -> str:
         budget.unit: budget.size,
         "runs": comparison.run_numbers.stop,
         "seed": comparison.seed,
-        "max_steps": budget.max_steps,
+        "max_steps": None if comparison.conditions.restarts else budget.max_steps,
         "measure": conditions.measure,
         **({"checkpoints": list(conditions.checkpoints)} if conditions.checkpoints else {}),
         **({"pick_by": comparison.winners and comparison.winners.picked_by} if sweep.swept else {}),

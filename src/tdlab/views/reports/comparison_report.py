@@ -91,13 +91,13 @@ def _key(blocks: Sequence[Block]) -> list[str]:
 
 def _settings(comparison: "Comparison") -> Facts:
     budget, swept = comparison.budget, comparison.sweep.swept
+    limits = {comparison.conditions.budget_of(agent).max_steps for agent in comparison.agents}
+    cuts = " or ".join(f"{limit:,} in an episode" if limit else "none" for limit in sorted(limits, key=str))
     facts: dict[str, Any] = {
         "Problem": describe_problem(comparison.problem),
         "Runs": Shown(comparison.runs, f"{comparison.runs:,} of each"),
         budget.unit.capitalize(): Shown(budget.size, f"{budget.size:,} in each run"),
-        "Max steps": Shown(
-            budget.max_steps, f"{budget.max_steps:,} in an episode" if budget.max_steps else "none"
-        ),
+        "Max steps": Shown(min(filter(None, limits), default=None), cuts),
         "Seed": Shown(comparison.seed, str(comparison.seed)),
     }
     for name, cells in setting_columns(comparison).items():

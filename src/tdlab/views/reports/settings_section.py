@@ -92,7 +92,7 @@ def convergence_conditions(result: "Result") -> list[Block]:
 
 
 def _usual_agent(result: "Result") -> "Agent":
-    from tdlab.agents.agent import Sarsa
+    from tdlab.agents.methods.sarsa import Sarsa
     from tdlab.learning.budget import with_defaults
 
     return with_defaults(Sarsa(), result.problem, result.budget)

@@ -5,7 +5,7 @@ import numpy as np
 from tdlab.jit.compiler import Kernel, inline
 from tdlab.jit.pointers import Pointer
 from tdlab.jit.rng import below, mix
-from tdlab.kernels.state import Tiling
+from tdlab.kernels.run_state import Tiling
 
 
 @inline

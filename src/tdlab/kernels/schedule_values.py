@@ -7,8 +7,8 @@ import numpy as np
 
 from tdlab.jit.compiler import inline
 from tdlab.jit.pointers import Pointer
-from tdlab.jit.simd import bit_length
-from tdlab.kernels.state import BY_VISITS, CONSTANT, EXPONENTIAL, INVERSE, LINEAR
+from tdlab.jit.primitives import bit_length
+from tdlab.kernels.run_state import BY_VISITS, CONSTANT, EXPONENTIAL, INVERSE, LINEAR
 from tdlab.support.arrays import Floats
 
 
@@ -35,7 +35,7 @@ def tick(kind: int, schedule: Any, steps: int) -> None:
     """Bring a schedule that goes by steps up to date, one step after it last was."""
     if kind == EXPONENTIAL and steps % 256:  # the formula now and then keeps rounding from adding up
         schedule.now = max(schedule.end, schedule.now * schedule.factor)
-    elif kind != CONSTANT and kind != BY_VISITS:
+    elif kind != CONSTANT and kind < BY_VISITS:
         schedule.now = scheduled(kind, schedule, float(steps))
 
 
@@ -60,7 +60,7 @@ def by_visits(schedule: Any, powers: Pointer, visits: float) -> float:
     if schedule.rate == 1:
         return float(min(schedule.end, schedule.start / visits))
     table = powers + schedule.powers
-    n = np.int64(visits)
+    n = int(visits)
     k = bit_length(n >> _BITS)
     x = visits / ((n >> k) << k) - 1
     series = table + _SERIES

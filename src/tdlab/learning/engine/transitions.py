@@ -1,4 +1,4 @@
-"""Recorded steps as events for the compiled step."""
+"""Recorded steps as transitions for the compiled step."""
 
 from typing import Any
 
@@ -8,13 +8,12 @@ from numpy.typing import ArrayLike
 from tdlab.agents.features.tabular import Rows
 from tdlab.agents.features.tile_coder import TileCoder
 from tdlab.errors import InputError
-from tdlab.kernels.acting import DRAW
-from tdlab.kernels.state import EVENT, GOES_ON, TERMINATES, TRUNCATES
+from tdlab.kernels.run_state import DRAW, GOES_ON, TERMINATES, TRANSITION, TRUNCATES
 from tdlab.problems.build_model import LARGEST_REWARD
 
 
-def events_from_columns(rows: Rows | TileCoder, *columns: ArrayLike) -> tuple[Any, Any]:
-    """The columns of `Learner.replay` as checked events, and the place of each step among them."""
+def transitions_from_columns(rows: Rows | TileCoder, *columns: ArrayLike) -> tuple[Any, Any]:
+    """The columns of `Learner.replay` as checked transitions, and the place of each step among them."""
     if isinstance(rows, TileCoder):
         raise InputError("replay takes discrete observations; call update for each continuous one.")
     try:
@@ -47,10 +46,13 @@ def events_from_columns(rows: Rows | TileCoder, *columns: ArrayLike) -> tuple[An
         )
 
     place = np.arange(len(states)) + np.cumsum(begins)
-    events = np.zeros(len(states) + begins.sum(), EVENT)
-    events["kind"][place] = np.select([terminated, truncated], [TERMINATES, TRUNCATES], GOES_ON)
-    events["reward"][place] = rewards
-    for field, first, later in (("observation", states, next_states), ("dictated", actions, next_actions)):
-        events[field][place[begins] - 1] = first[begins]
-        events[field][place] = later
-    return events, place
+    transitions = np.zeros(len(states) + begins.sum(), TRANSITION)
+    transitions["kind"][place] = np.select([terminated, truncated], [TERMINATES, TRUNCATES], GOES_ON)
+    transitions["reward"][place] = rewards
+    for field, first, later in (
+        ("observation", states, next_states),
+        ("forced_action", actions, next_actions),
+    ):
+        transitions[field][place[begins] - 1] = first[begins]
+        transitions[field][place] = later
+    return transitions, place

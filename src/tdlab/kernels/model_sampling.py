@@ -1,12 +1,14 @@
 """Taking an action in a model or a compiled simulator."""
 
+from typing import Any
+
 import numpy as np
 
 from tdlab.jit.compiler import Kernel, inline
-from tdlab.jit.pointers import Pointer, call_simulator, either, high_product, prefetch
+from tdlab.jit.pointers import Pointer
+from tdlab.jit.primitives import call_simulator, either, high_product, prefetch
 from tdlab.jit.rng import draw, gaussian
-from tdlab.kernels.acting import code_tiles, remember
-from tdlab.kernels.state import (
+from tdlab.kernels.run_state import (
     DETERMINISTIC,
     SIMULATED,
     SIMULATED_END,
@@ -14,11 +16,12 @@ from tdlab.kernels.state import (
     SIMULATED_OBSERVATION,
     SIMULATED_REWARD,
     STOCHASTIC,
+    Environment,
     KernelSpec,
     Run,
-    Store,
-    World,
 )
+from tdlab.kernels.values.features import encode_point, remember
+from tdlab.kernels.values.table import Table
 from tdlab.support.arrays import Floats, Ints
 
 RESET = -1
@@ -26,64 +29,59 @@ RESET = -1
 
 
 @inline
-def transition(
-    variant: KernelSpec, run: Run, store: Store, world: World, starting: bool
-) -> tuple[float, int, bool]:
+def transition(q: Table, environment: Environment, starting: bool) -> tuple[float, int, bool]:
     """Take the run's action, or start an episode. Returns R, the agent's next state and whether it ended."""
-    if variant.world == SIMULATED:
-        simulation = world.simulation + run.number * world.simulation_size
-        call_simulator(world.simulator, simulation, run, RESET if starting else run.action)
+    spec, run = q.spec, q.run
+    if spec.dynamics == SIMULATED:
+        simulation = environment.simulation + run.number * environment.simulation_size
+        call_simulator(environment.simulator, simulation, run, RESET if starting else run.action)
         if simulation[SIMULATED_FAILURE]:
             run.stop_at_step = run.stop_at_episode = 0
             return 0.0, 0, True
         reward, terminated = simulation[SIMULATED_REWARD], simulation[SIMULATED_END] != 0
-        if variant.tilings:
-            time = run.steps if starting else run.steps + 1
-            return (
-                reward,
-                code_tiles(variant, run, store, simulation + SIMULATED_OBSERVATION, time),
-                terminated,
-            )
+        if spec.continuous:
+            return reward, encode_point(q, simulation + SIMULATED_OBSERVATION, starting), terminated
         observation = int(simulation[SIMULATED_OBSERVATION])
     else:
-        state = run.hidden_state if variant.tracks_state else run.state
-        pair = world.start if starting else state * variant.actions + run.action
+        state = run.hidden_state if spec.tracks_state else run.state
+        pair = environment.start if starting else state * spec.actions + run.action
         index = (
             pair
-            if variant.world == DETERMINISTIC and not starting
-            else sample_outcome(run, world, pair, starting)
+            if spec.dynamics == DETERMINISTIC and not starting
+            else sample_outcome(run, environment, pair, starting)
         )
-        outcome = world.outcomes[index]
+        outcome = environment.outcomes[index]
         reward, terminated, observation = outcome.reward, outcome.terminated, outcome.observation
-        if variant.tracks_state:
+        if spec.tracks_state:
             run.hidden_state = outcome.next_state
-        if variant.noisy and world.noise[index] > 0:
-            reward += world.noise[index] * gaussian(run)
-    if variant.remembers and terminated:
+        if spec.noisy and environment.noise[index] > 0:
+            reward += environment.noise[index] * gaussian(run)
+    if spec.remembers and terminated:
         return reward, 0, terminated
-    return reward, remember(variant, run, store, observation, starting), terminated
+    return reward, remember(q, observation, starting), terminated
 
 
 @inline
-def fetch_state(variant: KernelSpec, run: Run, world: World) -> None:
+def fetch_state(spec: KernelSpec, run: Run, environment: Environment) -> None:
     """Start bringing into the cache where the outcomes of the state just reached are listed."""
-    if variant.world == STOCHASTIC:
+    if spec.dynamics == STOCHASTIC:
         prefetch(
-            world.offsets + (run.hidden_state if variant.tracks_state else run.next_state) * variant.actions
+            environment.offsets + (run.hidden_state if spec.tracks_state else run.next_state) * spec.actions
         )
 
 
 @inline
-def sample_outcome(run: Run, world: World, pair: int, starting: bool) -> int:
+def sample_outcome(run: Run, environment: Environment, pair: int, starting: bool) -> int:
     """Walker's alias method: pick one of the pair's outcomes evenly, then keep it or take its alias."""
-    first = world.offsets[pair]
-    count = np.uint64(world.offsets[pair + 1] - first)
+    first = environment.offsets[pair]
+    count = np.uint64(environment.offsets[pair + 1] - first)
     bits = draw(run)
     if starting and count == 1:  # the same for every episode, so the processor can go on without the draw
         return int(first)
     index = first + np.int64(high_product(bits, count))
-    outcome = world.outcomes[index]
-    chosen: int = either(bits * count < outcome.keep_below, index, np.int64(outcome.alias))
+    outcome = environment.outcomes[index]
+    alias: Any = np.int64(outcome.alias)
+    chosen: int = either(bits * count < outcome.keep_below, index, alias)
     return chosen
 
 

@@ -1,16 +1,16 @@
 """Keeping score: returns, curves, time limits and the end of the budget."""
 
 from tdlab.jit.compiler import inline
-from tdlab.kernels.state import (
+from tdlab.kernels.run_state import (
     DISCOUNTED_RETURNS,
     EPISODES_ENDED,
     LENGTHS,
     NEVER,
     RETURNS,
     REWARDS,
+    Buffers,
     KernelSpec,
     Run,
-    Store,
 )
 
 # A discount left to shrink would become subnormal, which is slow. Checking this often catches it first.
@@ -19,9 +19,9 @@ LONGEST_SLEEP = 512
 
 
 @inline
-def score(variant: KernelSpec, run: Run, reward: float) -> None:
+def score(spec: KernelSpec, run: Run, reward: float) -> None:
     run.episode_return += reward
-    if variant.discounted:
+    if spec.discounted:
         run.discounted_return += run.discount * reward
         run.discount *= run.score_gamma
 
@@ -37,12 +37,12 @@ def paused(run: Run) -> bool:
 
 
 @inline
-def record(variant: KernelSpec, run: Run, store: Store, terminated: bool, ended: bool) -> None:
+def record(spec: KernelSpec, run: Run, buffers: Buffers, terminated: bool, ended: bool) -> None:
     """Write the curves. Called when an episode ends, and when the step count reaches `run.alarm`."""
-    if not variant.discounted:
+    if not spec.discounted:
         run.discounted_return = run.episode_return
-    bins = store.bins
-    curves = store.curves + run.number * store.n_curves * bins
+    bins = buffers.bins
+    curves = buffers.curves + run.number * buffers.n_curves * bins
     if run.step_budget:
         curves = curves + run.bin
         bin_is_full = run.steps >= run.bin_end
@@ -56,13 +56,14 @@ def record(variant: KernelSpec, run: Run, store: Store, terminated: bool, ended:
             curves[EPISODES_ENDED * bins] += 1
         if bin_is_full:
             run.bin += 1
-            find_bin_end(run, store)
+            find_bin_end(run, buffers)
     elif ended and run.episodes < bins:
         curves[RETURNS * bins + run.episodes] = run.episode_return
         curves[DISCOUNTED_RETURNS * bins + run.episodes] = run.discounted_return
         curves[LENGTHS * bins + run.episodes] = run.steps - run.episode_began
 
     if ended:
+        run.episodes += 1
         run.cut_episodes += not terminated
         run.episode_began = run.steps
         run.episode_return = run.discounted_return = run.already_binned = 0.0
@@ -73,8 +74,8 @@ def record(variant: KernelSpec, run: Run, store: Store, terminated: bool, ended:
 
 
 @inline
-def find_bin_end(run: Run, store: Store) -> None:
-    run.bin_end = (run.bin + 1) * run.step_budget // store.bins if run.step_budget else NEVER
+def find_bin_end(run: Run, buffers: Buffers) -> None:
+    run.bin_end = (run.bin + 1) * run.step_budget // buffers.bins if run.step_budget else NEVER
 
 
 @inline

@@ -1,4 +1,4 @@
-"""What the kernels work on. A run's whole state is its record and its part of the `Store`.
+"""What kernels work on. A run's whole state is its record, its part of the `Buffers`, and its method's.
 
 So a kernel can stop after any step and go on later, which gives progress bars, Ctrl-C and resuming.
 """
@@ -9,33 +9,43 @@ import numpy as np
 
 from tdlab.jit.pointers import Pointer
 
-SARSA, EXPECTED_SARSA, Q_LEARNING = range(3)
 EPSILON_GREEDY, SOFTMAX, FIXED_POLICY = range(3)
-NO_TRACE, REPLACING, ACCUMULATING, CLEARING, TRUE_ONLINE = range(5)
-CONSTANT, LINEAR, EXPONENTIAL, INVERSE, BY_VISITS = range(5)
+NO_TRACE, REPLACING, ACCUMULATING, CLEARING, DUTCH = range(5)
+CONSTANT, LINEAR, EXPONENTIAL, INVERSE, BY_VISITS, FUNCTION = range(6)
 DETERMINISTIC, STOCHASTIC, SIMULATED = range(3)
 
 
 class KernelSpec(NamedTuple):
     """The choices that shape the step. In the many-run loop they are constants, so unused code drops out."""
 
-    actions: int
-    rule: int
-    exploration: int
+    # What follows from the method, and from the kind of features.
+    fields: int
+    """How many floats a row of the table holds for each action."""
+    averaged: int
+    """How many of the method's own tables Q is the mean with."""
+    prefers: bool
+    """Whether the method has preferences of its own in place of Q."""
+    chooses_after_update: bool
+    checked: bool
+    """Whether users' code takes part, so that indices and values must be checked."""
+    weighted: bool
+    """Whether features have other values than 1."""
+    # What follows from the other settings, and from the problem.
     trace: int
-    alpha_kind: int
-    """How α changes from step to step; CONSTANT if it changes only between episodes."""
-    exploration_kind: int
-    """The same for ε or the temperature."""
-    tilings: int
-    """0 for a table."""
-    n_step: bool
-    double: bool
+    actions: int
+    features: int
+    """How many are active at once; 0 for a table."""
+    continuous: bool
     masked: bool
     """Whether some actions are illegal."""
     remembers: bool
-    """Whether a row is a history rather than one observation."""
-    world: int = DETERMINISTIC
+    """Whether a state is a history rather than one observation."""
+    behaviour: int
+    exploration_kind: int
+    """How ε or the temperature changes from step to step; CONSTANT if only between episodes."""
+    alpha_kind: int
+    learns: bool = True
+    dynamics: int = DETERMINISTIC
     tracks_state: bool = False
     """Whether the model's state is kept apart from the agent's row."""
     noisy: bool = False
@@ -45,19 +55,24 @@ class KernelSpec(NamedTuple):
 
 # A row of the table holds, side by side so that they share a cache line, one float for each action of:
 VALUE, VISITS, TRACE, SETTLED_AT = range(4)
-SECOND_VALUE = 2  # double learning has no traces
+# A method's own tables follow the last of these that is in use.
 
 # The curves of a run. The last two exist only under a budget of steps.
 RETURNS, DISCOUNTED_RETURNS, LENGTHS, EPISODES_ENDED, REWARDS = range(5)
 
-# The working rows, each of them padded to whole blocks.
-WORKING_ROWS = 5
-ACTING, EXPONENTS, WEIGHTS, CHOOSING, JUDGING = range(WORKING_ROWS)
+# The working rows, each of them padded to whole vectors.
+WORKING_ROWS = 4
+Q_NEXT, PREFERENCES, EXPONENTS, WEIGHTS = range(WORKING_ROWS)
 
 ILLEGAL = -1e300
 """Added to the value of an illegal action. Unlike −∞, it can be given a weight of 0."""
+LOWEST_LEGAL = ILLEGAL / 2
 
 NEVER = 2**62
+TERMINAL = 2**53
+"""The state after a termination, as a method sees it. Its values are 0."""
+DRAW = -1
+"""In place of an action that is yet to be drawn."""
 
 
 def _record(**fields: Any) -> np.dtype[np.void]:
@@ -78,7 +93,7 @@ SCHEDULE = _record(
 
 RUN = _record(
     rng=np.uint64,
-    # Where the run is. `state` is the agent's: a row, or where its active tiles are listed.
+    # Where the run is. `state` is the agent's: a row, or when a continuous observation was made.
     state=np.int64,
     action=np.int64,
     hidden_state=np.int64,
@@ -93,22 +108,14 @@ RUN = _record(
     terminated=np.bool_,
     # The agent's settings.
     gamma=float,
-    trace_decay=float,
-    n=np.int64,
     alpha=SCHEDULE,
     exploration=SCHEDULE,
     action_stride=np.int64,
     # Traces.
     decay_so_far=float,
-    credit=float,
+    cumulative_delta=float,
     live_count=np.int64,
-    old_value=float,
     scale=float,
-    # n-step and double learning.
-    oldest=np.int64,
-    waiting=np.int64,
-    bootstrap=float,
-    updated_table=np.int64,
     # Scoring.
     score_gamma=float,
     discount=float,
@@ -131,7 +138,6 @@ RUN = _record(
 Run = Any
 """One record of type RUN."""
 
-RECENT_STEP = _record(state=np.int64, action=np.int64, reward=float, alpha=float)
 DIMENSION = _record(low=float, scale=float, last=float, stride=np.uint64)
 OUTCOME = _record(
     reward=float,
@@ -144,11 +150,11 @@ OUTCOME = _record(
 
 # What comes from outside: an episode begins, or an action has had its result.
 BEGINS, GOES_ON, TRUNCATES, TERMINATES = range(4)
-EVENT = _record(
-    kind=np.int64, observation=np.int64, dictated=np.int64, reward=float, target=float, delta=float
+TRANSITION = _record(
+    kind=np.int64, observation=np.int64, forced_action=np.int64, reward=float, target=float, delta=float
 )
 
-# A simulator writes these into its part of `World.simulation`, then the observation, then its own state.
+# A simulator writes these into its part of `simulation`, then the observation, then its own state.
 SIMULATED_REWARD, SIMULATED_END, SIMULATED_FAILURE, SIMULATED_OBSERVATION = range(4)
 
 
@@ -162,7 +168,7 @@ class Tiling(NamedTuple):
     hashed: bool
 
 
-class Store(NamedTuple):
+class Buffers(NamedTuple):
     """The arrays of a batch of runs."""
 
     working: Pointer
@@ -171,29 +177,31 @@ class Store(NamedTuple):
     """(runs, rows, fields, actions)"""
     live: Pointer
     """(runs, pairs + 1): where in the run's table its traces are."""
-    recent: Pointer
-    """(runs, longest_n): the steps that wait for their n-step return."""
-    active: Pointer
-    """(runs, longest_n + 1, tilings): the rows that recent observations fell in."""
+    feature_rows: Pointer
+    """(states, features), or if continuous (runs, ring, features): the active features' rows."""
+    feature_values: Pointer
+    """The same shape, where features are weighted."""
     curves: Pointer
     """(runs, curves, bins)"""
     legal: Pointer
-    """(rows, actions): 0 or ILLEGAL. One row serves all where `legal_stride` is 0."""
-    followed: Pointer
-    """(rows, actions): the probabilities of a fixed policy."""
+    """(states, actions): 0 or ILLEGAL. One row serves all where `legal_stride` is 0."""
+    fixed_policy: Pointer
+    """(states, actions): the probabilities of a fixed policy."""
     powers: Pointer
     """The `power_table` of each schedule by visits, from where its `powers` says."""
     history_offsets: Pointer
     history_successors: Pointer
     tiling: Tiling
+    states: int
     rows: int
     legal_stride: int
-    longest_n: int
+    ring: int
+    """The features of this many of the latest continuous states are kept. It is a power of two."""
     n_curves: int
     bins: int
 
 
-class World(NamedTuple):
+class Environment(NamedTuple):
     """A model as alias tables, or a compiled simulator. The pair after the last is the episode's start."""
 
     outcomes: Pointer
@@ -205,3 +213,17 @@ class World(NamedTuple):
     simulation: Pointer
     """(runs, simulation_size)"""
     simulation_size: int
+
+
+class Method(NamedTuple):
+    """A method's code, and the settings and state that it has declared, for each run."""
+
+    code: Any
+    """The class of its `self`."""
+    records: Pointer
+    """(runs,): its settings and its numbers."""
+    shapes: Pointer
+    """(runs, arrays, 4): where each of its arrays begins, and that array's shape."""
+    floats: Pointer
+    ints: Pointer
+    n_arrays: int

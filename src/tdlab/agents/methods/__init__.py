@@ -1,0 +1,1 @@
+"""The built-in methods. Each is written as a user would write it: see `rule.py`."""

@@ -1,0 +1,53 @@
+"""The built-in methods by their names on the command line."""
+
+from collections.abc import Iterable
+from dataclasses import MISSING, fields
+from typing import Any
+
+from tdlab.agents.agent import Agent
+from tdlab.agents.methods.expected_sarsa import ExpectedSarsa
+from tdlab.agents.methods.q_learning import QLearning
+from tdlab.agents.methods.sarsa import Sarsa
+from tdlab.errors import InputError, suggestion
+
+CLASSIC = Sarsa, ExpectedSarsa, QLearning
+"""What `compare` runs unless told otherwise."""
+METHODS: dict[str, type[Agent]] = {kind.method: kind for kind in CLASSIC}
+
+
+def method_class(method: object) -> type[Agent]:
+    """From a class, or a built-in method's name."""
+    if isinstance(method, str):
+        method = METHODS.get(method.strip().lower().replace("_", "-").replace(" ", "-"), method)
+    if not (isinstance(method, type) and issubclass(method, Agent)):
+        raise InputError(
+            f"{method!r} is not an agent; give one such as Sarsa(), a subclass of tdlab.Agent, "
+            f"or one of {', '.join(METHODS)}."
+        )
+    return method
+
+
+def as_agent(agent: object) -> Agent:
+    """An agent from itself, its class or its method's name."""
+    return agent if isinstance(agent, Agent) else agent_with(agent, {})
+
+
+def agent_with(method: object, settings: dict[str, Any]) -> Agent:
+    """The same, with these settings changed."""
+    kind = type(method) if isinstance(method, Agent) else method_class(method)
+    settings = (method.settings() if isinstance(method, Agent) else {}) | settings
+    check_setting_names(settings, [kind])
+    for field in fields(kind):
+        if field.default is MISSING and field.name not in settings:
+            raise InputError(f"{kind.title} has no default for {field.name}; give it a value.")
+    return kind(**settings)
+
+
+def check_setting_names(names: Iterable[str], kinds: Iterable[type[Agent]]) -> None:
+    known = list(dict.fromkeys(field.name for kind in kinds for field in fields(kind)))
+    for name in names:
+        if name not in known:
+            raise InputError(
+                f"{name} is not a setting of an agent{suggestion(name, known)}; "
+                f"the settings are {', '.join(known)}."
+            )

@@ -1,0 +1,60 @@
+"""The functions that a method may define, and what each does where it defines none.
+
+They are plain Python, and are compiled into the learning loop. In them, `self` has the method's settings and
+state, the present `alpha`, `epsilon` and `gamma`, and the run's generator `rng`.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+from tdlab.jit.primitives import rarely
+from tdlab.kernels.behaviour.probabilities import Probabilities
+from tdlab.kernels.step import Step
+from tdlab.kernels.values.rows import Values
+from tdlab.kernels.values.table import Table
+
+Update = tuple[float, float]
+"""The target and δ, which `Learner.update` reports."""
+
+
+class Rule:
+    if TYPE_CHECKING:
+        gamma: Any
+        lam: float
+        n_step: int
+
+        def flip_coin(self) -> int: ...
+
+        def td_update(self, q: Table, step: Step) -> Update:
+            """The built-in update that `lam`, `trace`, `n_step` and `double` choose."""
+
+        def bootstrap(self, values: Values, probabilities: Probabilities, action: int) -> float:
+            """B in the target R + γ·B, from Q(S′, ·), π(· | S′) and A′."""
+
+    def trace_coefficient(self, values: Values, probabilities: Probabilities, action: int) -> float:
+        """c in e ← γλc·e, from the same."""
+        return 1.0
+
+    def preference(self, value: float, visits: float, state_visits: float) -> float:
+        """What the agent explores on, for one action."""
+        return value
+
+    def begin_step(self) -> None:
+        """Called when R and S′ are known, before A′ is chosen."""
+
+    def update(self, q: Table, step: Step) -> Update:
+        """The whole update."""
+        return self.td_update(q, step)
+
+    def end_episode(self, q: Table) -> None:
+        """Called after an episode's last update, whether it terminated or was cut."""
+
+    # What the built-in updates share.
+
+    def next_value(self, q: Table, step: Step) -> float:
+        """B, which is 0 after a termination."""
+        if rarely(step.terminated):
+            return 0.0
+        return self.bootstrap(step.next_values, step.next_probabilities, step.next_action)
+
+    def table_to_update(self, q: Table) -> Table:
+        return q

@@ -1,0 +1,65 @@
+"""Checking what users give for an agent's settings, and putting it in one form."""
+
+from collections.abc import Callable
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from tdlab.agents.schedules import Constant, Function, Schedule, parse_schedule
+from tdlab.errors import InputError, check_count, check_flag, check_number
+from tdlab.support.arrays import Floats
+
+LARGEST = 1e100
+
+OWN_SETTINGS: dict[str, Callable[[str, Any], Any]] = {
+    "float": check_number,
+    "int": lambda name, value: check_count(name, value, -(2**62)),
+    "bool": check_flag,
+}
+"""The check for a setting of a method's own, by its annotation."""
+
+
+def check_rate(name: str, rate: object, high: float) -> float | Schedule | None:
+    if isinstance(rate, str) or (callable(rate) and not isinstance(rate, Schedule)):
+        try:
+            rate = parse_schedule(rate) if isinstance(rate, str) else Function.of(rate)
+        except InputError as error:
+            raise InputError(f"{name}: {error}") from None
+    if isinstance(rate, Constant):
+        rate = rate.value
+    if not isinstance(rate, Schedule):
+        return None if rate is None else check_number(name, rate, 0, high)
+    for part in ("start", "end"):
+        check_number(f"{name}'s {part}", getattr(rate, part, 0), 0, high)
+    return rate
+
+
+def check_initial_q(value: Any) -> float | Floats:
+    if isinstance(value, float | Real | str):  # Real alone is slow to test, which a large sweep feels
+        return check_number("initial_q", value, -LARGEST, LARGEST)
+    try:
+        table = np.array(value, np.float64)
+    except (TypeError, ValueError):
+        table = np.empty(0)
+    if table.ndim != 2 or np.isnan(table).all() or (np.abs(table) > LARGEST).any():
+        raise InputError(
+            "initial_q cannot be used; give a number or a (rows, actions) table of finite numbers."
+        )
+    table.flags.writeable = False
+    return table
+
+
+def check_bounds(bounds: Any) -> float | tuple[tuple[float, float] | None, ...] | None:
+    if bounds is None or isinstance(bounds, Real | str):
+        return None if bounds is None else check_number("bounds", bounds, 1e-12)
+    try:
+        pairs = tuple(None if pair is None else (float(pair[0]), float(*pair[1:])) for pair in bounds)
+    except (TypeError, ValueError, IndexError):
+        raise InputError(f"bounds is {bounds!r}; give a number, or (low, high) for each dimension.") from None
+    for dimension, pair in enumerate(pairs):
+        if pair is not None and not -LARGEST < pair[0] < pair[1] < LARGEST:
+            raise InputError(
+                f"bounds for dimension {dimension} are {pair}; give finite numbers, the lower first."
+            )
+    return pairs

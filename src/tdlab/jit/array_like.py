@@ -1,0 +1,273 @@
+"""Structs that stand for a row of numbers, and that users can treat as a NumPy array.
+
+Indexing, `len`, `@` and the usual reductions go to the struct's own methods, and cost nothing. Any other use
+gets a read-only copy as a real array.
+"""
+
+import operator
+from collections.abc import Iterator
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numba.core import ir, types
+from numba.core.compiler_machinery import FunctionPass, register_pass
+from numba.core.ir_utils import get_definition, guard
+from numba.extending import overload
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+from tdlab.jit.compiler import INLINE
+from tdlab.jit.primitives import lowers
+from tdlab.jit.structs import StructType
+
+_REDUCTIONS = {np.max: "max", np.amax: "max", np.min: "min", np.mean: "mean", np.sum: "sum"}
+_REDUCTIONS |= {np.argmax: "argmax"}
+_ALLOCATING = INLINE | {"_nrt": True}
+
+
+class Indexed:
+    """`x[i]` is `x.item(i)`, and `x[i, j]` is `x.pair((i, j))`. Assigning calls `set_item` or `set_pair`."""
+
+    def __getitem__(self: Any, index: Any) -> Any:
+        if isinstance(index, tuple):
+            first, second = index
+            return self.item(first)[second] if isinstance(second, slice) else self.pair(index)
+        return self.item(index) if isinstance(index, Integral) else as_array(self)[index]
+
+    def __setitem__(self: Any, index: Any, value: float) -> None:
+        (self.set_pair if isinstance(index, tuple) else self.set_item)(index, value)
+
+
+class ArrayLike(Indexed, NDArrayOperatorsMixin):
+    """A subclass gives `size` and `item`. One that weighs others gives `expectation`, which serves `@`."""
+
+    def max(self: Any) -> float:
+        return float(self.item(self.argmax()))
+
+    def argmax(self: Any) -> int:
+        best = 0
+        for index in range(1, self.size):
+            if self.item(index) > self.item(best):
+                best = index
+        return best
+
+    def min(self: Any) -> float:
+        least = np.inf
+        for index in range(self.size):
+            least = min(least, self.item(index))
+        return least
+
+    def sum(self: Any) -> float:
+        total = 0.0
+        for index in range(self.size):
+            total += self.item(index)
+        return total
+
+    def mean(self: Any) -> float:
+        return float(self.sum() / self.size)
+
+    def dot(self: Any, other: Any) -> Any:
+        return self @ other
+
+    dot.jit_options = _ALLOCATING  # type: ignore[attr-defined]
+
+    def __len__(self: Any) -> int:
+        return int(self.size)
+
+    def __iter__(self: Any) -> Iterator[float]:
+        return map(self.item, range(self.size))
+
+    def __repr__(self) -> str:
+        return repr(as_array(self))
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or not hasattr(np.ndarray, name):
+            raise AttributeError(f"a row of numbers has no attribute {name!r}")
+        return getattr(as_array(self), name)
+
+    def __matmul__(self, other: Any) -> Any:
+        return _product(type(self), type(other))(self, other)
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
+        return np.array(list(self), dtype)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **keywords: Any) -> Any:
+        keywords |= {"out": tuple(map(as_array, keywords["out"]))} if "out" in keywords else {}
+        return getattr(ufunc, method)(*map(as_array, inputs), **keywords)
+
+    def __array_function__(self, function: Any, _: Any, args: Any, keywords: Any) -> Any:
+        if function in _REDUCTIONS and len(args) == 1 and not keywords:
+            return getattr(self, _REDUCTIONS[function])()
+        return function(*map(as_array, args), **keywords)
+
+
+def as_array(value: Any) -> Any:
+    """A read-only copy of an `ArrayLike`. Anything else stays as it is."""
+    return _copied(value) if isinstance(value, ArrayLike) else value
+
+
+def _copied(row: Any) -> Any:
+    array = np.empty(row.size)
+    for index in range(row.size):
+        array[index] = row.item(index)
+    return _read_only(array)
+
+
+def _read_only(array: Any) -> Any:
+    array.flags.writeable = False
+    return array
+
+
+@lowers(_read_only, lambda array: array.copy(readonly=True)(array))
+def _same_value(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    context.nrt.incref(builder, signature.return_type, args[0])
+    return args[0]
+
+
+def _product(left: type, right: type) -> Any:
+    if issubclass(left, ArrayLike) and issubclass(right, ArrayLike):
+        if hasattr(left, "expectation") and not hasattr(right, "expectation"):
+            return lambda left, right: left.expectation(right)
+        if hasattr(right, "expectation") and not hasattr(left, "expectation"):
+            return lambda left, right: right.expectation(left)
+    return _product_of_arrays
+
+
+def _product_of_arrays(left: Any, right: Any) -> Any:
+    return (as_array(left) * as_array(right)).sum()
+
+
+def _class_of(kind: Any) -> Any:
+    return kind.python if isinstance(kind, StructType) else object
+
+
+def _is_row(kind: Any) -> bool:
+    return issubclass(_class_of(kind), ArrayLike)
+
+
+def _compiled(function: Any, options: dict[str, Any] = INLINE) -> Any:
+    return overload(function, jit_options=options, strict=False)
+
+
+@_compiled(as_array, _ALLOCATING)
+def _as_array(value: Any) -> Any:
+    return _copied if _is_row(value) else lambda value: value
+
+
+@_compiled(operator.matmul, _ALLOCATING)
+def _matmul_of_arrays(left: Any, right: Any) -> Any:
+    product = _product(_class_of(left), _class_of(right))
+    return product if (_is_row(left) or _is_row(right)) and product is _product_of_arrays else None
+
+
+@_compiled(operator.matmul)
+def _matmul(left: Any, right: Any) -> Any:
+    product = _product(_class_of(left), _class_of(right))
+    return None if product is _product_of_arrays else product
+
+
+@_compiled(len)
+def _len(row: Any) -> Any:
+    return _class_of(row).size.fget if _is_row(row) else None
+
+
+def _accessor(container: Any, index: Any, prefix: str) -> Any:
+    parts = tuple(index) if isinstance(index, types.BaseTuple) else (index,)
+    if issubclass(_class_of(container), Indexed) and all(isinstance(part, types.Integer) for part in parts):
+        return getattr(container.python, prefix + {1: "item", 2: "pair"}.get(len(parts), "?"), None)
+    return None
+
+
+@_compiled(operator.getitem)
+def _get(container: Any, index: Any) -> Any:
+    return _accessor(container, index, "")
+
+
+@_compiled(operator.setitem)
+def _set(container: Any, index: Any, value: Any) -> Any:
+    return _accessor(container, index, "set_") if isinstance(value, types.Number | types.Boolean) else None
+
+
+@_compiled(operator.getitem, _ALLOCATING | {"boundscheck": True})
+def _get_many(container: Any, index: Any) -> Any:
+    if _is_row(container) and isinstance(index, types.SliceType | types.Array):
+        return lambda container, index: as_array(container)[index]
+    sliced = isinstance(index, types.Tuple) and len(index) == 2 and isinstance(index[1], types.SliceType)
+    if sliced and hasattr(_class_of(container), "pair"):
+        return lambda container, index: as_array(container.item(index[0]))[index[1]]
+    return None
+
+
+def _reduce_by(function: Any, name: str) -> None:
+    _compiled(function)(lambda row: getattr(row.python, name) if _is_row(row) else None)
+
+
+for _function, _name in (_REDUCTIONS | {max: "max"}).items():
+    _reduce_by(_function, _name)
+
+
+@register_pass(mutates_CFG=False, analysis_only=False)
+class ArraysWhereNeeded(FunctionPass):
+    """Before types are known, put `as_array` round each operand that may be an `ArrayLike`."""
+
+    _name = "tdlab_arrays_where_needed"
+
+    def __init__(self) -> None:
+        FunctionPass.__init__(self)
+
+    def run_pass(self, state: Any) -> bool:
+        function = state.func_ir
+        for block in function.blocks.values():
+            body: list[Any] = []
+            for statement in block.body:
+                expr = getattr(statement, "value", None)
+
+                def converted(variable: Any, body: list[Any] = body) -> Any:
+                    if not _may_be_row(function, variable):
+                        return variable
+                    value, names = ir.Global("as_array", as_array, variable.loc), []
+                    for _ in range(2):
+                        names.append(variable.scope.redefine("$as_array", variable.loc))
+                        body.append(ir.Assign(value, names[-1], variable.loc))
+                        function._definitions[names[-1].name] = [value]
+                        value = ir.Expr.call(names[0], [variable], (), variable.loc)
+                    return names[1]
+
+                if isinstance(expr, ir.Expr):
+                    for operand in _operands_needing_arrays(function, expr):
+                        given = getattr(expr, operand)
+                        new = list(map(converted, given)) if operand == "args" else converted(given)
+                        setattr(expr, operand, new)
+                body.append(statement)
+            block.body = body
+        return True
+
+
+def _operands_needing_arrays(function: Any, expr: Any) -> tuple[str, ...]:
+    if expr.op in ("binop", "inplace_binop"):
+        return () if expr.fn is operator.matmul else ("lhs", "rhs") if expr.op == "binop" else ("rhs",)
+    if expr.op == "getattr":
+        own = hasattr(ArrayLike, expr.attr) or expr.attr in ("size", "shape", "item")
+        return ("value",) if hasattr(np.ndarray, expr.attr) and not own else ()
+    if expr.op == "call":
+        callee = _constant(function, expr.func)
+        direct = len(expr.args) == 1 and not expr.kws and any(callee is f for f in (*_REDUCTIONS, max, len))
+        library = f"{getattr(callee, '__module__', '')}".startswith(("numpy", "builtins"))
+        return ("args",) if library and not direct else ()
+    return ("value",) if expr.op in ("unary", "getiter", "exhaust_iter") else ()
+
+
+def _constant(function: Any, variable: Any) -> Any:
+    found = guard(get_definition, function, variable)
+    if isinstance(found, ir.Expr) and found.op == "getattr":
+        return getattr(_constant(function, found.value), found.attr, None)
+    return found.value if isinstance(found, ir.Global | ir.FreeVar) else None
+
+
+def _may_be_row(function: Any, variable: Any) -> bool:
+    found = guard(get_definition, function, variable)
+    if isinstance(found, ir.Expr):
+        from_elsewhere = found.op == "call" and _constant(function, found.func) not in (range, enumerate, zip)
+        indirect = found.op in ("getattr", "getitem", "static_getitem", "phi")
+        return from_elsewhere or (indirect and _constant(function, variable) is None)
+    return not isinstance(found, ir.Const | ir.Global | ir.FreeVar)

@@ -1,0 +1,32 @@
+"""Stopping compiled code with a reason. Where users' code made the call, its line is added on the way out."""
+
+import zlib
+from typing import Any
+
+from numba.core import cgutils, types
+
+from tdlab.errors import InputError
+from tdlab.jit.primitives import lowers
+
+REASONS: dict[int, str] = {}
+"""By the status code with which a compiled function returns."""
+PLACED = 15
+"""The status code of an error that names its line already."""
+
+
+def require(condition: Any, reason: str) -> None:
+    """`reason` must be a constant. If it names a line of its own, no other is added."""
+    if not condition:
+        raise InputError(reason)
+
+
+@lowers(require, lambda _, text: types.none(types.boolean, text) if isinstance(text, types.Literal) else None)
+def _require(context: Any, builder: Any, signature: Any, args: Any) -> None:
+    reason = signature.args[1].literal_value
+    code = PLACED
+    if ", line " not in reason:
+        code += 1 + zlib.crc32(reason.encode()) // 4
+        REASONS[code] = reason
+    with cgutils.if_unlikely(builder, builder.not_(args[0])):
+        context.call_conv.set_static_user_exc(builder, InputError, (reason,))
+        builder.ret(cgutils.int32_t(code))

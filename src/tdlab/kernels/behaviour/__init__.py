@@ -1,0 +1,1 @@
+"""The behaviour: from preferences among actions to their probabilities, and to a draw."""

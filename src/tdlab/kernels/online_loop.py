@@ -1,0 +1,118 @@
+"""The step driven from outside: by a user's loop, a live environment or a log.
+
+Most of the spec is an ordinary argument here, so that one compilation serves most uses of a method.
+"""
+
+import functools
+from typing import Any
+
+from tdlab.jit.compiler import Kernel, inline
+from tdlab.jit.pointers import Pointer
+from tdlab.kernels.behaviour.action_selection import behaviour
+from tdlab.kernels.episode_statistics import find_bin_end, out_of_time, record, score
+from tdlab.kernels.run_state import (
+    BEGINS,
+    ILLEGAL,
+    NO_TRACE,
+    TERMINATES,
+    TRUNCATES,
+    VALUE,
+    Buffers,
+    KernelSpec,
+    Method,
+)
+from tdlab.kernels.step import agent_of, begin_episode, end_episode, learn, observe
+from tdlab.kernels.values.features import encode_point, remember
+from tdlab.kernels.values.table import Table
+
+ENDED, DIVERGED = -1, -2
+_VARYING = KernelSpec._fields.index("trace")
+"""The fields before this one are compiled in."""
+_AFTER_TRACE = _VARYING + 1
+
+
+@inline
+def apply_mask(q: Table, state: int, mask: Pointer, offered: Pointer) -> None:
+    """Make the actions outside `mask` illegal for now, and note in `offered` which this state has had."""
+    for action in range(q.spec.actions):
+        q.legal(state)[action] = 0.0 if mask[action] else ILLEGAL
+        if not q.spec.continuous:
+            offered[state * q.spec.actions + action] |= mask[action]
+
+
+@inline
+def close_episode(agent: Any, q: Table, terminated: bool) -> None:
+    end_episode(agent, q)
+    record(q.spec, q.run, q.buffers, terminated, True)
+
+
+@inline
+def feed(
+    spec: KernelSpec,
+    runs: Pointer,
+    buffers: Buffers,
+    method: Method,
+    transitions: Pointer,
+    count: int,
+    point: Pointer,
+    mask: Pointer,
+    offered: Pointer,
+) -> int:
+    """Take `count` transitions in turn. Returns the action chosen after the last, ENDED or DIVERGED.
+
+    `point` holds a continuous observation, and `mask` the legal actions; both are for single transitions.
+    """
+    run = runs[0]
+    q = Table(spec, run, buffers, VALUE)
+    agent = agent_of(method, q)
+    find_bin_end(run, buffers)
+    for index in range(count):
+        given = transitions[index]
+        begins, terminated = given.kind == BEGINS, given.kind == TERMINATES
+        if begins and run.in_episode:
+            close_episode(agent, q, False)
+        state = 0
+        if not terminated:
+            state = (
+                encode_point(q, point, begins) if spec.continuous else remember(q, given.observation, begins)
+            )
+            if spec.masked:
+                apply_mask(q, state, mask, offered)
+        if begins:
+            begin_episode(agent, q, state, given.forced_action)
+            continue
+        observe(agent, q, state, terminated)
+        behaviour(q).weigh()
+        given.target, given.delta = learn(agent, q, given.reward, state, terminated, given.forced_action)
+        score(spec, run, given.reward)
+        if terminated or given.kind == TRUNCATES or out_of_time(run):
+            close_episode(agent, q, terminated)
+        else:
+            record(spec, run, buffers, False, False)
+        if run.diverged:
+            return DIVERGED
+    return int(run.action) if run.in_episode else ENDED
+
+
+def online_loop(spec: KernelSpec) -> Kernel[..., int]:
+    return _online_loop(spec.trace != NO_TRACE, *spec[:_VARYING])
+
+
+@functools.cache
+def _online_loop(traced: bool, *fixed: Any) -> Kernel[..., int]:
+    def loop(
+        spec: Any,
+        runs: Pointer,
+        buffers: Buffers,
+        method: Method,
+        transitions: Pointer,
+        count: int,
+        point: Pointer,
+        mask: Pointer,
+        offered: Pointer,
+    ) -> int:
+        trace = spec.trace if traced else NO_TRACE
+        known = KernelSpec(*(fixed + (int(trace),) + spec[_AFTER_TRACE:]))  # noqa: RUF005
+        return feed(known, runs, buffers, method, transitions, count, point, mask, offered)
+
+    return Kernel(loop, bare=True)

@@ -1,0 +1,154 @@
+"""Eligibility traces in constant time a step (Wiering and Schmidhuber, "Fast Online Q(λ)", 1998).
+
+The textbook adds α·δ·e to every entry and then multiplies every trace by γλ. Here a run keeps
+
+    decay_so_far      φ = (γλ)ᵗ, and each pair stores e / φ, which time does not change;
+    cumulative_delta  D = Σ α·δ·φ, and each pair stores the D at which it was last brought up to date.
+
+A pair's pending update is then (e / φ)·(D − its own D), which is added whenever it is read. Where each pair
+has an α of its own, and in dutch traces, α goes into the trace and stays out of D.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tdlab.jit.compiler import inline
+from tdlab.jit.faults import require
+from tdlab.jit.pointers import Pointer
+from tdlab.jit.primitives import either, rarely
+from tdlab.jit.structs import struct
+from tdlab.kernels.run_state import ACCUMULATING, BY_VISITS, CLEARING, DUTCH, SETTLED_AT, TRACE, VALUE, Run
+from tdlab.kernels.schedule_values import by_visits
+from tdlab.kernels.values.features import feature_row, feature_value, n_active, shared_step_size
+
+if TYPE_CHECKING:
+    from tdlab.kernels.values.table import Table
+
+RESTART_BELOW, RESTART_ABOVE = 1e-4, 1e4
+"""Letting φ move further would lose digits."""
+DEAD_BELOW = 1e-14
+ZERO_BUT_LISTED = -0.0
+"""A trace of +0 is not in the live list. This one is, and must not be listed again."""
+DIVERGED_ABOVE, NO_VALUE_ABOVE = 1e110, 1e200
+
+
+@inline
+def pending_update(run: Run, trace: Any, settled_at: Any) -> Any:
+    return trace * (run.cumulative_delta - settled_at)
+
+
+@inline
+def check_change(run: Run, amount: float) -> bool:
+    """Whether a user's change to a table can be made. Values that keep growing stop the run as diverged."""
+    if rarely(not abs(amount) < DIVERGED_ABOVE):
+        require(abs(amount) < NO_VALUE_ABOVE, "the new value is NaN, infinite or that of an illegal action")
+        run.diverged = True
+        run.alarm = 0
+        return False
+    return True
+
+
+@inline
+def is_listed(trace: float) -> bool:
+    return bool(np.float64(trace).view(np.int64) != 0)
+
+
+@struct
+class Traces:
+    """e(s, a), for every pair of `q`."""
+
+    q: "Table"
+
+    def mark(self, state: int, action: int) -> None:
+        """Raise the trace of a pair, in the way that the agent's `trace` names. x is its features.
+
+        replacing     e ← 1
+        clearing      e ← 1, and 0 for the state's other actions
+        accumulating  e ← e + x
+        dutch         e ← e + α·(1 − eᵀx)·x
+        """
+        q, spec, run = self.q, self.q.spec, self.q.run
+        q.may_change(state, action, 0.0)
+        kept, added = 1.0, shared_step_size(spec, run.alpha.now) if self.hold_alpha else 1.0
+        if spec.trace == DUTCH:
+            overlap = 0.0
+            for feature in range(n_active(spec)):
+                stored = q.weights(state, feature)[TRACE * spec.actions + action]
+                overlap += stored * feature_value(q, state, feature)
+            added *= 1 - overlap * run.decay_so_far
+        elif spec.trace == ACCUMULATING and self.hold_alpha:
+            # The trace holds the pair's previous α, which the new one replaces.
+            before = by_visits(run.alpha, q.buffers.powers, max(q.count(state, action) - 1, 1.0))
+            kept = added / max(before, 1e-300)
+        added /= run.decay_so_far
+        for feature in range(n_active(spec)):
+            x = feature_value(q, state, feature)
+            if x != 0:
+                self.mark_row(feature_row(q, state, feature), action, kept, added * x)
+
+    def update(self, alpha: float, delta: float) -> None:
+        """Q ← Q + α·δ·e, for every pair."""
+        spec, run = self.q.spec, self.q.run
+        change = delta if self.hold_alpha else shared_step_size(spec, alpha) * delta
+        if not spec.checked or check_change(run, change):
+            run.cumulative_delta += change * run.decay_so_far
+
+    def decay(self, factor: float) -> None:
+        """e ← factor·e, for every pair."""
+        run = self.q.run
+        if self.q.spec.checked:
+            require(0 <= factor < DIVERGED_ABOVE, "traces are multiplied by a negative number, or by none")
+        run.decay_so_far *= factor
+        if run.decay_so_far < RESTART_BELOW or rarely(run.decay_so_far > RESTART_ABOVE):
+            self.restart(run.decay_so_far)
+
+    @property
+    def hold_alpha(self) -> bool:
+        return self.q.spec.trace == DUTCH or self.q.spec.alpha_kind == BY_VISITS
+
+    @property
+    def live(self) -> Pointer:
+        """Where in the run's table its traces are."""
+        buffers = self.q.buffers
+        return buffers.live + int(self.q.run.number) * (buffers.rows * self.q.spec.actions + 1)
+
+    def mark_row(self, row: int, action: int, kept: float, added: float) -> None:
+        spec, run = self.q.spec, self.q.run
+        entries, trace = self.q.row(row), TRACE * spec.actions
+        if spec.trace == CLEARING:
+            for other in range(spec.actions):
+                self.flush(entries + other)
+                entries[trace + other] = ZERO_BUT_LISTED if is_listed(entries[trace + other]) else 0.0
+        entry = entries + action
+        self.flush(entry)
+        # Writing first and counting only if it is new saves a branch; the list has a spare place.
+        self.live[run.live_count] = row * spec.fields * spec.actions + action
+        run.live_count += not is_listed(entry[trace])
+        marked = kept * entry[trace] + added if spec.trace == ACCUMULATING or spec.trace == DUTCH else added
+        may_vanish = self.hold_alpha or spec.weighted or spec.checked
+        entry[trace] = ZERO_BUT_LISTED if may_vanish and marked == 0 else marked
+
+    def flush(self, entry: Pointer) -> None:
+        """Make a pair's pending update."""
+        actions, run = self.q.spec.actions, self.q.run
+        entry[VALUE] += pending_update(run, entry[TRACE * actions], entry[SETTLED_AT * actions])
+        entry[SETTLED_AT * actions] = run.cumulative_delta
+
+    def restart(self, factor: float) -> None:
+        """Flush the live pairs, multiply what they store by `factor`, drop the dead, and reset φ and D."""
+        actions, run = self.q.spec.actions, self.q.run
+        live, table = self.live, self.q.row(0)
+        alive = 0
+        for index in range(run.live_count):
+            entry = table + live[index]
+            self.flush(entry)
+            entry[SETTLED_AT * actions] = 0.0
+            trace = entry[TRACE * actions] * factor
+            survives = abs(trace) >= DEAD_BELOW
+            entry[TRACE * actions] = either(survives, trace, 0.0)
+            live[alive] = live[index]
+            alive += survives
+        run.live_count = alive
+        run.decay_so_far = 1.0
+        run.cumulative_delta = 0.0
