@@ -69,10 +69,10 @@ def _likeliest_observations(model: Model) -> Ints:
     seen = starts.observation < model.n_observations
     state = np.append(table.next_state, starts.state[seen])
     observation = np.append(table.observation, starts.observation[seen])
-    sightings, which = np.unique(state * model.n_observations + observation, return_inverse=True)
-    chances = np.bincount(which, np.append(table.probability, starts.probability[seen]))
+    pairs, which = np.unique(state * model.n_observations + observation, return_inverse=True)
+    probabilities = np.bincount(which, np.append(table.probability, starts.probability[seen]))
     state, observation = np.divmod(
-        sightings[np.lexsort((-chances, sightings // model.n_observations))], model.n_observations
+        pairs[np.lexsort((-probabilities, pairs // model.n_observations))], model.n_observations
     )
     states, first = np.unique(state, return_index=True)
     likeliest = np.full(model.n_states, -1)

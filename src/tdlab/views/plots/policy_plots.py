@@ -52,7 +52,7 @@ def subject_of(source: Source, run: int | str | None = None) -> Subject:
 def _in_rewards(source: Source, run: int | str | None) -> Subject:
     if isinstance(source, Solution):
         values, label = (source.bias, "Relative value") if source.relative else (source.v, "Exact value")
-        return Subject(source.model, source.greedy_policy, values, label, INK, source.actions)
+        return Subject(source.model, source.first_policy, values, label, INK, source.actions)
     if isinstance(source, Evaluation):
         policy = Policy(source.rows, source.probabilities)
         if source.model.continuing and np.isinf(source.value):
