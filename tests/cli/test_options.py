@@ -8,7 +8,7 @@ from tdlab.cli.options import AgentOptions, ProblemOptions, parse_count, parse_k
 
 def test_every_setting_of_an_agent_has_an_option():
     options = {field.name.removeprefix("agent_") for field in fields(AgentOptions)}
-    assert options == {"method", *(field.name for field in fields(tdlab.Agent))}
+    assert options == {"method", "own", *(field.name for field in fields(tdlab.Agent))}
 
 
 def test_options_make_the_same_agent_as_python_does():
