@@ -46,7 +46,26 @@ def table_rl() -> None:
             observation, _ = env.reset()
 
 
+def compiled_speedup(name: str) -> Figure:
+    env, problem, steps = gym.make(name).unwrapped, tdlab.load(name), 250_000
+
+    def step_bare() -> None:
+        env.reset(seed=0)
+        for step in range(3000):
+            if env.step(step % 5 % 2)[2]:
+                env.reset()
+
+    agent = tdlab.Sarsa(alpha=0.1, epsilon=0.1, lam=0.9)
+    ours = seconds(
+        lambda: tdlab.train(problem, agent, steps=steps, runs=4, threads=1, seed=0, progress=False)
+    )
+    ours, theirs = ours / (4 * steps), seconds(step_bare) / 3000
+    detail = f"{ours * 1e6:.2f} and {theirs * 1e6:.1f} µs a step"
+    return Figure(f"compiled {name}, one core / the bare environment", theirs / ours, detail, at_least=20)
+
+
 def measure(yardstick: Yardstick) -> Iterator[Figure]:
+    yield from map(compiled_speedup, ("CartPole-v1", "MountainCar-v0", "Acrobot-v1"))
     problem = tdlab.load(NAME, live=True)
     ours = {
         "train": seconds(lambda: tdlab.train(problem, AGENT, steps=STEPS, seed=0, progress=False)),

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from tdlab.errors import InputError, check_count, check_flag, check_number
-from tdlab.formats.loading import load
+from tdlab.formats.loading import load, load_again
 from tdlab.problems.model import Model
 from tdlab.support.files import PathLike
 from tdlab.views.render.progress import progress_bar
@@ -88,7 +88,7 @@ def resume(
     from tdlab.learning.result import Result
 
     result = result if isinstance(result, Result) else Result.load(result)
-    problem = None if problem is None else load(problem)
+    problem = None if problem is None else load_again(result.problem, problem)
     with progress_bar(f"{result.agent.name} on {result.problem.name}", progress) as show:
         return training.resume(
             result, episodes, steps, problem, threads, show, allow_changes, agent, compiled

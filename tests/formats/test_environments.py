@@ -11,6 +11,7 @@ from tdlab.errors import InputError
 from tdlab.formats.loading import load
 from tdlab.problems.live_environment import Box, Live
 from tdlab.problems.model import Model
+from tests.experiments.cliffs import Corridor
 from tests.problems.naive import best_value, outcomes_of, same_table
 
 
@@ -131,7 +132,7 @@ def new_lake_each_time():
         ("Taxi-v4", {"fickle_passenger": True}, "fickle"),
         ("Taxi-v4", {"fickle_passenger": True, "trust_table": True}, "fickle"),
         ("Taxi-v4", {"live": True}, "live=True"),
-        ("Blackjack-v1", {}, "no table"),
+        (Corridor, {}, "no table"),
     ],
 )
 def test_a_table_that_may_be_false_is_not_used(source, options, reason):
@@ -181,14 +182,14 @@ def test_taxis_mask_is_advice_on_both_paths():
 
 
 def test_live_problems_know_their_spaces():
-    blackjack = load("Blackjack-v1", gamma=1)
+    blackjack = load("Blackjack-v1", gamma=1, live=True)
     assert (blackjack.n_observations, blackjack.n_actions, blackjack.gamma) == (32 * 11 * 2, 2, 1)
     assert blackjack.make().reset(seed=0)[0] in blackjack.observations
     assert isinstance(load("MountainCar-v0").observations, Box)
 
 
 def test_ids_and_classes_give_fresh_environments_even_after_pickling():
-    for problem in (load("Blackjack-v1", natural=True), load(Coin, prize=3)):
+    for problem in (load("Blackjack-v1", natural=True, live=True), load(Coin, prize=3)):
         copy = pickle.loads(pickle.dumps(problem))
         assert not copy.shared
         assert copy.make() is not copy.make()

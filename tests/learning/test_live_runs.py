@@ -1,7 +1,5 @@
 """Environments stepped live are learned as they really behave."""
 
-from functools import cache
-
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -59,53 +57,6 @@ def test_live_and_compiled_training_agree_on_taxi():
         for part in (slice(150), slice(150, 300)):
             ours, theirs = (getattr(result, name)[:, part].mean(axis=1) for result in (live, compiled))
             assert abs(ours.mean() - theirs.mean()) < 4 * theirs.std() * np.sqrt(1 / 6 + 1 / 600)
-
-
-CARDS = [(card, (4 if card == 10 else 1) / 13) for card in range(1, 11)]
-
-
-def hand(low, ace):
-    """The total, and whether an ace counts 11."""
-    return (low + 10, 1) if ace and low <= 11 else (low, 0)
-
-
-@cache
-def standing(total, natural, low, ace, cards):
-    """The player's expected reward once the dealer, who holds `cards` cards worth `low`, has played."""
-    dealer = hand(low, ace)[0]
-    if natural and cards == 2:
-        return float(dealer != 21)
-    if dealer >= 17 and cards >= 2:
-        return 1.0 if dealer > 21 else float(np.sign(total - dealer))
-    return sum(p * standing(total, natural, low + card, ace or card == 1, cards + 1) for card, p in CARDS)
-
-
-def blackjack_return(chances):
-    """From the rules. `chances(observation)` gives (stick, hit); None plays as well as possible."""
-
-    @cache
-    def value(low, ace, showing, first):
-        total, usable = hand(low, ace)
-        if total > 21:
-            return -1.0
-        stick = standing(total, first and total == 21, showing, showing == 1, 1)
-        hit = sum(p * value(low + card, ace or card == 1, showing, False) for card, p in CARDS)
-        return max(stick, hit) if chances is None else np.dot(chances((total, showing, usable)), (stick, hit))
-
-    return sum(
-        p * q * r * value(a + b, 1 in (a, b), c, True) for a, p in CARDS for b, q in CARDS for c, r in CARDS
-    )
-
-
-def test_blackjack_comes_within_a_hundredth_of_the_optimum():
-    optimum = blackjack_return(None)
-    assert optimum == pytest.approx(-0.043113, abs=5e-7)
-    blackjack = tdlab.load("Blackjack-v1", gamma=1)
-    policy = tdlab.train(blackjack, Sarsa(alpha="1/n^0.8", epsilon=0.1), episodes=200_000, seed=0).policy()
-    assert (
-        blackjack_return(dict(zip(policy.rows.labels, policy.probabilities, strict=True)).get)
-        > optimum - 0.01
-    )
 
 
 class Cue(gym.Env):

@@ -73,7 +73,7 @@ def test_a_followed_policy_is_kept(tmp_path):
 
 @pytest.mark.parametrize("environment", ["Blackjack-v1", "CartPole-v1"])
 def test_a_live_problem_comes_back_as_its_description(tmp_path, environment):
-    result = tdlab.train(environment, Sarsa(), episodes=10, seed=0)
+    result = tdlab.train(tdlab.load(environment, live=True), Sarsa(), episodes=10, seed=0)
     loaded = reloaded(result, tmp_path)
     assert_same_state(loaded, result)
     assert type(loaded.problem) is Sampled

@@ -91,7 +91,7 @@ def evaluate(
       tdlab evaluate stock.csv stock.tdlab --gamma 0.9
       tdlab evaluate stock.csv rule.py:reorder --gamma 0.9
       tdlab evaluate Taxi-v4 uniform --horizon 200
-      tdlab evaluate Blackjack-v1 cards.tdlab --episodes 1e5
+      tdlab evaluate CartPole-v1 pole.tdlab --episodes 100
     """
     from tdlab import api
     from tdlab.exact.evaluation.evaluate import Evaluation

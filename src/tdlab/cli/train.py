@@ -21,6 +21,7 @@ from tdlab.cli.options import (
     Steps,
     Threads,
     parse_count,
+    parse_keywords,
     tell,
 )
 from tdlab.cli.show_export import POLICY_HELP, find_policy, show_result
@@ -116,9 +117,10 @@ def resume(
     Examples:
       tdlab resume interrupted.tdlab --overwrite
       tdlab resume cliff.tdlab --episodes 2000 --save longer.tdlab
-      tdlab resume cards.tdlab --problem Blackjack-v1
+      tdlab resume pole.tdlab --problem CartPole-v1
     """
     from tdlab import api
+    from tdlab.formats.loading import load_again
     from tdlab.learning.result import Result
     from tdlab.problems.live_environment import Sampled
 
@@ -136,7 +138,8 @@ def resume(
         "episodes": parse_count("episodes", episodes),
         "steps": parse_count("steps", steps),
     }
-    problem = None if source is None else ProblemOptions(source, keywords=keywords, live=live).load()
+    options = parse_keywords(keywords) | ({"live": True} if live else {})
+    problem = None if source is None else load_again(result.problem, source, **options)
     _learn(
         lambda: api.resume(
             result, problem=problem, agent=agent, allow_changes=allow_changes, threads=threads, **total

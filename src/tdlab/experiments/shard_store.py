@@ -81,9 +81,13 @@ class Folder:
                     *(name for name in changed if name != "problem"),
                 ]
             if changed:
+                was_live = "environment" not in self._stored and "live=True" in "".join(
+                    conditions.problem.notes
+                )
+                hint = "tdlab 0.1.0 stepped it live, so give live=True (--live), " if was_live else ""
                 raise InputError(
                     f"{self.path} holds an experiment that differs from this one in: {', '.join(changed)}; "
-                    f"{_REMEDY}."
+                    f"{hint}{_REMEDY}."
                 )
             return
         try:

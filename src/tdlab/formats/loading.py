@@ -10,6 +10,8 @@ from pathlib import Path
 from reprlib import repr as brief
 from typing import Any
 
+import numpy as np
+
 from tdlab.errors import InputError, call, check_number
 from tdlab.formats.gym.copies import Copies
 from tdlab.formats.outcome_lists import from_dict, from_function
@@ -17,6 +19,7 @@ from tdlab.formats.python_objects import NameInFile
 from tdlab.problems import Problem
 from tdlab.problems.builtin.registry import BUILT_IN
 from tdlab.problems.grids.text_maps import SYMBOLS, from_map
+from tdlab.problems.model import Model
 from tdlab.problems.option_checks import check_options, parameters_of
 
 _Options = dict[str, Any]
@@ -69,6 +72,18 @@ def load(
 
         problem = with_steps_left(problem, steps_left)
     return problem
+
+
+def load_again(old: Problem, source: Any, **options: Any) -> Problem | None:
+    """The problem to resume in: live if `old` was, and None if it is the model that `old` already is."""
+    new = load(source, **options)
+    if isinstance(old, Model):
+        same = isinstance(new, Model) and all(map(np.array_equal, old.outcomes, new.outcomes))
+        return None if same else new
+    rewritten = isinstance(new, Model) or (new.simulation_size and new.identity.get("wrappers"))
+    if rewritten and old.name == new.name and not old.simulation_size and not isinstance(source, Problem):
+        return load(source, **options | {"live": True})
+    return new
 
 
 def _problem(source: Any, gamma: float | None, options: _Options, observe: Any = None) -> Problem:

@@ -10,23 +10,32 @@ from typing import Any
 
 import gymnasium
 from gymnasium.envs import registration
-from gymnasium.envs.toy_text import TaxiEnv
+from gymnasium.envs.classic_control import AcrobotEnv, CartPoleEnv, MountainCarEnv
+from gymnasium.envs.toy_text import BlackjackEnv, TaxiEnv
 
 from tdlab.errors import InputError, call, check_flag, failure, suggestion
+from tdlab.formats.gym.blackjack import blackjack_model
 from tdlab.formats.gym.copies import Copies
 from tdlab.formats.gym.observed import observed
 from tdlab.formats.gym.spaces import action_labels, labels_of
 from tdlab.formats.gym.to_gymnasium import ModelEnv
-from tdlab.formats.gym.transition_table import published_model, runs_known_code, why_not_the_table
+from tdlab.formats.gym.transition_table import (
+    behaves_as,
+    meddling_wrapper,
+    published_model,
+    runs_known_code,
+    why_not_the_table,
+)
 from tdlab.formats.gym.verify_table import PROBE_STEPS, disagreement
 from tdlab.problems import Problem
 from tdlab.problems.builtin.registry import BUILT_IN
 from tdlab.problems.live_environment import DEFAULT_GAMMA, Box, Live
-from tdlab.problems.live_stepping import layers
+from tdlab.problems.live_stepping import layers, mask_method
 from tdlab.problems.model import Model
 from tdlab.problems.option_checks import check_options
 from tdlab.support.labels import Labels
 
+_REWRITTEN = (BlackjackEnv, CartPoleEnv, MountainCarEnv, AcrobotEnv)
 _MAKE_OPTIONS = ("max_episode_steps", "disable_env_checker")
 
 
@@ -66,11 +75,16 @@ def from_environment(
         if reason is None and observations is None:
             model = published_model(bare, problem)
             return replace(model, notes=(*model.notes, _vouch(env, bare, model, problem), *notes))
+        problem = replace(problem, identity=copies.identity())
+        varies = copies.is_random or copies.is_stateful
+        if not (live or varies or observe is not None) and isinstance(bare, _REWRITTEN):
+            if isinstance(own := _rewritten(env, problem), Problem):
+                return own
+            reason = own
         problem = replace(
             problem,
             make=copies.make,
             kept={} if copies.is_stateful else None,
-            identity=copies.identity(),
             notes=(
                 f"The environment is stepped live: {reason or 'observations= asks for that'}.",
                 *notes,
@@ -115,6 +129,26 @@ def _live_problem(
         shared=shared,
         action_mask=not advisory if action_mask is None else check_flag("action_mask", action_mask),
     )
+
+
+def _rewritten(env: Any, problem: Live) -> Problem | str:
+    """tdlab's own form of an environment that publishes no table, or the reason to step it instead."""
+    *_, bare = layers(env)
+    known = next(kind for kind in _REWRITTEN if isinstance(bare, kind))
+    if wrapper := meddling_wrapper(env):
+        return f"the wrapper {wrapper} can change what it does"
+    if not behaves_as(bare, (known,)) or mask_method(env):
+        return "it has a step, reset or action_masks of its own"
+    if bare.render_mode == "human":
+        return "it is to be watched"
+    own: Problem | None
+    if known is BlackjackEnv:
+        own = blackjack_model(bare, problem)
+    else:
+        from tdlab.formats.gym.classic_control import compiled_form
+
+        own = compiled_form(bare, known, problem)
+    return own or "it is set to differ from the usual one, which tdlab has compiled"
 
 
 def _vouch(env: Any, bare: Any, model: Model, problem: Live) -> str:

@@ -32,20 +32,25 @@ _HARMLESS_WRAPPERS = (
 
 def runs_known_code(bare: Any) -> bool:
     """Whether this environment is known to do nothing but sample its table."""
-    return _behaves_as(bare, _TRUE_TO_TABLE)
+    return behaves_as(bare, _TRUE_TO_TABLE)
+
+
+def meddling_wrapper(env: Any) -> str | None:
+    """The name of the first wrapper that can change what the bare environment does."""
+    *wrappers, _ = layers(env)
+    return next((type(one).__name__ for one in wrappers if not behaves_as(one, _HARMLESS_WRAPPERS)), None)
 
 
 def why_not_the_table(env: Any, problem: Live, trust_table: bool) -> str | None:
     """The reason to step an environment, or None if its table is the truth."""
-    *wrappers, bare = layers(env)
+    *_, bare = layers(env)
     if isinstance(bare, ModelEnv):
         if not (problem.action_mask or bare.model.legal.all()):
             return "its table has only the legal actions"
     elif not isinstance(getattr(bare, "P", None), Mapping) or not hasattr(bare, "initial_state_distrib"):
         return "it publishes no table (P and initial_state_distrib)"
-    for wrapper in wrappers:
-        if not _behaves_as(wrapper, _HARMLESS_WRAPPERS):
-            return f"the wrapper {type(wrapper).__name__} can change what its table says"
+    if wrapper := meddling_wrapper(env):
+        return f"the wrapper {wrapper} can change what its table says"
     if problem.action_mask and mask_method(env):
         return "its action_masks() are not in its table"
     if isinstance(problem.observations, Box):
@@ -92,7 +97,7 @@ def published_model(bare: Any, problem: Live) -> Model:
     )
 
 
-def _behaves_as(layer: Any, classes: tuple[type[Any], ...]) -> bool:
+def behaves_as(layer: Any, classes: tuple[type[Any], ...]) -> bool:
     """Whether `step` and `reset` are those of one of the classes, replaced by no subclass or assignment."""
     return any(
         isinstance(layer, known) and all(_is_original(layer, known, name) for name in ("step", "reset"))

@@ -123,7 +123,8 @@ def compile_entry(functions: Any, example: Any, actions: Any, ranges: Ranges, bu
 
     compiled = CFunc(entry, (_SIGNATURE.args, _SIGNATURE.return_type), {}, {})
     if built_in:
-        entry.__qualname__ = f"entry_{source_digest(__name__, step.__module__)}"
+        sources = source_digest(__name__, step.__module__, observe.__module__)
+        entry.__qualname__ = f"entry_{observe.__name__}_{sources}"
         cache_on_disk(compiled, entry)
     compiled.compile()
     return compiled
