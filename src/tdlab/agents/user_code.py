@@ -124,7 +124,7 @@ def _number(result: Any) -> float:
         return math.nan
 
 
-@overload(_number, jit_options=INLINE)
+@overload(_number, jit_options=INLINE, strict=False)
 def _compiled_number(result: Any) -> Any:
     if isinstance(result, types.Optional):
         return lambda result: math.nan if result is None else _number(result + 0)
@@ -137,7 +137,7 @@ def _target_and_delta(result: Any) -> tuple[float, float]:
     return _number(pair[0]), _number(pair[1])
 
 
-@overload(_target_and_delta, jit_options=INLINE)
+@overload(_target_and_delta, jit_options=INLINE, strict=False)
 def _compiled_target_and_delta(result: Any) -> Any:
     if isinstance(result, types.BaseTuple) and len(result) == 2:
         return lambda result: (_number(result[0]), _number(result[1]))
