@@ -50,6 +50,7 @@ def test_blackjack_has_the_values_of_its_rules():
     model = tdlab.load("Blackjack-v1", gamma=1)
     best = tdlab.solve(model)
     assert best.proved
+    assert tdlab.solve("blackjack").value == best.value
     assert (
         best.value == pytest.approx(blackjack_return(None), abs=1e-12) == pytest.approx(-0.043113, abs=5e-7)
     )

@@ -14,7 +14,6 @@ from gymnasium.envs.classic_control import AcrobotEnv, CartPoleEnv, MountainCarE
 from gymnasium.envs.toy_text import BlackjackEnv, TaxiEnv
 
 from tdlab.errors import InputError, call, check_flag, failure, suggestion
-from tdlab.formats.gym.blackjack import blackjack_model
 from tdlab.formats.gym.copies import Copies
 from tdlab.formats.gym.observed import observed
 from tdlab.formats.gym.spaces import action_labels, labels_of
@@ -26,6 +25,7 @@ from tdlab.formats.gym.transition_table import (
     runs_known_code,
     why_not_the_table,
 )
+from tdlab.formats.gym.verify_blackjack import blackjack_model
 from tdlab.formats.gym.verify_table import PROBE_STEPS, disagreement
 from tdlab.problems import Problem
 from tdlab.problems.builtin.registry import BUILT_IN

@@ -10,6 +10,7 @@ _FUNCTIONS = {
     "cliff-walking": "mdps:cliff_walking",
     "windy-gridworld": "mdps:windy_gridworld",
     "mountain-car": "mountain_car:mountain_car",
+    "blackjack": "blackjack:blackjack",
     "sutton-maze": "pomdps:sutton_maze",
     "four-by-three": "pomdps:four_by_three",
     "shuttle": "pomdps:shuttle",

@@ -1,24 +1,21 @@
-"""Gymnasium's Blackjack as a model, from its rules: an endless deck, and a dealer who stands on 17."""
+"""Blackjack (Sutton and Barto, example 5.1): an endless deck, and a dealer who stands on 17."""
 
 import functools
 import itertools
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from copy import copy
 from typing import Any, NamedTuple
 
 import numpy as np
-from gymnasium.envs.toy_text import blackjack
 
+from tdlab.errors import check_flag
 from tdlab.problems.build_model import build_model
-from tdlab.problems.live_environment import Live
 from tdlab.problems.model import Model, Starts
 
-CHECKED_GAMES = 300
 STICK, HIT = range(2)
-_DECK = [*range(1, 10), 10, 10, 10, 10]
-_CARDS = {card: count / len(_DECK) for card, count in Counter(_DECK).items()}
+DECK = [*range(1, 10), 10, 10, 10, 10]
+_CARDS = {card: count / len(DECK) for card, count in Counter(DECK).items()}
 _OBSERVATIONS = tuple(itertools.product(range(32), range(11), range(2)))
 
 
@@ -42,13 +39,15 @@ class Hand(NamedTuple):
         return hand
 
 
-def blackjack_model(bare: Any, problem: Live) -> Model | None:
-    """None where the environment has been set to do something else."""
-    spaces_fit = problem.observations == _OBSERVATIONS and problem.actions == range(2)
-    if not (spaces_fit and sorted(blackjack.deck) == _DECK and _agrees(copy(bare))):
-        return None
+def blackjack(sab: bool = True, natural: bool = False) -> Model:
+    """Stick or hit, seeing one's total, the dealer's card and whether an ace counts 11.
+
+    The options are Gymnasium's. With `sab`, a natural beats any other 21. Otherwise, with `natural`, one that
+    wins pays 1.5.
+    """
+    sab, natural = check_flag("sab", sab), check_flag("natural", natural)
     # The agent is not shown whether its 21 is a natural, so where that pays, it is hidden state.
-    hidden = bool(bare.sab or bare.natural)
+    hidden = sab or natural
     naturals = [("natural", card) for card in _CARDS] if hidden else []
     number_of = {label: number for number, label in enumerate((*_OBSERVATIONS, *naturals))}
 
@@ -63,7 +62,7 @@ def blackjack_model(bare: Any, problem: Live) -> Model | None:
     for hand, showing in itertools.product(hands + [Hand(21, 1, True)] * hidden, _CARDS):
         state, seen = numbers(hand, showing)
         for dealer, probability in _dealer_ends(Hand.of([showing]), True).items():
-            outcomes[state, STICK, state, seen, _payoff(hand, dealer, bare), True] += probability
+            outcomes[state, STICK, state, seen, payoff(hand, dealer, sab, natural), True] += probability
         for card, probability in _CARDS.items():
             bust = (after := hand.plus(card)).total > 21
             outcomes[state, HIT, *numbers(after, showing), 0.0 - bust, bust] += probability
@@ -72,20 +71,15 @@ def blackjack_model(bare: Any, problem: Live) -> Model | None:
     start: Any = Starts(np.array(list(starts.values())), *np.array(list(starts)).T)
     if not hidden:
         columns["observation"], start = None, np.bincount(start.state, start.probability, len(number_of))
-    note = (
-        f"The model is built from the rules, which gave what the environment gives in {CHECKED_GAMES} random "
-        "games; live=True steps the environment itself."
-    )
     return build_model(
-        name=problem.name,
-        gamma=problem.gamma,
+        name="blackjack",
+        gamma=1,
         states=tuple(number_of),
         observations=_OBSERVATIONS if hidden else None,
-        actions=problem.actions,
+        actions=("stick", "hit"),
         probability=np.array(list(outcomes.values())),
         start=start,
-        time_limit=problem.time_limit,
-        notes=(note, *["A natural looks like any other soft 21, but pays differently."] * hidden),
+        notes=("A natural looks like any other soft 21, but pays differently.",) * hidden,
         **columns,
     )
 
@@ -102,30 +96,8 @@ def _dealer_ends(hand: Hand, has_one_card: bool = False) -> dict[Hand, float]:
     return ends
 
 
-def _payoff(player: Hand, dealer: Hand, rules: Any) -> float:
-    if rules.sab and player.natural and not dealer.natural:
+def payoff(player: Hand, dealer: Hand, sab: bool, natural: bool) -> float:
+    if sab and player.natural and not dealer.natural:
         return 1.0
     result = 1.0 if dealer.total > 21 else float(np.sign(player.total - dealer.total))
-    return 1.5 if result == 1 and player.natural and rules.natural and not rules.sab else result
-
-
-def _agrees(env: Any) -> bool:
-    """Whether, for the cards that it deals, it shows, draws and pays as these rules do."""
-    env.render_mode = None
-    env.reset(seed=0)
-    for game in range(CHECKED_GAMES):
-        seen, _ = env.reset()
-        if game % 3 == 0:  # they are rare, and all that the rules differ in
-            env.player, seen = [1, 10], (21, seen[1], 1)
-        terminated = False
-        while not terminated:
-            if seen != ((hand := Hand.of(env.player)).total, env.dealer[0], hand.soft):
-                return False
-            action = HIT if hand.total < 12 + game % 11 else STICK
-            seen, reward, terminated, *_ = env.step(action)
-            bust, dealer = Hand.of(env.player).total > 21, Hand.of(env.dealer)
-            stood = Hand.of(env.dealer[:-1]).total < 17 <= dealer.total
-            expected = (0.0 - bust, bust) if action == HIT else (_payoff(hand, dealer, env), stood)
-            if (reward, terminated) != expected:
-                return False
-    return True
+    return 1.5 if result == 1 and player.natural and natural and not sab else result
