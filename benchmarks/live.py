@@ -1,6 +1,7 @@
 """Training in a live Gymnasium environment, against the bare environment and the table-rl package."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import gymnasium as gym
 from table_rl.explorers import ConstantEpsilonGreedy
@@ -64,7 +65,19 @@ def compiled_speedup(name: str) -> Figure:
     return Figure(f"compiled {name}, one core / the bare environment", theirs / ours, detail, at_least=20)
 
 
+def two_cores() -> Figure:
+    problem = tdlab.load("Taxi-v4", live=True)
+    one, two = (
+        seconds(
+            partial(tdlab.train, problem, AGENT, steps=STEPS, runs=4, seed=0, threads=threads, progress=False)
+        )
+        for threads in (1, 2)
+    )
+    return Figure("four live runs, two cores / one", one / two, f"{two:.2f} and {one:.2f} s", at_least=1.7)
+
+
 def measure(yardstick: Yardstick) -> Iterator[Figure]:
+    yield two_cores()
     yield from map(compiled_speedup, ("CartPole-v1", "MountainCar-v0", "Acrobot-v1"))
     problem = tdlab.load(NAME, live=True)
     ours = {

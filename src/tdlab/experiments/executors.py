@@ -23,7 +23,9 @@ from tdlab.experiments.remote_shards import SAME_TDLAB, pack, task
 from tdlab.experiments.run_shard import Measured, measure_shard
 from tdlab.experiments.shards import Conditions, Shard
 from tdlab.learning.engine.compiled_runner import compiled_runner
+from tdlab.learning.engine.stepper import Stepper
 from tdlab.problems.live_environment import Live
+from tdlab.support.forking import Work, share_out
 
 CONNECT_SECONDS, PATIENCE_SECONDS = 10, 3.0
 _KEPT = "With an output path, finished work is kept."
@@ -50,15 +52,13 @@ def run_job(job: Job, threads: int, executor: Executor | None) -> None:
     """Deliver each shard as it finishes."""
     if not job.shards:
         return
-    live = isinstance(job.conditions.problem, Live)
-    if not live:
-        _compile_here(job)
+    problem, compiled = job.conditions.problem, all(shard.agents[0].compiled for shard in job.shards.values())
+    _compile_here(job)
     if executor is not None and not isinstance(executor, ThreadPoolExecutor):
         _run_elsewhere(job, executor)
-    elif live or not all(shard.agents[0].compiled for shard in job.shards.values()):
+    elif isinstance(problem, Live) or not compiled:
         # Plain Python holds the GIL, and the user's one object cannot serve two runs at once.
-        for number in job.shards:
-            _run_here(job, number)
+        _run_here(job, threads if compiled and isinstance(problem, Live) and problem.forks else 1)
     else:
         _run_on_threads(job, threads, executor)
 
@@ -91,15 +91,19 @@ def _compile_here(job: Job) -> None:
     for agent in {
         (shard.spec, id(shard.agents[0].source())): shard.agents[0] for shard in job.shards.values()
     }.values():
-        with compiled_runner(job.conditions.batch([agent], range(1)), 1, lambda: None):
-            pass
+        batch = job.conditions.batch([agent], range(1))
+        if isinstance(batch.problem, Live):
+            Stepper(batch, 0)
+        else:
+            with compiled_runner(batch, 1, lambda: None):
+                pass
 
 
-def _run_here(job: Job, number: int) -> None:
-    def note(share: float) -> None:
-        job.report({number: share})
+def _run_here(job: Job, processes: int) -> None:
+    def measure(number: int, note: Callable[[float], None]) -> Measured:
+        return measure_shard(job.conditions, job.shards[number], job.first_run, 1, note)
 
-    job.deliver(number, measure_shard(job.conditions, job.shards[number], job.first_run, 1, note))
+    share_out(Work(measure, job.deliver, job.report), list(job.shards), processes)
 
 
 def _run_on_threads(job: Job, threads: int, executor: Executor | None) -> None:

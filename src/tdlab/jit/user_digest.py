@@ -41,6 +41,13 @@ def generators_of(value: Any) -> list[Any]:
     return [generator for generator in found if not isinstance(generator, random.SystemRandom)]
 
 
+def shares_state(*values: Any) -> bool:
+    """Whether they record in a global or a class, or hold a file or a connection that forks would share."""
+    walker = _Walker(False)
+    walker.reached(values)
+    return walker.met_changing_state
+
+
 def holds_code(value: Any) -> bool:
     """Whether its digest rests on bytecode, and so on the version of Python."""
     return any(isinstance(part, CodeType) for part in _Walker(False).reached(value))
@@ -50,6 +57,7 @@ class _Digester:
     def __init__(self, compiled: bool) -> None:
         self._compiled = compiled
         self._depth = 0
+        self.met_changing_state = False
         self._known: dict[int, tuple[Any, str]] = {}
         """Holding each value keeps its id from being reused."""
 
@@ -125,6 +133,8 @@ class _Digester:
                 value = getattr(value, attributes.pop(0), None)
             if name not in changing or not isinstance(value, (*_PLAIN, list, set)):
                 yield value
+            else:
+                self.met_changing_state = True
 
     def _class(self, kind: type) -> Iterator[Any]:
         """Of a library's class, only what a user has patched onto it."""
@@ -132,6 +142,7 @@ class _Digester:
             follows = self._follows(base.__module__)
             yield base.__name__, None if follows else _installed(base.__module__)
             changing = _changed_attributes(base) if follows else ()
+            self.met_changing_state |= any(name in vars(base) for name in changing)
             for name, member in sorted(vars(base).items()):
                 if isinstance(member, FunctionType):
                     if self._follows(member.__globals__.get("__name__")):
@@ -159,6 +170,7 @@ class _Digester:
         try:
             reduced = value.__reduce_ex__(4)
         except Exception:  # an open file, a lock or a connection
+            self.met_changing_state = True
             return (kind,)
         if isinstance(reduced, str):
             return (reduced,)

@@ -81,6 +81,8 @@ class Live(Sampled):
     """Gives the environment for one run. It pickles where the source allows, so that workers can call it."""
     shared: bool = False
     """Whether `make` returns the user's one object each time. Then runs take turns, and nothing closes it."""
+    forks: bool = False
+    """Whether its runs leave no trace outside themselves, so that other processes can take some."""
     action_mask: bool = True
     """Whether to keep to `info["action_mask"]` or `action_masks()`, where the environment has one."""
     observe: Callable[..., Any] | None = None

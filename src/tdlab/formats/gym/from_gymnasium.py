@@ -27,6 +27,7 @@ from tdlab.formats.gym.transition_table import (
 )
 from tdlab.formats.gym.verify_blackjack import blackjack_model
 from tdlab.formats.gym.verify_table import PROBE_STEPS, disagreement
+from tdlab.jit.user_digest import shares_state
 from tdlab.problems import Problem
 from tdlab.problems.builtin.registry import BUILT_IN
 from tdlab.problems.live_environment import DEFAULT_GAMMA, Box, Live
@@ -81,9 +82,11 @@ def from_environment(
             if isinstance(own := _rewritten(env, problem), Problem):
                 return own
             reason = own
+        code = copies.make, observe, *map(type, layers(env))
         problem = replace(
             problem,
             make=copies.make,
+            forks=not (copies.shared or copies.is_stateful or shares_state(*code)),
             kept={} if copies.is_stateful else None,
             notes=(
                 f"The environment is stepped live: {reason or 'observations= asks for that'}.",

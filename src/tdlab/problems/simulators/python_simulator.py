@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tdlab.errors import InputError, call
+from tdlab.jit.user_digest import shares_state
 from tdlab.problems.declared_spaces import ObservationCheck, Ranges
 from tdlab.problems.identity import environment_parts, identity_of
 from tdlab.problems.live_environment import Live
@@ -70,7 +71,12 @@ def python_simulator(code: Code, reason: str, ranges: Ranges, **fields: Any) -> 
             parts |= environment_parts(holder) | {role: getattr(part, "__func__", None)}
     shared = code.owner is not None and not inspect.isclass(code.owner)
     simulator = PythonSimulator(
-        make=make, shared=shared, ranges=ranges, identity=identity_of(parts), **fields
+        make=make,
+        shared=shared,
+        forks=not (shared or shares_state(code)),
+        ranges=ranges,
+        identity=identity_of(parts),
+        **fields,
     )
     call(f"{simulator.name}, in random play,", partial(_try_out, simulator))
     return simulator
