@@ -25,6 +25,7 @@ from tdlab.jit.compiler import JIT_DISABLED
 from tdlab.kernels import run_state
 from tdlab.support.arrays import Floats
 from tdlab.support.caching import cache
+from tdlab.support.paired_labels import MAX_BITS
 
 TRACES = {
     "replacing": run_state.REPLACING,
@@ -69,6 +70,8 @@ class Agent(Rule):
     """How many of the latest observations make a row of Q."""
     remember_actions: bool = False
     """Remember with each observation the action that led to it."""
+    memory_bits: int = 0
+    """How many bits the agent sets with each action, and sees with the next observation."""
     initial_q: float | Floats = 0.0
     """A number, or a (rows, actions) table."""
     tilings: int | None = None
@@ -114,6 +117,7 @@ class Agent(Rule):
             "lam": check_number("lam", self.lam, 0, 1),
             "n_step": check_count("n_step", self.n_step, high=100_000),
             "memory": check_count("memory", self.memory),
+            "memory_bits": check_count("memory_bits", self.memory_bits, 0, MAX_BITS),
             "initial_q": check_initial_q(self.initial_q),
             "tilings": None if self.tilings is None else check_count("tilings", self.tilings, high=1024),
             "tiles": None if self.tiles is None else check_count("tiles", self.tiles, high=10**6),
@@ -198,7 +202,7 @@ class Agent(Rule):
 
     @property
     def remembers(self) -> bool:
-        return self.memory > 1 or self.remember_actions
+        return self.memory > 1 or self.remember_actions or self.memory_bits > 0
 
     @property
     def exploration(self) -> Rate:

@@ -174,6 +174,7 @@ class AgentOptions:
     double: Annotated[Text, _agent(YES_OR_NO, "Double learning, with two tables.")] = None
     memory: Annotated[Text, _agent("K", "Act on the last K observations.")] = None
     remember_actions: Annotated[Text, _agent(YES_OR_NO, "Remember the actions between them too.")] = None
+    memory_bits: Annotated[Text, _agent("N", "Let the agent set N bits of its own with each action.")] = None
     backoff: Annotated[Text, _agent(YES_OR_NO, "Let a long memory start from what shorter ones know.")] = None
     initial_q: Annotated[Text, _agent("X", "The value that Q starts from (0).")] = None
     agent_gamma: Annotated[Text, _agent("X", "Learn with this discount; scores keep the problem's.")] = None

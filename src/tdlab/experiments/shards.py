@@ -13,7 +13,6 @@ import numpy as np
 
 from tdlab.agents.agent import Agent
 from tdlab.agents.schedules import Function
-from tdlab.exact.evaluation.product_mdp import product_mdp
 from tdlab.kernels.batch_loop import LANES
 from tdlab.kernels.run_state import KernelSpec
 from tdlab.learning.budget import Budget, with_defaults, with_restarts
@@ -21,6 +20,7 @@ from tdlab.learning.engine.batch import Batch
 from tdlab.learning.engine.choose_features import Layout, layout_for
 from tdlab.learning.engine.run_records import spec_of
 from tdlab.learning.scoring.reference_values import limit_of
+from tdlab.learning.scoring.score_runs import product_for
 from tdlab.problems import Problem
 from tdlab.problems.live_environment import Live
 from tdlab.problems.model import Model
@@ -92,7 +92,7 @@ def cut_into_pieces(conditions: Conditions, agents: Sequence[Agent], runs: range
         if shape not in layouts:
             layouts[shape] = layout_for(problem, agent)
             if isinstance(problem, Model):  # a memory too long to judge is refused now, not after training
-                product_mdp(problem, agent.memory, agent.remember_actions)
+                product_for(problem, agent)
         limit = limit_of(agent) if conditions.checkpoints else None
         groups[shape, spec_of(agent, layouts[shape], False), limit, _what_shapes_code(agent)].append(index)
 
@@ -112,7 +112,7 @@ def cut_into_pieces(conditions: Conditions, agents: Sequence[Agent], runs: range
 
 def _what_shapes_rows(agent: Agent) -> tuple[Any, ...]:
     tiles = agent.tilings, agent.tiles, agent.bounds, isinstance(agent.initial_q, np.ndarray)
-    return agent.memory, agent.remember_actions, agent.backoff, agent.counts_visits, *tiles
+    return agent.memory, agent.remember_actions, agent.memory_bits, agent.backoff, agent.counts_visits, *tiles
 
 
 def _what_shapes_code(agent: Agent) -> tuple[Any, ...]:

@@ -32,9 +32,11 @@ RESET = -1
 def transition(q: Table, environment: Environment, starting: bool) -> tuple[float, int, bool]:
     """Take the run's action, or start an episode. Returns R, the agent's next state and whether it ended."""
     spec, run = q.spec, q.run
+    actions = spec.actions >> spec.bits
+    action = run.action % actions if spec.bits else run.action
     if spec.dynamics == SIMULATED:
         simulation = environment.simulation + run.number * environment.simulation_size
-        call_simulator(environment.simulator, simulation, run, RESET if starting else run.action)
+        call_simulator(environment.simulator, simulation, run, RESET if starting else action)
         if simulation[SIMULATED_FAILURE]:
             run.stop_at_step = run.stop_at_episode = 0
             return 0.0, 0, True
@@ -44,7 +46,7 @@ def transition(q: Table, environment: Environment, starting: bool) -> tuple[floa
         observation = int(simulation[SIMULATED_OBSERVATION])
     else:
         state = run.hidden_state if spec.tracks_state else run.state
-        pair = environment.start if starting else state * spec.actions + run.action
+        pair = environment.start if starting else state * actions + action
         index = (
             pair
             if spec.dynamics == DETERMINISTIC and not starting
@@ -65,9 +67,8 @@ def transition(q: Table, environment: Environment, starting: bool) -> tuple[floa
 def fetch_state(spec: KernelSpec, run: Run, environment: Environment) -> None:
     """Start bringing into the cache where the outcomes of the state just reached are listed."""
     if spec.dynamics == STOCHASTIC:
-        prefetch(
-            environment.offsets + (run.hidden_state if spec.tracks_state else run.next_state) * spec.actions
-        )
+        state = run.hidden_state if spec.tracks_state else run.next_state
+        prefetch(environment.offsets + state * (spec.actions >> spec.bits))
 
 
 @inline

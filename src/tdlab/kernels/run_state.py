@@ -40,6 +40,8 @@ class KernelSpec(NamedTuple):
     """Whether some actions are illegal."""
     remembers: bool
     """Whether a state is a history rather than one observation."""
+    bits: int
+    """Memory bits. An action's number is then their setting · the environment's actions + its own action."""
     behaviour: int
     exploration_kind: int
     """How ε or the temperature changes from step to step; CONSTANT if only between episodes."""
@@ -192,6 +194,8 @@ class Buffers(NamedTuple):
     history_offsets: Pointer
     history_successors: Pointer
     tiling: Tiling
+    observations: int
+    """The environment's own."""
     states: int
     rows: int
     legal_stride: int

@@ -64,7 +64,7 @@ class Learner:
         )
         self._stepper = Stepper(self._batch, 0)
         self._actions = problem.actions
-        self._number_of_action = Numbering("action", problem.actions)
+        self._number_of_action = Numbering("action", layout.rows.actions)
         self._action = ENDED
         self._last_update_reached: Any = None
 
@@ -103,12 +103,17 @@ class Learner:
 
         It carries on the episode if (S, A) is the last update's (S′, A′), and otherwise begins a new one.
         One-step Q-learning and Expected SARSA need no A′.
+        With memory bits, each action is a pair (action, setting).
         """
         number = self._number_of_action(action)
         if next_action is None and not terminated and self._needs_next_action(truncated):
             raise InputError(f"{self.agent.name} needs to know A′; give next_action, or terminated=True.")
         forced_action = DRAW if next_action is None or terminated else self._number_of_action(next_action)
-        if legal is not None and forced_action != DRAW and not as_mask(legal, self._actions)[forced_action]:
+        if (
+            legal is not None
+            and forced_action != DRAW
+            and not as_mask(legal, self._actions)[forced_action % len(self._actions)]
+        ):
             raise InputError(f"next_action {next_action!r} is not among the legal ones; give one that is.")
         if self._last_update_reached in ((as_key(state), number), (as_key(state), DRAW)):
             self._batch.records["action"] = number
@@ -183,4 +188,4 @@ class Learner:
         self._action, self._last_update_reached = action, None
         if action == DIVERGED:
             raise InputError(divergence_message(self.agent))
-        return None if action == ENDED else self._actions[action]
+        return None if action == ENDED else self._actions[action % len(self._actions)]

@@ -46,7 +46,9 @@ def load_result(path: PathLike) -> Result:
         expect(agent.with_defaults(0.0, 0.0, steps=1) is agent, "its agent is incomplete")
         budget, state = _unpack_budget(content["budget"]), content["state"]
         # The sizes are held against arrays that are really there, before anything is made that large.
-        table = checked_array(state["table"], np.float64, None, None, None, problem.n_actions)
+        table = checked_array(
+            state["table"], np.float64, None, None, None, problem.n_actions << agent.memory_bits
+        )
         runs, n_rows = table.shape[:2]
         curves = checked_array(state["curves"], np.float64, runs, None, budget.bins)
         expect(table.size and curves.size, "it has no runs")

@@ -1,7 +1,6 @@
 """Memory as part of the problem: each action also sets some bits, which the next observation shows.
 
-This is the external memory of Peshkin, Meuleau and Kaelbling (1999). An action is a pair (action, bits),
-numbered bits · actions + action, and so is an observation. An episode starts with the bits at 0.
+This is the external memory of Peshkin, Meuleau and Kaelbling (1999). An episode starts with the bits at 0.
 """
 
 from dataclasses import replace
@@ -13,14 +12,14 @@ from tdlab.errors import check_count
 from tdlab.problems.build_model import check_model_fits
 from tdlab.problems.model import Model, Outcomes
 from tdlab.support.labels import Labels
-
-MAX_BITS = 8
+from tdlab.support.paired_labels import MAX_BITS, Paired, bits_of
 
 _remembered: WeakKeyDictionary[Model, dict[int, Model]] = WeakKeyDictionary()
 
 
-def paired(labels: Labels, bits: int) -> Labels:
-    return tuple((label, setting) for setting in range(2**bits) for label in labels)
+def model_with(model: Model, actions: Labels) -> Model:
+    """The model in which a policy with these actions plays."""
+    return model if bits_of(model.actions) else with_memory_bits(model, bits_of(actions))
 
 
 def with_memory_bits(model: Model, bits: int) -> Model:
@@ -42,8 +41,8 @@ def _product(model: Model, bits: int) -> Model:
     unseen = starts.observation == model.n_observations
     return replace(
         model,
-        actions=paired(model.actions, bits),
-        observations=paired(model.observations, bits),
+        actions=Paired(model.actions, bits),
+        observations=Paired(model.observations, bits),
         hidden=True,
         outcomes=copied._replace(
             pair=pair[order], observation=copied.observation + setting[order] * model.n_observations

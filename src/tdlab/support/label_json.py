@@ -8,11 +8,14 @@ import numpy as np
 
 from tdlab.support.archive import expect
 from tdlab.support.labels import Labels, Titled, as_text, with_titles
+from tdlab.support.paired_labels import MAX_BITS, MOST_PAIRED, Paired
 
 _MOST_NUMBERED = 2**32
 
 
 def pack_labels(labels: Labels) -> Any:
+    if isinstance(labels, Paired):
+        return {"bits": labels.bits, "plain": pack_labels(labels.plain)}
     if isinstance(labels, range):
         return {"range": [labels.start, labels.stop, labels.step]}
     names = [pack(label) for label in labels]
@@ -21,6 +24,13 @@ def pack_labels(labels: Labels) -> Any:
 
 def unpack_labels(packed: Any) -> Labels:
     expect(isinstance(packed, list | dict), "a list of names is not a list")
+    if isinstance(packed, dict) and "bits" in packed:
+        plain, bits = unpack_labels(packed["plain"]), packed["bits"]
+        expect(
+            type(bits) is int and 0 < bits <= MAX_BITS and not isinstance(plain, Paired), "its bits are odd"
+        )
+        expect(len(plain) << bits <= MOST_PAIRED, "a list of names is endless")
+        return Paired(plain, bits)
     if isinstance(packed, dict) and "titles" in packed:
         expect([isinstance(title, str) for title in packed["titles"]], "a title is not text")
         return with_titles(unpack_labels(list(packed["names"])), packed["titles"])

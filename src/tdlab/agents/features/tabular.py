@@ -8,6 +8,7 @@ import numpy as np
 
 from tdlab.support.arrays import Bools, Floats, Ints, check_fits
 from tdlab.support.labels import Labels, Numbering, as_text
+from tdlab.support.paired_labels import bits_of
 
 EMPTY = "∅"
 """How the time before an episode's start is shown. In a row's label it is None."""
@@ -51,9 +52,14 @@ class Rows:
         return int(self.histories.shape[1])
 
     @property
+    def bits(self) -> int:
+        """The agent's memory bits. With any, an observation or an action is a pair (label, setting)."""
+        return bits_of(self.actions)
+
+    @property
     def remembers(self) -> bool:
         """Whether a row is more than one observation."""
-        return self.memory > 1 or self.remember_actions
+        return self.memory > 1 or self.remember_actions or self.bits > 0
 
     @property
     def uniform(self) -> Floats:

@@ -13,9 +13,11 @@ from tdlab.errors import InputError
 from tdlab.exact.evaluation.product_mdp import ProductMDP, product_mdp, with_rows
 from tdlab.exact.pomdp.histories import ControllerRows, histories_of
 from tdlab.problems.build_model import SUM_TOLERANCE
+from tdlab.problems.memory_bits import model_with
 from tdlab.problems.model import Model
 from tdlab.support.arrays import Bools, Floats, Ints
-from tdlab.support.labels import Numbering, as_key, quoted
+from tdlab.support.labels import Labels, Numbering, as_key, quoted
+from tdlab.support.paired_labels import Paired
 
 PolicyLike = Policy | ArrayLike | Callable[[Any], Any] | Mapping[Any, Any]
 
@@ -47,6 +49,7 @@ def match_stack(model: Model, rows: Rows) -> tuple[ProductMDP, Callable[[Floats]
 
 
 def _target(model: Model, like: Rows | None) -> tuple[ProductMDP, _Target]:
+    model = model if like is None else model_with(model, like.actions)
     if isinstance(like, ControllerRows):
         product = with_rows(model, histories_of(model, like))
     else:
@@ -85,8 +88,8 @@ def _translator(target: _Target, rows: Rows) -> Callable[[Floats], Floats]:
             f"give one with memory={own.memory} and remember_actions={own.remember_actions}."
         )
     if rows is not own:
-        observation = _numbers(target, "observations", rows, own.number_of_observation)
-        action = _numbers(target, "actions", rows, own.number_of_action)
+        observation = _numbers(target, "observations", rows.observations, own.observations)
+        action = _numbers(target, "actions", rows.actions, own.actions)
         action_before, seen = np.divmod(rows.histories, rows.empty + 1)
         symbols = own.symbol(np.append(observation, own.empty)[seen], np.append(-1, action)[action_before])
         row = _find(symbols, own.histories)
@@ -107,9 +110,11 @@ def _translator(target: _Target, rows: Rows) -> Callable[[Floats], Floats]:
     return translate
 
 
-def _numbers(target: _Target, kind: str, rows: Rows, number_of: Numbering) -> Ints:
+def _numbers(target: _Target, kind: str, theirs: Labels, own: Labels) -> Ints:
     """The target's number for each label. Mere numbers, as a live environment gives, go by position."""
-    theirs, own = getattr(rows, kind), getattr(target.rows, kind)
+    if isinstance(theirs, Paired) and isinstance(own, Paired):
+        numbers = _numbers(target, kind, theirs.plain, own.plain)
+        return np.add.outer(np.arange(0, len(own), len(own.plain)), numbers).ravel()
     if isinstance(theirs, range) and len(theirs) != len(own):
         raise InputError(
             f"the policy is for {len(theirs):,} {kind} and {target.name} has {len(own):,}; "
@@ -118,7 +123,7 @@ def _numbers(target: _Target, kind: str, rows: Rows, number_of: Numbering) -> In
     if theirs is own or (isinstance(theirs, range) and theirs == own):
         return np.arange(len(own))
     try:
-        return np.array([number_of(label) for label in theirs], np.int64)
+        return np.array(list(map(Numbering(kind.removesuffix("s"), own), theirs)), np.int64)
     except InputError as error:
         if as_key(list(theirs)) == tuple(range(len(own))):
             return np.arange(len(own))

@@ -15,6 +15,7 @@ from tdlab.exact.evaluation.product_mdp import as_model
 from tdlab.exact.linalg.csr import Matrix, from_parts, sums_by
 from tdlab.exact.linalg.solve_chain import System
 from tdlab.exact.mdp.high_precision import is_small, refine
+from tdlab.problems.memory_bits import model_with
 from tdlab.problems.model import Model
 from tdlab.support.arrays import Floats, Ints
 
@@ -167,7 +168,7 @@ class Evaluation:
 
     def _refine(self) -> None:
         """Work out again, with more digits, whatever `error_bound` covers, if floats lost theirs."""
-        model, product, policy = self.model, self._product, self.probabilities
+        model, product, policy = model_with(self.model, self.rows.actions), self._product, self.probabilities
         if not is_small(model, product.state) or (
             self._start.accurate and (not product.plain or self.by_node.accurate)
         ):
@@ -217,7 +218,7 @@ class Evaluation:
 
     def _mean_over(self, group: Ints, n_groups: int, part: str = "total") -> Floats:
         choices, weights = self._chain.choices, self._weights(group, n_groups)
-        product, n_actions = self._product, self.model.n_actions
+        product, n_actions = self._product, len(self.rows.actions)
         acting = from_parts(
             np.arange(len(group) + 1) * n_actions,
             product.observation_choices,

@@ -80,7 +80,7 @@ class BestPolicy:
         status = "proved" if self.proved else f"the best found; none exceeds {bound:.6g}"
         measure = f"reward per step {self.score.gain:.6g}" if per_step else f"value {self.value:.6g}"
         kind = "stochastic" if self.stochastic else "deterministic"
-        return f"<{kind} policy with memory {self.memory}: {measure}, {status}>"
+        return f"<{kind} policy with {self.remembering}: {measure}, {status}>"
 
     def report(self) -> "Report":
         """What `tdlab solve` prints."""
@@ -106,6 +106,13 @@ class BestPolicy:
     @property
     def memory(self) -> int:
         return self.policy.rows.memory
+
+    @property
+    def remembering(self) -> str:
+        """Such as "memory 2 and actions"."""
+        rows = self.policy.rows
+        bits = f" and {rows.bits} bit{'s' * (rows.bits > 1)}" if rows.bits else ""
+        return f"memory {rows.memory}{' and actions' * rows.remember_actions}{bits}"
 
 
 def negligible(model: Model) -> float:

@@ -55,6 +55,8 @@ def simplest_first(longest: int, remember_actions: bool) -> Iterator[Remedy]:
     for memory in range(1, longest + 1):
         if memory > 1 and not remember_actions:
             yield Remedy(memory)
+        if memory == min(2, longest):
+            yield Remedy(memory_bits=1)
         yield Remedy(memory, remember_actions=True)
 
 
@@ -83,7 +85,7 @@ class Weighing:
         except InputError:
             self.left_out.append(f"{remedy.name} (too many histories)")
             return
-        self.found[remedy] = found
+        self.found[remedy] = replace(found, model=self._model)
         for other, best in self.found.items():
             bound = min(best.upper_bound, found.upper_bound if remedy.includes(other) else np.inf)
             self.found[other] = replace(

@@ -21,6 +21,10 @@ def remember(q: "Table", observation: int, starting: bool) -> int:
     run, buffers = q.run, q.buffers
     if not q.spec.remembers:
         return observation
+    if q.spec.bits and not starting:
+        observation += run.action // (q.spec.actions >> q.spec.bits) * buffers.observations
+    elif q.spec.bits and observation == buffers.observations:  # nothing is seen yet
+        observation <<= q.spec.bits
     history = buffers.states if starting else run.state
     symbol = observation if starting else observation + (run.action + 1) * run.action_stride
     return int(buffers.history_successors[buffers.history_offsets[history] + symbol])

@@ -242,6 +242,7 @@ class Batch:
             history_offsets=Pointer(layout.offsets),
             history_successors=Pointer(layout.successors),
             tiling=layout.rows.tiling if isinstance(layout.rows, TileCoder) else _NO_TILING,
+            observations=self.problem.n_observations or 0,
             states=len(layout.rows),
             rows=layout.n_rows,
             legal_stride=spec.actions if by_state else 0,

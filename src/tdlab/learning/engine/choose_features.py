@@ -13,9 +13,11 @@ from tdlab.errors import InputError
 from tdlab.exact.pomdp.histories import MAX_HISTORIES, histories
 from tdlab.problems import Problem
 from tdlab.problems.live_environment import Box
+from tdlab.problems.memory_bits import with_memory_bits
 from tdlab.problems.model import Model
 from tdlab.support.arrays import Floats, Ints
 from tdlab.support.labels import Labels
+from tdlab.support.paired_labels import with_bits
 
 _NOTHING = np.zeros(0, np.uint32)
 
@@ -56,7 +58,7 @@ def layout_for(problem: Problem, agent: Agent) -> Layout:
                 f"{name} is for continuous observations, and {problem.name} has none; leave it out."
             )
     if isinstance(problem, Model):
-        known = histories(problem, agent.memory, agent.remember_actions)
+        known = histories(with_memory_bits(problem, agent.memory_bits), agent.memory, agent.remember_actions)
         layout = Layout(known.rows, known.offsets, known.successors)
     elif agent.remembers:
         layout = _every_history(problem.observations, problem.actions, agent)
@@ -84,6 +86,8 @@ def followed_policy(problem: Problem, layout: Layout, policy: Any) -> Floats | N
         raise InputError(
             f"the policy has memory={memory[0]} and remember_actions={memory[1]}; give the agent the same."
         )
+    if (bits := policy.rows.bits if isinstance(policy, Policy) else 0) != rows.bits:
+        raise InputError(f"the policy has memory_bits={bits}; give the agent the same.")
     if isinstance(problem, Model):
         return np.ascontiguousarray(match_policy(problem, policy)[1])
     return np.ascontiguousarray(match_rows(problem.name, rows, policy))
@@ -103,6 +107,7 @@ def _tile_coder(box: Box, actions: Labels, agent: Agent) -> TileCoder:
 
 def _every_history(observations: Labels, actions: Labels, agent: Agent) -> Layout:
     """Without a model nothing says which histories can occur, so each possible one has a row."""
+    observations, actions = with_bits(observations, agent.memory_bits), with_bits(actions, agent.memory_bits)
     empty = len(observations)
     symbols = (empty + 1) * (len(actions) + 1 if agent.remember_actions else 1)
     fits = int(np.log(MAX_HISTORIES) / np.log(symbols))

@@ -29,7 +29,7 @@ def live_runner(
     number = batch.run_numbers[index % len(batch.run_numbers)]
     reset_seed = int(np.random.SeedSequence([batch.seed, number, run["steps"]]).generate_state(1)[0])
     seed: int | None = reset_seed
-    actions = problem.actions
+    actions = tuple(problem.actions) * 2**batch.spec.bits if batch.spec.bits else problem.actions
     mutable = not isinstance(actions[0], int | str)
     action = ENDED
 

@@ -48,6 +48,7 @@ def spec_of(agent: Agent, layout: Layout, follows_policy: bool) -> KernelSpec:
         continuous=isinstance(rows, TileCoder),
         masked=isinstance(rows, Rows) and not rows.legal.all(),
         remembers=agent.remembers,
+        bits=agent.memory_bits,
         behaviour=run_state.FIXED_POLICY if follows_policy else behaviour,
         prefers=outline.prefers and not follows_policy,
         exploration_kind=run_state.CONSTANT if follows_policy else _kind_within_episodes(agent.exploration),

@@ -15,6 +15,8 @@ from tdlab.kernels.run_state import DRAW, GOES_ON, TERMINATES, TRANSITION, TRUNC
 from tdlab.learning.engine.batch import Batch
 from tdlab.problems.build_model import LARGEST_REWARD
 from tdlab.problems.live_environment import Live
+from tdlab.support.labels import Numbering
+from tdlab.support.paired_labels import without_bits
 
 _write_transition = struct.Struct("qqqd").pack_into  # several times quicker than setting a record's fields
 
@@ -33,9 +35,14 @@ class Stepper:
         self._rows = None if isinstance(rows, TileCoder) else rows
         self._has_illegal_pairs = batch.spec.masked
         self._is_live = isinstance(batch.problem, Live)
+        self._actions, self._observations = (
+            without_bits(rows.actions),
+            Numbering("observation", () if self._rows is None else without_bits(self._rows.observations)),
+        )
         self._numbers: dict[Any, int] = {}
         self._point = np.zeros(len(rows.low) if isinstance(rows, TileCoder) else 0)
         self._mask = np.ones(len(rows.actions), np.bool_)
+        self._mask_by_setting = self._mask.reshape(-1, len(self._actions))
         self._transition_bytes = bytearray(TRANSITION.itemsize)
         self.transition = np.frombuffer(self._transition_bytes, TRANSITION)
         self._run = Pointer(batch.records[index : index + 1]), *batch.for_kernels(masked=True)
@@ -62,7 +69,7 @@ class Stepper:
         if kind != TERMINATES:
             number = self.number_of(observation)
             if legal is not None:
-                self._mask[:] = as_mask(legal, self.batch.layout.rows.actions, self._is_live)
+                self._mask_by_setting[:] = as_mask(legal, self._actions, self._is_live)
                 arguments = self._masked
             if self._has_illegal_pairs:
                 self._keep_to_legal_pairs(observation, number, legal is not None)
@@ -103,7 +110,7 @@ class Stepper:
         try:
             return self._numbers[observation]
         except KeyError:
-            number = self._numbers[observation] = self._rows.number_of_observation(observation)
+            number = self._numbers[observation] = self._observations(observation)
             return number
         except TypeError:  # an array or a dict
-            return self._rows.number_of_observation(observation)
+            return self._observations(observation)

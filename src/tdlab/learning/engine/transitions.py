@@ -26,10 +26,10 @@ def transitions_from_columns(rows: Rows | TileCoder, *columns: ArrayLike) -> tup
     begins = np.roll(terminated | truncated, 1)
     begins[:1] = True
     for name, column, low, high in (
-        ("state", states, 0, rows.empty - 1),
+        ("state", states, 0, (rows.empty >> rows.bits) - 1),
         ("action", actions, 0, len(rows.actions) - 1),
         ("reward", rewards, -LARGEST_REWARD, LARGEST_REWARD),
-        ("next state", next_states, 0, rows.empty - 1),
+        ("next state", next_states, 0, (rows.empty >> rows.bits) - 1),
         ("next action", next_actions, np.where(truncated, DRAW, 0), len(rows.actions) - 1),
     ):
         wrong = np.flatnonzero(

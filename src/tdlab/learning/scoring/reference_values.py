@@ -15,6 +15,7 @@ from tdlab.exact.evaluation.evaluate import evaluate
 from tdlab.exact.linalg.csr import TIED
 from tdlab.exact.solving import Solution, solve
 from tdlab.problems import Problem
+from tdlab.problems.memory_bits import with_memory_bits
 from tdlab.problems.model import Model
 from tdlab.support.arrays import Bools, Floats
 
@@ -58,7 +59,7 @@ class References:
     def __init__(self, problem: Problem) -> None:
         self.model = problem if isinstance(problem, Model) else None
         self._solutions: dict[float, Solution] = {}
-        self._searched: dict[tuple[int, bool], BestPolicy | None] = {}
+        self._searched: dict[tuple[int, bool, int], BestPolicy | None] = {}
 
     def greedy(self, agent: Agent) -> Best | None:
         """The optimum; with hidden state, the best deterministic policy for the agent's memory."""
@@ -72,12 +73,13 @@ class References:
 
     def deterministic(self, agent: Agent) -> "BestPolicy | None":
         """Where state is hidden: the best that a short search finds for the agent's memory."""
-        memory = agent.memory, agent.remember_actions
+        memory = agent.memory, agent.remember_actions, agent.memory_bits
         if self.model and self.model.hidden and memory not in self._searched:
             from tdlab.exact.pomdp.policy_search import best_deterministic
 
             try:
-                self._searched[memory] = best_deterministic(self.model, *memory, SEARCH_SECONDS)
+                played = with_memory_bits(self.model, agent.memory_bits)
+                self._searched[memory] = best_deterministic(played, *memory[:2], SEARCH_SECONDS)
             except InputError:  # too large to search, which must not cost the user the experiment
                 self._searched[memory] = None
         return self._searched.get(memory)

@@ -16,6 +16,7 @@ from tdlab.learning.learned_policies import exploring_policies, has_exploring_ta
 from tdlab.learning.scoring.reachable_policy import distinct_greedy_choices
 from tdlab.learning.scoring.reference_values import main_measure
 from tdlab.problems import Problem
+from tdlab.problems.memory_bits import with_memory_bits
 from tdlab.problems.model import Model
 from tdlab.support.arrays import Bools, Floats, Ints
 
@@ -27,7 +28,7 @@ def product_for(problem: Problem, agent: Agent) -> ProductMDP:
     """What an agent's policies are evaluated on. This refuses whatever cannot be scored exactly."""
     if not isinstance(problem, Model):
         raise InputError(f"{problem.name} has no model, so nothing is exact; use rollouts (--sampled).")
-    return product_mdp(problem, agent.memory, agent.remember_actions)
+    return product_mdp(with_memory_bits(problem, agent.memory_bits), agent.memory, agent.remember_actions)
 
 
 class RunScores:

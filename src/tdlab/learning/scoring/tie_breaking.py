@@ -29,7 +29,7 @@ def break_ties(model: Model, policy: Policy) -> Ints:
     except InputError:  # too large to evaluate
         return replace(policy, tie_break=None).actions
     for actions in _candidates(model, tied, split):
-        alone = Evaluation(model, Policy(rows, np.eye(model.n_actions)[actions]))
+        alone = Evaluation(model, Policy(rows, np.eye(len(rows.actions))[actions]))
         if reaches(_figures(alone), _figures(split)).all():
             return actions
     return np.where(several & ~np.isnan(split.v), -1, first)

@@ -140,7 +140,10 @@ def greedy_value_curves(results: Results, *, exact: bool = True, ax: "Axes | Non
 def draw_greedy_values(results: Results, cards: Sequence[Scorecard], ax: "Axes | None") -> "Axes":
     chart, listed = _of_results(results)
     # With hidden state each line takes a search, which results with the same rows can share.
-    distinct = {(card.result.agent.memory, card.result.agent.remember_actions): card for card in cards}
+    distinct = {
+        (card.result.agent.memory, card.result.agent.remember_actions, card.result.agent.memory_bits): card
+        for card in cards
+    }
     levels = [line for c in distinct.values() for line in greedy_levels(c.references, [c.result.agent])]
     scores = [(result.checkpoints.times, result.checkpoint_scores()) for result in listed]
     return chart.greedy_values(scores, list({level.label: level for level in levels}.values()), ax)

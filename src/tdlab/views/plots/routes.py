@@ -9,6 +9,7 @@ from tdlab.errors import InputError
 from tdlab.exact.pomdp.histories import histories, histories_of
 from tdlab.problems import Problem
 from tdlab.problems.grids.geometry import Grid
+from tdlab.problems.memory_bits import model_with
 from tdlab.problems.model import Model
 from tdlab.support.arrays import Bools, Ints
 from tdlab.support.ragged import spread
@@ -43,7 +44,9 @@ def has_route(policy: Policy) -> bool:
 
 def route_of(model: Model, policy: Policy | Ints) -> Route:
     """Follow a policy's likeliest actions, ties included, or one given action in each state."""
+    n_actions = model.n_actions
     if isinstance(policy, Policy):
+        model = model_with(model, policy.rows.actions)
         chosen, known = policy.likeliest, histories_of(model, policy.rows)
     else:
         chosen, known = np.equal.outer(policy, np.arange(model.n_actions)), histories(model)
@@ -71,7 +74,9 @@ def route_of(model: Model, policy: Policy | Ints) -> Route:
         ends = ends or not goes_on.all()
         frontier = np.array([node for node in reached if node not in seen], np.int64)
         seen.update(reached)
-    return Route(taken, np.array(path) if certain else None, ends)
+    return Route(
+        taken.reshape(len(taken), -1, n_actions).max(axis=1), np.array(path) if certain else None, ends
+    )
 
 
 def route_blocks(problem: Problem, policies: dict[str, Policy | Ints]) -> list[Block]:

@@ -8,10 +8,11 @@ import numpy as np
 from tdlab.agents.policies.tabular_policy import Policy
 from tdlab.exact.evaluation.evaluate import evaluate
 from tdlab.exact.evaluation.finite_horizon import MAX_HORIZON
-from tdlab.exact.pomdp.histories import histories
+from tdlab.exact.pomdp.histories import histories_of
 from tdlab.experiments.statistics import summarise
 from tdlab.learning.scoring.reference_values import SEARCH_SECONDS, limit_of, score_of, share_reaching
 from tdlab.learning.scoring.scorecard import Scorecard
+from tdlab.problems.memory_bits import model_with
 from tdlab.problems.model import Model
 from tdlab.views.render.document import Block, Facts, Section, Shown, Table, counted, share
 from tdlab.views.reports.answers import against, gap, scoring
@@ -103,8 +104,8 @@ def _hidden(card: Scorecard, model: Model, units: Units) -> Findings:
             run = card.ranking[0]
             own = result.scores("value")[run], result.scores(measure, horizon=limit)[run]
             rows.append([Shown("best run", f"greedy, best run (number {run})"), *own])
-    found = f"a {SEARCH_SECONDS:g} s search, memory {search.memory}"
-    found = f"best deterministic, memory {search.memory} (proved)" if best.proved else found
+    found = f"a {SEARCH_SECONDS:g} s search, {search.remembering}"
+    found = f"best deterministic, {search.remembering} (proved)" if best.proved else found
     for title, problem, answer in [
         (
             Shown("best deterministic", found),
@@ -137,7 +138,7 @@ def _hidden(card: Scorecard, model: Model, units: Units) -> Findings:
             about += f", and no deterministic policy with this memory {units.words('exceeds')} {bound}"
     facts["Search"] = Shown({"proved": best.proved, "upper_bound": search.upper_bound}, about)
     rival = "the best deterministic policy" if best.proved else f"a {SEARCH_SECONDS:g} s search's policy"
-    answer = _verdict(card, units, best.score, f"{rival} with memory {search.memory}")
+    answer = _verdict(card, units, best.score, f"{rival} with {search.remembering}")
     return answer + belief_clause(model, median), [Table.of_columns(columns, "policies"), Facts(facts)]
 
 
@@ -173,7 +174,8 @@ def _prediction(card: Scorecard, model: Model, followed: Policy, units: Units) -
         answer = f"the policy {scoring(units, truth.reward_per_step, 'reward_per_step')}"
         rate = Facts({units.label("Reward per step"): units.amount(truth.reward_per_step)})
         return answer, [rate, "It never ends, so at γ = 1 there is no finite Q to learn; give a lower gamma."]
-    known = histories(model, followed.rows.memory, followed.rows.remember_actions)
+    model = model_with(model, followed.rows.actions)
+    known = histories_of(model, followed.rows)
     first = known.successors[known.offsets[len(known.rows)] + known.rows.symbol(model.starts.observation)]
     values = np.nansum(result.q[:, first] * followed.probabilities[first], axis=2) @ model.starts.probability
     learned = units.mean(values[runs])
