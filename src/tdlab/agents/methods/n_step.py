@@ -9,19 +9,20 @@ from tdlab.kernels.values.table import Table
 
 
 class NStep(Rule):
-    # The steps that wait lie in a ring.
+    # The steps that wait lie in a ring, just before `next_place`. A negative index goes round it.
     waiting_states = Array("n_step", dtype=int, below="states")
     waiting_actions = Array("n_step", dtype=int, below="actions")
     waiting_rewards = Array("n_step")
     waiting_alphas = Array("n_step")
-    oldest_waiting = Number(dtype=int, below="n_step")
+    next_place = Number(dtype=int, below="n_step")
     n_waiting = Number(dtype=int, below="n_step")
     last_bootstrap = Number()
 
     def update(self, q: Table, step: Step) -> Update:
-        newest = self.place_in_ring(self.n_waiting)
-        self.waiting_states[newest], self.waiting_actions[newest] = step.state, step.action
-        self.waiting_rewards[newest], self.waiting_alphas[newest] = step.reward, step.alpha
+        place = self.next_place
+        self.waiting_states[place], self.waiting_actions[place] = step.state, step.action
+        self.waiting_rewards[place], self.waiting_alphas[place] = step.reward, step.alpha
+        self.next_place = place + 1 if place + 1 < self.n_step else 0
         self.n_waiting += 1
         self.last_bootstrap = self.next_value(q, step)
         return self.update_oldest(q) if self.n_waiting == self.n_step else (math.nan, math.nan)
@@ -32,17 +33,11 @@ class NStep(Rule):
 
     def update_oldest(self, q: Table) -> Update:
         """G = R₁ + γ·R₂ + ... + γᵏ⁻¹·Rₖ + γᵏ·B over the k waiting steps."""
-        target = self.last_bootstrap
-        for age in range(self.n_waiting - 1, -1, -1):
-            target = self.waiting_rewards[self.place_in_ring(age)] + self.gamma * target
-        oldest, table = self.place_in_ring(0), self.table_to_update(q)
-        state, action = self.waiting_states[oldest], self.waiting_actions[oldest]
+        target, oldest = self.last_bootstrap, self.next_place - self.n_waiting
+        for place in range(self.next_place - 1, oldest - 1, -1):
+            target = self.waiting_rewards[place] + self.gamma * target
+        table, state, action = self.table_to_update(q), self.waiting_states[oldest], self.waiting_actions[oldest]
         delta = target - table[state, action]
         table.update(state, action, self.waiting_alphas[oldest], delta)
-        self.oldest_waiting = self.place_in_ring(1)
         self.n_waiting -= 1
         return target, delta
-
-    def place_in_ring(self, age: int) -> int:
-        place: int = self.oldest_waiting + age
-        return place if place < self.n_step else place - self.n_step

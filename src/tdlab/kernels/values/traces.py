@@ -16,7 +16,7 @@ import numpy as np
 from tdlab.jit.compiler import inline
 from tdlab.jit.faults import require
 from tdlab.jit.pointers import Pointer
-from tdlab.jit.primitives import either, rarely
+from tdlab.jit.primitives import rarely
 from tdlab.jit.structs import struct
 from tdlab.kernels.run_state import ACCUMULATING, BY_VISITS, CLEARING, DUTCH, SETTLED_AT, TRACE, VALUE, Run
 from tdlab.kernels.schedule_values import by_visits
@@ -52,6 +52,12 @@ def check_change(run: Run, amount: float) -> bool:
 @inline
 def is_listed(trace: float) -> bool:
     return bool(np.float64(trace).view(np.int64) != 0)
+
+
+@inline
+def zero_unless(condition: bool, trace: float) -> float:
+    """Without a branch, which the compiler would make of a choice between floats."""
+    return float(np.int64(np.float64(trace).view(np.int64) * condition).view(np.float64))
 
 
 @struct
@@ -146,7 +152,7 @@ class Traces:
             entry[SETTLED_AT * actions] = 0.0
             trace = entry[TRACE * actions] * factor
             survives = abs(trace) >= DEAD_BELOW
-            entry[TRACE * actions] = either(survives, trace, 0.0)
+            entry[TRACE * actions] = zero_unless(survives, trace)
             live[alive] = live[index]
             alive += survives
         run.live_count = alive

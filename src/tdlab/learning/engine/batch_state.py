@@ -75,7 +75,7 @@ def from_format_1(batch: Batch, saved: Arrays) -> Arrays:
         "run.cumulative_delta": saved["run.credit"],
         "own.old_value": saved["run.old_value"] * (saved["run.in_episode"] != 0),
         "own.updates_second": saved["run.updated_table"] // 2,
-        "own.oldest_waiting": saved["run.oldest"],
+        "own.next_place": (saved["run.oldest"] + saved["run.waiting"]) % n,
         "own.n_waiting": saved["run.waiting"],
         "own.last_bootstrap": saved["run.bootstrap"],
         **{f"own.waiting_{name}s": saved[f"recent.{name}"] for name in ("state", "action", "reward")},
