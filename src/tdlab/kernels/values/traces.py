@@ -151,7 +151,7 @@ class Traces:
             self.flush(entry)
             entry[SETTLED_AT * actions] = 0.0
             trace = entry[TRACE * actions] * factor
-            survives = abs(trace) >= DEAD_BELOW
+            survives = factor != 0 and abs(trace) >= DEAD_BELOW
             entry[TRACE * actions] = zero_unless(survives, trace)
             live[alive] = live[index]
             alive += survives
