@@ -36,7 +36,11 @@ class NStep(Rule):
         target, oldest = self.last_bootstrap, self.next_place - self.n_waiting
         for place in range(self.next_place - 1, oldest - 1, -1):
             target = self.waiting_rewards[place] + self.gamma * target
-        table, state, action = self.table_to_update(q), self.waiting_states[oldest], self.waiting_actions[oldest]
+        table, state, action = (
+            self.table_to_update(q),
+            self.waiting_states[oldest],
+            self.waiting_actions[oldest],
+        )
         delta = target - table[state, action]
         table.update(state, action, self.waiting_alphas[oldest], delta)
         self.n_waiting -= 1
