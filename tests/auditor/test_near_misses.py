@@ -161,3 +161,15 @@ def test_linear_features_are_named_and_not_blamed(tmp_path):
     (tmp_path / "linear.py").write_text(LINEAR)
     report = audit_here(tmp_path / "linear.py")
     assert (report.other, report.findings, report.cause) == ("linear function approximation", [], "audit")
+
+
+def test_values_of_states_alone_are_not_taken_for_sarsa(tmp_path):
+    (tmp_path / "states.py").write_text("""
+import numpy as np
+q_grid, x, y = np.zeros((6, 6)), 1, 1
+for _ in range(400):
+    x2, y2 = np.clip([x, y] + np.random.randint(-1, 2, 2), 1, 4)
+    q_grid[x, y] = q_grid[x, y] + 0.7 * (-1 + 0.9 * q_grid[x2, y2 - 1 : y2 + 2].mean() - q_grid[x, y])
+    x, y = x2, y2
+""")
+    assert audit_here(tmp_path / "states.py").rule is None

@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from tdlab.auditor.harness import run_once
 from tdlab.auditor.recording import watcher
 from tests.auditor.running import audit_here, found
 
@@ -72,6 +73,7 @@ def taking(parameters, future=NEXT):
 RUNS = {
     "unused import": "import absent.nn\nfrom absent import jit_free\n"
     + TRAIN.replace("def", "@jit_free\ndef"),
+    "other make": TRAIN + "import gym\ntrain(gym.envs.make('FrozenLake-v0'))",
     "missing environment": "from lost import GridEnv\n" + TRAIN + "train(GridEnv())",
     "dropped names": TRAIN.replace("a2 = pick(Q[s2])", "a2 = int(np.array([pick(Q[s2] * np.product(1))]))"),
     "missing folder": TRAIN + "        np.save('../out/q.npy', Q)\n" + CALL,
@@ -99,7 +101,8 @@ RUNS = {
 
 
 @pytest.mark.parametrize("kind", RUNS)
-def test_sound_code_is_got_running(tmp_path, kind):
+def test_sound_code_is_got_running(tmp_path, monkeypatch, kind):
+    monkeypatch.setattr(run_once, "_IMPORTING", 0.05)
     report = audit(tmp_path, RUNS[kind], name="train" if kind == "stuck" else None)
     assert (report.rule, found(report)) == ("sarsa", {}), str(report)
     assert "terminal-bootstrap" in report.passed, str(report)

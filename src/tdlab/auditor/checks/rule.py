@@ -66,7 +66,10 @@ def check_strays(case: Case) -> None:
         expected, observed = "the row of the state that the action was taken in", "that of the state before"
         remedy = "Keep the state that each call of step() returns."
         add_finding(report, "stale-state", message, reading.stale[0], expected, observed, remedy=remedy)
-    if len(strays := reading.strays) > max(10, 0.2 * len(reading.steps)):
+    # Where an action is made of several steps, there are strays too, but no more updates than steps.
+    strays, steps = reading.strays, reading.steps
+    taken = steps[-1].elapsed - steps[0].elapsed if steps else 0
+    if len(strays) > max(10, 0.2 * len(steps)) and len(strays) + len(steps) > 0.95 * taken:
         message = "some updates answer no step just taken, as in planning or replay"
         expected, observed = "one update for each step", f"a further one made Q(S, A) {strays[0].new:.6g}"
         add_finding(report, "unexplained-update", message, strays[0], expected, observed)

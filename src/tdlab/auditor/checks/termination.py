@@ -18,7 +18,7 @@ def check_termination(case: Case, knows_terminals: bool) -> None:
     check, evidence = "terminal-bootstrap", case.evidence
     kept, zeroed = _endings(case, "terminated")
     left = {step.row for step in evidence.steps}
-    final = [target for target in kept if target.step.next_row not in left]
+    final = [target for target in kept if evidence.traced or target.step.next_row not in left]
     if any(target.step.next_row not in left for target in zeroed) and not final:
         kept = []  # it knows its terminal states, and needs no flag
     if evidence.steps[0].is_lifted and not any(target.zero for target in evidence.inner):

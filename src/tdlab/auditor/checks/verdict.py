@@ -72,6 +72,8 @@ class Verdict:
             self.decided,
             report.rule is not None,
             is_q,
+            report.trace is not None,
+            any(write.keys for write in self.table.writes),  # and so it is no mere view of another
         )
 
 
@@ -101,6 +103,13 @@ def evaluate_run(job: Job, outcome: Run) -> Verdict | None:
             evidence = Evidence(read(log))
             if default := evidence.default_value():
                 evidence = Evidence(read(UpdateLog(table, default)))
+            if (
+                evidence.traced
+                and len({step.burst for step in evidence.steps}) < 3
+                and not evidence.rule
+                and (other := Evidence(read_traced(log, by_name=True))).rule
+            ):
+                evidence = other
             verdicts.append(evaluate_table(job, outcome, evidence))
     # Where one function follows several rules, by its options, the expected one is meant.
     conforming = {verdict.code for verdict in verdicts if verdict.report.rule == job.expect}
@@ -129,7 +138,7 @@ def evaluate_table(job: Job, outcome: Run, evidence: Evidence, rule: str | None 
         tells_truncation=outcome.plan.convention.values > 3 and stage.truncates,
         is_continuous=any(isinstance(probe.observation_space, Box) for probe in stage.probes),
     )
-    case = Case(evidence, report, job.settings, _traces_beside(verdict.table, watcher.tables))
+    case = Case(evidence, report, job.settings, _traces_beside(reading, watcher.tables))
     # Half of a twin's entries are its own at first, so a double method may pass for a plain one.
     has_rows = bool(reading.steps and reading.steps[0].row)
     has_odd_traces = evidence.traces and not evidence.traces.decay
@@ -163,11 +172,13 @@ def evaluate_table(job: Job, outcome: Run, evidence: Evidence, rule: str | None 
     return verdict
 
 
-def _traces_beside(table: Table, tables: list[Table]) -> list[Table]:
+def _traces_beside(reading: Reading, tables: list[Table]) -> list[Table]:
     """The tables of traces that the same code keeps, if they can serve no other table."""
-    by_name = defaultdict(list)
+    by_name, table = defaultdict(list), reading.log.table
+    first, last = (reading.steps[0].order, reading.steps[-1].order) if reading.steps else (0, 0)
     for other in tables:
-        if other.name != table.name and other.context[1:] == table.context[1:]:
+        meanwhile = other.writes[0].order < last and other.writes[-1].order > first
+        if meanwhile and other.name != table.name and other.context[1:] == table.context[1:]:
             by_name[other.name].append(other)
     if any(map(_is_named_q, by_name)):
         return []

@@ -178,8 +178,9 @@ class Caller:
         for pattern, guess in guesses.items():
             if re.search(pattern, name) and not (usage.is_called(name) or usage.is_collection(name)):
                 return guess
-        if usage.members(name) and not usage.is_collection(name):
+        is_dict = usage.members(name) & {"keys", "items", "values", "get"}
+        if usage.members(name) and not (is_dict or usage.is_collection(name)):
             return self.env()
-        made = model_part(name, self.stage.size, self.stage.seed)
+        made = {} if is_dict else model_part(name, self.stage.size, self.stage.seed)
         self.stage.invented[name] = made if made is not None else 50 if usage.is_count(name) else 1
         return self.stage.invented[name]

@@ -152,9 +152,10 @@ class Driver:
         )
         between = [m for name, m in methods.items() if _BETWEEN_EPISODES.fullmatch(name) and not required(m)]
         has_traces = any(role(name) == "lam" for name in frame_variables([{"agent": agent}]))
-        if has_traces and not between and "reset" in methods and not required(methods["reset"]):
-            between = [methods["reset"]]
         parts = roles(learn)
+        if has_traces and not between and "reset" in methods and not required(methods["reset"]):
+            tables = (name for name in methods["reset"].__code__.co_names if role(name) == "q")
+            between = [] if any(tables) else [methods["reset"]]  # it may wipe the table instead
         # With a single flag there is no right way to report a time limit, so none is imposed.
         self.stage.truncates = "truncated" in parts or {"done", "terminated"} <= set(parts)
         if not (between or starts or finish or {"done", "terminated"} & set(parts)):

@@ -75,7 +75,7 @@ def run(job: Job, plan: Plan, deadline: float, stalled: dict[Site, Stalled]) -> 
 
     `stalled` collects the top-level statements that led nowhere, which no later import waits for.
     """
-    watcher, attention = Watcher(plan.attention, deadline), plan.attention
+    watcher, attention = Watcher(plan.attention, deadline, job.expect), plan.attention
     stage = Stage(watcher, job.seed, plan.convention, plan.size, bool(attention.ties), is_real=plan.is_real)
     stage.stretch = (
         attention.budget // Attention.budget

@@ -8,6 +8,7 @@ import random
 import re
 import sys
 import time
+import tracemalloc
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from importlib.abc import Loader, MetaPathFinder
@@ -190,7 +191,7 @@ def stubs(stage: Stage, search_path: Sequence[str]) -> Iterator[None]:
             stack.enter_context(_replaced(*replacement))
 
     replacements: list[Replacement] = [
-        (gymnasium, "make", stage.make),
+        *((owner, "make", stage.make) for owner in (gymnasium, gymnasium.envs)),
         *((gymnasium.wrappers, name, unrecorded) for name in ("RecordVideo", "Monitor", "HumanRendering")),
         (gymnasium.logger, "set_level", _Nothing()),
         (np.random, "default_rng", seeded_rng),
@@ -200,6 +201,7 @@ def stubs(stage: Stage, search_path: Sequence[str]) -> Iterator[None]:
         (builtins, "__import__", importing),
         (builtins, "input", lambda *_: ""),
         (os, "system", lambda _: 0),
+        (tracemalloc, "start", lambda *_: None),
         (time, "sleep", lambda _: None),
         (sys, "argv", ["audited"]),
         (sys, "path", [*search_path[:1], *sys.path, *search_path[1:]]),

@@ -26,7 +26,8 @@ def fit_traces(steps: list[Step], precision: tuple[float, float]) -> Traces | No
     spreading = sum(bool(step.others) for step in steps)
     if spreading < 3:
         return None
-    if not (pairs := [(a, b) for a, b in pairwise(steps) if a.cell in b.others and b.new != b.old]):
+    pairs = [(a, b) for a, b in pairwise(steps) if a.cell in b.others and b.new != b.old]
+    if len(pairs) <= 0.1 * sum(not step.first and step.new != step.old for step in steps):
         return None
     # Each pair may have a step size of its own, one over its visits.
     trials = (

@@ -11,7 +11,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from itertools import pairwise, product
 from typing import TYPE_CHECKING
 
@@ -159,6 +159,8 @@ class _Search:
         self.fitted = list(self._regressions())
         self.policies += [Policy(constant(epsilon)) for _, epsilon in self.fitted if 1e-6 < epsilon < 2]
         self.options = self._options(self.steps)
+        # With B = 0 or B = Q(S, A), a variable that holds the target or the change would pass for R.
+        self.proving = (self.options != 0) & (self.options != self.old[:, None])
         terms = np.abs(self.change) + np.nanmax(np.abs(self.options), axis=1)
         self.tolerance = np.array(
             [_tolerance(s, precision, t) for s, t in zip(self.steps, terms, strict=True)]
@@ -172,12 +174,12 @@ class _Search:
         for (rank, (reward, rewards)), gamma in product(enumerate(self._rewards()), gammas):
             errors = rewards[:, None] + gamma * self.options - self.old[:, None]
             candidates = [alphas, self._constant_alpha(errors)]
-            for tier in range(3 if rank < 2 else 2):
+            for tier in range(3 if rank < 2 and gamma in gammas[:4] else 2):
                 for alpha, column in candidates[tier] if tier < 2 else self._schedules(alphas, reward, gamma):
                     fits = np.abs(self.change[:, None] - column[:, None] * errors) <= self.tolerance[:, None]
-                    # With B = 0 any variable that holds the whole target would pass for the reward.
-                    share, proofs = fits.any(axis=1).mean(), (fits & (self.options != 0)).any(axis=1).sum()
-                    if share > max(0.5, best[0]) and proofs >= 3:
+                    share, proofs = fits.any(axis=1).mean(), (fits & self.proving).any(axis=1).sum()
+                    is_named = reward is PROBE_REWARD or mentions(reward.name[:40].strip("<>"), "reward")
+                    if share > max(0.5, best[0]) and proofs >= (3 if is_named else max(3, len(fits) / 8)):
                         best = share, Fit(alpha, gamma, reward, self.precision, self._policy(fits))
                         if share > 0.97:
                             return best[1]
@@ -221,6 +223,14 @@ class _Search:
         width = max(map(len, rows))
         return np.array([row + [math.nan] * (width - len(row)) for row in rows])
 
+    @cached_property
+    def _all_options(self) -> Floats:
+        return self._options(self.telling[:600])
+
+    @cached_property
+    def _positive(self) -> list[tuple[Source, Floats]]:
+        return self._likely("", 0, math.inf, 40)
+
     def _policy(self, fits: Floats) -> Policy | None:
         """The policy whose expectation explains the most updates that no single entry does."""
         edges = np.cumsum([0, *(len(policy.expectations(self.steps[0])) for policy in self.policies)])
@@ -251,15 +261,15 @@ class _Search:
         self, alphas: list[tuple[Source, Floats]], reward: Source, gamma: float
     ) -> Iterator[tuple[Source, Floats]]:
         """Step sizes that no one variable holds."""
-        scales = [constant(1.0), *(source for source, _ in alphas[:1])]
-        for scale, (other, _), power in product(scales, self._likely("", 0, math.inf, 40), (1, -1)):
+        scales = [(constant(1.0), np.ones(len(self.steps))), *alphas[:1]]
+        for (scale, scaling), (other, values), power in product(scales, self._positive, (1, -1)):
             source = Source(
                 f"{scale.name} {'×' if power == 1 else '/'} {other.name}",
                 partial(_scaled, scale, other, power),
             )
-            yield source, source.column(self.steps)
+            yield source, scaling * values**power
         steps = self.telling[:600]
-        errors = reward.column(steps)[:, None] + gamma * self._options(steps) - [[step.old] for step in steps]
+        errors = reward.column(steps)[:, None] + gamma * self._all_options - [[step.old] for step in steps]
         change = np.array([step.change for step in steps])
         for key in ("visit", "episode"):
             groups = defaultdict(list)

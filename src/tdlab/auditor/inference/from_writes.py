@@ -12,10 +12,10 @@ from tdlab.auditor.inference.observed_update import Choice, Reading, Step, obser
 from tdlab.auditor.inference.update_log import Cell, Replay, Row, Update, UpdateLog
 from tdlab.auditor.recording.frame_variables import Variables
 from tdlab.auditor.recording.observations import Write
-from tdlab.auditor.variable_names import role
+from tdlab.auditor.variable_names import is_later, mentions, role
 
 
-def _next_state_names(links: list[tuple[Variables, Row, Row]]) -> list[str]:
+def _next_state_names(links: list[tuple[Variables, Row, Row]], by_name: bool) -> list[str]:
     """For each part of a row's key, the variable that held the next row's."""
     moved = [link for link in links if link[1] != link[2]]
     sample = moved[:: max(1, len(moved) // 60)]
@@ -24,10 +24,13 @@ def _next_state_names(links: list[tuple[Variables, Row, Row]]) -> list[str]:
         votes = Counter(
             name for variables, _, after in sample for name, x in variables.items() if x == after[part]
         )
-        name, count = max(
-            votes.items(), key=lambda vote: (vote[1], role(vote[0]) == "state"), default=("", 0)
+        named = (
+            {n: x for n, x in votes.items() if is_later(n) and mentions(n[:40], "state")}
+            if by_name
+            else votes
         )
-        if count < 0.6 * len(sample):
+        name = max(named, key=lambda name: (votes[name], role(name) == "state"), default="")
+        if votes[name] < (0.1 if by_name else 0.6) * len(sample):
             return []
         names.append(name)
     return names
@@ -56,8 +59,12 @@ def _action_first(log: UpdateLog) -> bool:
     return first > 0.95 * len(sample) > last
 
 
-def read_traced(log: UpdateLog) -> Reading:
-    """The steps and choices of a table that no probe fed."""
+def read_traced(log: UpdateLog, by_name: bool = False) -> Reading:
+    """The steps and choices of a table that no probe fed.
+
+    Where one loop runs many short episodes, the row written next is seldom the next state. `by_name` then
+    takes that from a variable named for it.
+    """
     replay = Replay(log, _action_first(log))
     reading = Reading(log, "trace", replay.starts_with_a_zero_row(), action_first=replay.action_first)
     updates = [update for update in log.updates if update.learns and update.write.variables is not None]
@@ -70,7 +77,9 @@ def read_traced(log: UpdateLog) -> Reading:
     links = [
         (u.write.variables, cells[i][0], cells[i + 1][0]) for i, u in enumerate(updates[:-1]) if linked[i]
     ]
-    names = _next_state_names([(variables, row, after) for variables, row, after in links if variables])
+    names = _next_state_names(
+        [(variables, row, after) for variables, row, after in links if variables], by_name
+    )
     one_loop = max(laps.values(), default=0) > 0.9 * len(updates)
 
     def ahead(index: int, update: Update) -> tuple[Row | None, Hashable | None]:
@@ -111,7 +120,9 @@ def read_traced(log: UpdateLog) -> Reading:
 
 def _name_endings(steps: list[Step], lengths: Counter[int]) -> None:
     """A state that episodes end on and never leave is terminal. The longest may have met a time limit."""
-    left, longest = {step.row for step in steps}, max(lengths.values(), default=0)
+    # An episode may also begin on a terminal state, so with a loop for each only arrivals count.
+    left = {step.row for step in steps if not (step.first and len(lengths) > 5)}
+    longest = max(lengths.values(), default=0)
     endings = [step for step in steps[:-1] if step.ending]
     arrivals = Counter(step.next_row for step in endings if step.next_values and step.next_row not in left)
     cut = {step for step in endings if lengths[step.burst] == longest >= 10 and step.next_row in left}

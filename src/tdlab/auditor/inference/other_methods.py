@@ -51,6 +51,8 @@ def name_other(
         return (
             Other(LINEAR, spread[0], f"{len(spread[0].others) + 1} weights at once") if is_weights else None
         )
+    if len(spread) > len(moved) / 20:
+        return None
     alphas = [*declared(moved, "alpha")[:2], Source("1/n", lambda step: 1 / step.visit)]
     gammas = [source.read(moved[0]) for source in declared(moved, "gamma")[:1]] or [1.0]
     twins = [t for t in tables if t is not log.table and t.writes[0].order < log.table.writes[-1].order]
@@ -61,7 +63,9 @@ def name_other(
         for other in (
             chain(_bootstrapping(log, twins, *facts), _monte_carlo(*facts)) if gamma > 0 < slack else ()
         ):
-            return other
+            # With no rewards and no discount, one step looks like many.
+            if not (evidence.rule and "step" in other.name):
+                return other
     return None
 
 

@@ -29,13 +29,13 @@ class Disturbance:
         self._lengths: dict[int, int] = {}
         self._held: dict[Path, float] = {}
         self._start = {path: value or LIFT for path, value in entries(table.initial).items()}
-        self._learns = True
+        self.learns = True
         _lift_defaults(table.holder)
 
     def after(self, write: Write) -> None:
         table = self.table
         written = {path: new for path, (_, new) in write.changes.items()}
-        if not self._learns:
+        if not self.learns:
             values = {path: self._held.get(path, LIFT) for path in written}
             self._ties -= 1
             if not self._ties:
@@ -43,14 +43,14 @@ class Disturbance:
                 values = {path: x + noise.random() for path, x in entries(table.latest).items()}
                 self._held, table.studied = values, True
         elif self._has_learned(write):
-            self._learns, self._held = False, self._start
+            self.learns, self._held = False, self._start
             values = {path: self._start.get(path, LIFT) for path in entries(table.latest)}
         else:
             current = entries(table.latest) if self._updates == 1 else written
             values = {path: LIFT for path, value in current.items() if value == 0}
         for path, value in values.items():
             set_entry(table.holder, path, value)
-        write.imposed, write.is_held = values, not self._learns
+        write.imposed, write.is_held = values, not self.learns
         if values:
             table.latest = table.read()
 

@@ -18,7 +18,7 @@ from tdlab.auditor.recording.instrument import WATCHER, is_users
 from tdlab.auditor.recording.loops import LONG, Loop, Play, loops_in
 from tdlab.auditor.recording.observations import Site, Stalled, Stop, Table, Transition, Write
 from tdlab.auditor.recording.q_snapshots import NUMBERS, Path, atoms, compare, is_flat, is_table
-from tdlab.auditor.variable_names import role
+from tdlab.auditor.variable_names import role, rule_named
 
 T = TypeVar("T")
 
@@ -47,7 +47,7 @@ class Attention:
 class Watcher:
     """Answers instrumented code and the probes."""
 
-    def __init__(self, attention: Attention, deadline: float) -> None:
+    def __init__(self, attention: Attention, deadline: float, wanted: str = "") -> None:
         self.attention, self.budget, self.deadline = attention, attention.budget, deadline
         self.transitions: list[Transition] = []
         self.subjects: dict[str, Any] = {}  # objects that the audit itself is driving
@@ -64,6 +64,10 @@ class Watcher:
         self._cut_sites: set[Site] = set()
         self._spent: Counter[tuple[str, ...]] = Counter()  # the changes studied in each context
         self._surplus: list[object] = []  # the keys written since anything was last studied
+        self._wanted, self._enough = (
+            wanted,
+            math.inf,
+        )  # the rest of a script may be long once that rule is seen
         self._marked: tuple[Any, ...] = ()
         self.ticks = self._loops = self._last_change = self._order = 0
         self.forget()
@@ -145,7 +149,7 @@ class Watcher:
             self._marked = keys or self._marked
             if not token.studied or self._disturbs(token):
                 frame = sys._getframe(1)
-                self._poll(token, (frame.f_code.co_filename, frame.f_lineno), atoms(keys) or None)
+                self._poll(token, (frame.f_code.co_filename, frame.f_lineno), atoms(keys))
             elif not self.transitions:
                 self._skim(token, repr(keys))
         elif token and self._poll_all(token, studied=False):
@@ -185,6 +189,9 @@ class Watcher:
             return
         if time.monotonic() > self.deadline:
             raise Stop("it reached the time limit")
+        if time.process_time() > self._enough:
+            self.was_cut = True
+            raise Stop("enough was seen")
         waited = time.process_time() - self._idle_since
         laps, seconds = (limit / 8 if self.was_cut else limit for limit in _PATIENCE)
         if self.tables:
@@ -217,12 +224,20 @@ class Watcher:
             frame = frame.f_back
         return frames
 
+    @property
+    def _waits(self) -> bool:
+        """Whether training is to go on: until enough ties are seen, or to the end of its first run."""
+        if not self.focus:
+            return self.attention.patient and not self.attention.focus
+        is_first = not any(table.replaced for table in self.tables if table.context == self.focus.context)
+        return (self.attention.patient and is_first) or bool(self.attention.ties and self.transitions)
+
     def _skim(self, table: Table, keys: object) -> None:
         """Count an update of a table that has been studied, and end its training after enough of them."""
         self._surplus.append(keys)
         if len(self._surplus) % 29 == 0 and not (self.transitions and self.transitions[-1].ends):
             table.last_variables = self.variables()
-        if len(self._surplus) % _SURPLUS == 0 and not self.attention.patient:
+        if len(self._surplus) % _SURPLUS == 0 and not self._waits:
             # A loop that fills a table once, or builds a model, must be left to finish.
             revisits = len(set(self._surplus[-_SURPLUS:])) < 0.9 * _SURPLUS and role(table.name) == "q"
             if self.transitions or revisits or table is self.focus:
@@ -265,7 +280,9 @@ class Watcher:
         return None
 
     def _poll_all(self, site: Site | None, studied: bool | None) -> bool:
-        live = [t for t in self._tables.values() if t.quiet < _QUIET_POLLS or t.is_pending]
+        live = [
+            t for t in self._tables.values() if t.quiet < (2 if t.replaced else _QUIET_POLLS) or t.is_pending
+        ]
         due = [table for table in live if studied in (None, table.studied) or table is self.focus]
         return any([self._poll(table, site, None) for table in due])  # noqa: C419
 
@@ -278,11 +295,11 @@ class Watcher:
         table.quiet = 0 if changed else table.quiet + 1
         if changed:
             self.unchanged, self._last_change, table.last_tick = 0, self.ticks, self.ticks
-        marked = atoms(self._marked) if site and keys is None else None
+        marked = atoms(self._marked) if keys == () else None  # a store to the whole table
         if not (changes or keys or marked):
             return False
         self._order += 1
-        write = Write(changes, keys, site, None, len(self.transitions), self._order, marked=marked)
+        write = Write(changes, keys or None, site, None, len(self.transitions), self._order, marked=marked)
         table.writes.append(write)
         if not table.studied:
             self._study(table, write, changed)
@@ -299,16 +316,13 @@ class Watcher:
             innermost = max(loops, key=lambda loop: loop.number)
             write.loop, write.lap = innermost.number, innermost.laps
             innermost.last_writes[table] = write
-        # Variables are costly to take, and counts need none.
-        counts = role(table.name) != "q" and all(new % 1 == 0 for _, new in write.changes.values())
-        telling = (write.changes and not counts) or self._disturbs(table)
-        write.variables = self.variables(namespaces) if telling else {}
+        write.variables = self.variables(namespaces) if self._is_telling(table, write) else {}
         now = time.process_time()
         if changed and not table.changed:
             self._begin(table, _context(table, frames))
         table.changed += changed
         self._spent[table.context] += changed
-        if table.studied:
+        if table.studied or (self._surplus and not table.changed and role(table.name) != "q"):
             return
         self._idle, self._idle_since, self._last_studied = 0, now, len(self.transitions)
         self._surplus.clear()
@@ -316,6 +330,18 @@ class Watcher:
         # An inline environment may be slow to yield a reward, and until then its writes change nothing.
         if not self._disturbs(table):
             table.studied = table.changed >= self._budget() or len(table.writes) > _MOST_WRITES or slow
+        if table.studied and self._wanted in map(rule_named, table.context) and not self.importing:
+            self._enough = min(self._enough, now + _STUDY_SECONDS)
+
+    def _is_telling(self, table: Table, write: Write) -> bool:
+        """Variables are costly to take. Counts need none, and nor do traces beside a table named Q."""
+        if self._disturbance and self._disturbs(table):
+            return self._disturbance.learns
+        if role(table.name) == "q" or rule_named(table.name):
+            return bool(write.changes)
+        recent = (other for other in self.tables if other.last_tick >= self.ticks - 1)
+        is_beside = any(role(other.name) == "q" for other in recent) and len(write.changes) > 1
+        return not is_beside and any(new % 1 for _, new in write.changes.values())
 
     def _disturbs(self, table: Table) -> bool:
         return self._disturbance is not None and self._disturbance.table is table
@@ -354,6 +380,8 @@ def _context(table: Table, frames: list[FrameType]) -> tuple[str, ...]:
             value = variables.get(name)
             if isinstance(value, str | bool) and role(name) is None:  # such as method="sarsa"
                 names.append(f"={value}")
+            elif role(name) == "lam" and isinstance(value, NUMBERS) and not value:
+                names.append("=0")
         names += [type(variables["self"]).__name__] if "self" in variables else []
         names += [code.co_name] if code.co_name != "<module>" else []
     return tuple(names)
