@@ -80,7 +80,7 @@ AGENTS = {"sarsa": "Sarsa", "expected-sarsa": "ExpectedSarsa", "q-learning": "QL
 @pytest.mark.parametrize("lam", [0, 0.8])
 @pytest.mark.parametrize("rule", AGENTS)
 def test_tdlab_s_learner_passes_as_each_rule(tmp_path, rule, lam):
-    agent = f"{AGENTS[rule]}(alpha=0.3, gamma=0.9, epsilon=0.2, lam={lam})"
+    agent = f"{AGENTS[rule]}(alpha=0.3, gamma=0.9, epsilon=0.2, lam={lam}, compiled=False)"
     for seed in SEEDS:
         (tmp_path / "own.py").write_text(LEARNER.replace("AGENT", agent).replace("SEED", str(seed)))
         report = audit_here(tmp_path / "own.py", rule, seed=seed)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import chain, pairwise, product
+from itertools import islice, pairwise, product
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -33,6 +33,7 @@ class Other(NamedTuple):
     name: str
     step: Step
     target: str
+    share: float = 1.0  # of the updates that could have shown it
 
 
 def name_other(
@@ -60,12 +61,14 @@ def name_other(
         targets = {s: s.old + (s.new - s.old) / a for s in moved if (a := alpha.read(s)) > 0}
         slack = 4 * sum(reading.precision) * max(1e-3, *map(abs, targets.values()), 0) / alpha.read(moved[-1])
         facts = reading.steps, targets, gamma, transitions, slack
-        for other in (
-            chain(_bootstrapping(log, twins, *facts), _monte_carlo(*facts)) if gamma > 0 < slack else ()
-        ):
-            # With no rewards and no discount, one step looks like many.
-            if not (evidence.rule and "step" in other.name):
-                return other
+        found = (
+            [*_monte_carlo(*facts), *islice(_bootstrapping(log, twins, *facts), 1)]
+            if gamma > 0 < slack
+            else []
+        )
+        # With no rewards and no discount, one step looks like many.
+        if found := [other for other in found if not (evidence.rule and "step" in other.name)]:
+            return max(found, key=lambda other: other.share)
     return None
 
 
@@ -91,8 +94,9 @@ def _monte_carlo(
         is_varied = distinct >= 6 or (distinct > 1 and max(map(abs, residuals)) <= slack)
         proofs = fits if is_varied and len(fits) > max(len(proofs), len(pairs) / 2) else proofs
     if len(proofs) >= max(_ENOUGH, (0.9 if transitions else 0.15) * len(targets)):
+        target = f"{targets[proofs[0]]:.6g}, the return to the episode's end"
         yield Other(
-            "Monte Carlo control", proofs[0], f"{targets[proofs[0]]:.6g}, the return to the episode's end"
+            "Monte Carlo control", proofs[0], target, len(proofs) / len(targets if transitions else pairs)
         )
 
 
@@ -123,7 +127,12 @@ def _bootstrapping(
         if len(proofs) >= enough and len({round(futures[step], 5) for step in proofs}) > 3:
             step, entry = proofs[0], f"the entry {futures[proofs[0]]:.6g}"
             if n > 1:
-                yield Other(f"a {n}-step method", step, f"{n} discounted rewards, and then {entry}")
+                yield Other(
+                    f"a {n}-step method",
+                    step,
+                    f"{n} discounted rewards, and then {entry}",
+                    len(proofs) / len(telling),
+                )
             else:
                 picks = any(
                     _picks_the_best(log, twin, {s: futures[s] for s in proofs}, within) for twin in twins
