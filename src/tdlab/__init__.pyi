@@ -7,6 +7,7 @@ from .agents.methods.expected_sarsa import ExpectedSarsa as ExpectedSarsa
 from .agents.methods.q_learning import QLearning as QLearning
 from .agents.methods.sarsa import Sarsa as Sarsa
 from .agents.policies.linear_policy import TilePolicy as TilePolicy
+from .agents.policies.plan import Plan as Plan
 from .agents.policies.tabular_policy import Policy as Policy
 from .agents.schedules import ByVisits as ByVisits
 from .agents.schedules import Constant as Constant

@@ -153,6 +153,7 @@ def solve(
     *,
     remember_actions: bool = False,
     stochastic: bool = False,
+    horizon: int | None = None,
     seconds: float = 10,
     tolerance: float = 0,
 ) -> "Solution | BestPolicy | BeliefOptimum":
@@ -160,7 +161,8 @@ def solve(
 
     Where state is hidden, it is the best deterministic policy for `memory`, or the best `stochastic` one,
     searched for up to `seconds`. `memory="belief"` bounds the best of all policies. Where nothing is hidden,
-    the answer is right to rounding or, sooner, to a `tolerance` that you give.
+    the answer is right to rounding or, sooner, to a `tolerance` that you give. With a `horizon`, it is the
+    best plan for that many steps, whose policy goes by the steps left.
     """
     model = _model(problem, gamma, "solved")
     epsilon, stochastic = check_number("epsilon", epsilon, 0, 1), check_flag("stochastic", stochastic)
@@ -170,6 +172,10 @@ def solve(
         raise InputError(f"memory is {memory!r}; give a number of observations, or 'belief'.")
     elif stochastic or remember_actions:
         raise InputError("no policy beats the belief optimum; leave out stochastic and remember_actions.")
+    if horizon is not None:
+        from tdlab.exact.backward_induction import best_plan
+
+        return best_plan(model, horizon, epsilon)
     if not model.hidden:
         from tdlab.exact import solving
 

@@ -62,8 +62,8 @@ def assert_within_bound(answer, truth):
             assert abs(Fraction(found) - exact) <= Fraction(answer.error_bound) + Fraction(1, 10**60)
 
 
-def within_horizon(model, policy, horizon):
-    table, v = model.outcomes, np.zeros(model.n_states, object)
+def within_horizon(model, policy, horizon, v=None):
+    table, v = model.outcomes, np.zeros(model.n_states, object) if v is None else v
     exact = np.frompyfunc(Fraction, 1, 1)
     weights = exact(policy.ravel()[table.pair]) * exact(table.probability)
     for _ in range(horizon):

@@ -26,6 +26,7 @@ def solve(
     epsilon: Annotated[
         float, Option(metavar="X", help="Find the best policy that explores this much.")
     ] = 0.0,
+    horizon: Annotated[str | None, Option(metavar="N", help="Find the best plan for N steps.")] = None,
     memory: Annotated[
         str, Option(metavar="K", help="With hidden state: act on the last K observations, or on a belief.")
     ] = "1",
@@ -50,6 +51,7 @@ def solve(
     Examples:
       tdlab solve cliff-walking --epsilon 0.1
       tdlab solve FrozenLake-v1 -o map_name=8x8 --plot lake.png
+      tdlab solve FrozenLake-v1 --horizon 100 --save plan.csv
       tdlab solve shuttle --memory 2
       tdlab solve tiger --memory belief --save tiger.alpha
       tdlab solve stock.csv --gamma 0.9 --save best.csv
@@ -63,6 +65,7 @@ def solve(
     check_policy_name(save, memory == "belief")
     model, length = problem.load(), int(memory) if memory.lstrip("-").isdecimal() else memory
     options: dict[str, Any] = {"remember_actions": remember_actions, "stochastic": stochastic}
+    options["horizon"] = parse_count("horizon", horizon)
     answer = api.solve(model, epsilon, None, length, seconds=seconds, **options)
     assert isinstance(model, Model)
     if save:

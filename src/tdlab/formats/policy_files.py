@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 from tdlab.agents.features.tabular import EMPTY, Rows
-from tdlab.agents.policies.export import EXPORTED_ACTION, JSON_FORMAT, action_column, past_column
+from tdlab.agents.policies.export import EXPORTED_ACTION, JSON_FORMAT, STEPS_LEFT, action_column, past_column
+from tdlab.agents.policies.plan import MAX_PLAN_STEPS, Plan
 from tdlab.agents.policies.tabular_policy import Policy
 from tdlab.errors import InputError
 from tdlab.formats.csv.headers import Columns
@@ -23,15 +24,16 @@ from tdlab.problems.build_model import is_far_from_one
 from tdlab.problems.live_environment import Box
 from tdlab.problems.model import Model
 from tdlab.support.archive import kind_of
-from tdlab.support.arrays import Bools, Floats, Ints
+from tdlab.support.arrays import Bools, Floats, Ints, check_fits
 from tdlab.support.csv_writer import as_cell
 from tdlab.support.labels import Labels, Numbering, as_text, quoted
 
 POLICY = Columns(
     required=("state", "action"),
     optional=("probability",),
-    numbers=r"probability(\[.*\])?",
-    pattern=r"(observation|action)_[1-9][0-9]{0,2}_ago|probability\[.*\]|" + EXPORTED_ACTION,
+    numbers=r"probability(\[.*\])?|" + STEPS_LEFT,
+    pattern=r"(observation|action)_[1-9][0-9]{0,2}_ago|probability\[.*\]|"
+    + f"{EXPORTED_ACTION}|{STEPS_LEFT}",
 )
 OTHERWISE = "*"
 _NOTHING, _OTHERWISE = -1, -2
@@ -50,6 +52,8 @@ def read_policy(source: Source, problem: Problem, columns: Any = None, **options
             f"{problem.name} has continuous observations, which no table lists; give a saved policy."
         )
     sheet = _sheet(source, columns, **options)
+    if STEPS_LEFT in sheet:
+        return _plan(sheet, problem.observations, problem.actions)
     starts_unseen = isinstance(problem, Model) and problem.starts_unseen
     policy = _from_sheet(sheet, problem.observations, problem.actions, starts_unseen)
     if isinstance(problem, Model) and not policy.rows.remembers:
@@ -111,6 +115,30 @@ def _from_sheet(sheet: Sheet, observations: Labels, actions: Labels, starts_unse
         probabilities = np.concatenate([probabilities[1:], probabilities[chosen]])[order]
     legal = np.ones(probabilities.shape, np.bool_)
     return Policy(Rows(observations, actions, histories, legal, remember_actions), probabilities)
+
+
+def _plan(sheet: Sheet, states: Labels, actions: Labels) -> Plan:
+    """Each number of steps left, from the largest down to 1, lists every state or has a row for *."""
+    left, state = sheet.numbers(STEPS_LEFT), _numbers(sheet, "state", "state", states)
+    sheet.require("state")
+    wrong = (left != left.round()) | (left < 1) | (left > MAX_PLAN_STEPS)
+    if wrong.any():
+        row = int(wrong.argmax())
+        sheet.refuse(row, f"{STEPS_LEFT} is {left[row]:g}; give a whole number from 1 to {MAX_PLAN_STEPS:,}.")
+    steps = int(left.max())
+    check_fits(f"a plan of {steps:,} steps", 24 * steps * len(states) * len(actions), "give fewer")
+    cells, rows = _distinct(np.column_stack([steps - left.astype(np.int64), state]))
+    given, source = _probabilities(sheet, actions, rows, len(cells)), np.full((steps, len(states)), -1)
+    others, listed = np.flatnonzero(cells[:, 1] == _OTHERWISE), np.flatnonzero(cells[:, 1] >= 0)
+    source[cells[others, 0]] = others[:, None]
+    source[cells[listed, 0], cells[listed, 1]] = listed
+    if (source < 0).any():
+        step, missing = divmod(int(source.argmin()), len(states))
+        raise InputError(
+            f"{sheet.source} gives no action for {quoted(states[missing])} at {STEPS_LEFT} {steps - step}; "
+            f"add a row for it, or one for the state {OTHERWISE}, which stands for all others."
+        )
+    return Plan(Rows.plain(states, actions), given[source])
 
 
 def _histories(sheet: Sheet, rows: Rows) -> Ints:

@@ -135,6 +135,10 @@ class Policy(BasePolicy):
     def load(path: PathLike) -> Any:
         """The policy, of whatever kind, in a file that `save` wrote."""
         with read_archive(path, "policy") as content:
+            if "plan" in content:
+                from tdlab.agents.policies.plan import Plan
+
+                return Plan._unpack(content)
             if "vectors" in content:
                 from tdlab.agents.policies.belief_policy import BeliefPolicy
 

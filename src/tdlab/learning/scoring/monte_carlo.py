@@ -14,6 +14,7 @@ from tdlab.agents.features.tabular import Rows
 from tdlab.agents.policies.base import BasePolicy
 from tdlab.agents.policies.function_policy import FunctionPolicy
 from tdlab.agents.policies.linear_policy import TilePolicy
+from tdlab.agents.policies.plan import Plan
 from tdlab.agents.policies.tabular_policy import Policy
 from tdlab.errors import InputError, call, check_count
 from tdlab.exact.evaluation.align_policy import match_policy, match_rows
@@ -108,6 +109,8 @@ def roll_out(
     seed: int | None = None,
 ) -> Rollouts:
     episodes = check_count("episodes", episodes, 2, 10**9)
+    if isinstance(policy, Plan):
+        horizon = policy.steps_to_score(horizon)
     asked = None if horizon is None else check_count("horizon", horizon)
     longest = min(filter(None, (asked, problem.time_limit)), default=DEFAULT_MAX_STEPS)
     seed = seed_or_new(seed)
@@ -155,10 +158,10 @@ def _actor(problem: Problem, policy: Any) -> Any:
     """Something with `reset` and `act`."""
     if callable(policy) or isinstance(policy, Mapping):
         return FunctionPolicy(policy, problem.actions)
-    if isinstance(problem, Model):
+    if isinstance(problem, Model) and not isinstance(policy, Plan):
         product, probabilities = match_policy(problem, policy)
         return Policy(product.rows, probabilities)
-    if isinstance(policy, Policy):
+    if isinstance(policy, Policy | Plan):
         _check_sizes(problem, policy.rows)
     if isinstance(policy, BasePolicy):
         return deepcopy(policy)  # acting changes a policy's memory and generator

@@ -133,6 +133,8 @@ def answer_figure(answer: Solution | Evaluation, pyplot: bool = False) -> "Figur
         what, score = "reward per step", answer.reward_per_step
     if isinstance(answer, Solution):
         what = f"best {what} at ε = {answer.epsilon:g}" if answer.epsilon else f"optimal {what}"
+    if answer.horizon is not None:
+        what += f" with {counted(answer.horizon, 'step')} left"
     title = f"{model.name}: the {units.words(what)} is {units.amount(score).text}"
     _stack(figure, [(title, lambda ax: draw(answer, ax=ax))])
     return figure

@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tdlab.agents.policies.linear_policy import TilePolicy
+from tdlab.agents.policies.plan import Plan
 from tdlab.agents.policies.tabular_policy import Policy
 from tdlab.exact.evaluation.evaluate import Evaluation, evaluate
+from tdlab.exact.evaluation.evaluate_plan import PlanEvaluation
 from tdlab.exact.solving import Solution, solve
 from tdlab.learning.scoring.scorecard import QUICK_OUTCOMES
 from tdlab.problems.model import Model
@@ -33,22 +35,24 @@ def solution_report(solution: Solution) -> Report:
     model, epsilon, units = solution.model, solution.epsilon, Units.of(solution.model)
     facts, (measure, score) = _value(solution, units), _main_score(solution)
     title = f"the best ε-greedy policy at ε = {epsilon:g}" if epsilon else "the optimal policy"
-    answer = f"{title} {scoring(units, score, measure, 6)}"
+    within = "" if solution.horizon is None else f" within {counted(solution.horizon, 'step')}"
+    answer = f"{title} {scoring(units, score, measure, 6)}{within}"
     if _is_quick(model):
         evaluation = evaluate(model, solution.policy)
         facts |= _behaviour(evaluation, units)
         answer += _within_limit(evaluation, units)
-    route = route_blocks(model, {"Greedy actions" if epsilon else "An optimal policy": solution.actions})
+    label = "Greedy actions" if epsilon else "An optimal policy"
+    route = [] if within else route_blocks(model, {label: solution.actions})
     values = ("relative value", solution.bias) if solution.relative else ("value", solution.v)
-    listed = _listed(solution.greedy_policy, units, "state", *values, ties=model.gamma < 1)
+    listed = _listed(solution.first_policy, units, "state", *values, ties=model.gamma < 1 or bool(within))
     sections = [
         Section("At the start", [Facts(facts)], "solution"),
         Section("Route", route),
-        Section("Policy", [] if route else listed),
+        Section("First step" if within else "Policy", [] if route else listed, "policy"),
         Section("Notes", [*model.notes, *solution.notes]),
     ]
-    data = {"value": solution.value, "epsilon": epsilon}
-    return Report(f"T{title[1:]} for {model.name}", sections, data, sentence(model, answer))
+    data = {"value": solution.value, "epsilon": epsilon, "horizon": solution.horizon}
+    return Report(f"T{title[1:]} for {model.name}{within}", sections, data, sentence(model, answer))
 
 
 def search_report(best: "BestPolicy") -> Report:
@@ -117,11 +121,12 @@ def evaluation_report(evaluation: Evaluation, name: str = "a policy") -> Report:
         facts |= {"Gap": gap(score, best), **belief_facts(model, score)}
         answer += belief_clause(model, score) or f", {_against_optimum(evaluation, optimum, units)}"
     policy = Policy(evaluation.rows, evaluation.probabilities)
+    routed = has_route(policy) and not isinstance(evaluation, PlanEvaluation)
     sections = [
         Section(
             f"Exact scores at the start{within}", [Facts(facts | _behaviour(evaluation, units))], "scores"
         ),
-        Section("Route", route_blocks(model, {"Likeliest actions": policy}) if has_route(policy) else []),
+        Section("Route", route_blocks(model, {"Likeliest actions": policy}) if routed else []),
         Section("Notes", evaluation.notes),
     ]
     data = {"value": evaluation.value, "exact": True, "horizon": horizon, **_both_values(evaluation)}
@@ -155,7 +160,7 @@ def rollouts_report(played: "Rollouts", name: str = "a policy") -> Report:
     return Report(f"{name} on {played.problem.name}", sections, data, sentence(played.problem, answer))
 
 
-def policy_report(policy: "Policy | TilePolicy | BeliefPolicy", name: str) -> Report:
+def policy_report(policy: "Policy | TilePolicy | Plan | BeliefPolicy", name: str) -> Report:
     title, answer = (
         f"The policy in {name}",
         f"A policy alone has no score; run `tdlab evaluate PROBLEM {name}`.",
@@ -163,6 +168,10 @@ def policy_report(policy: "Policy | TilePolicy | BeliefPolicy", name: str) -> Re
     if not isinstance(policy, Policy):
         if isinstance(policy, TilePolicy):
             facts = Facts({"Features": str(policy.coder), "Actions": len(policy.coder.actions)})
+        elif isinstance(policy, Plan):
+            facts = Facts(
+                {"Steps": policy.horizon, "Rows": len(policy.rows), "Actions": len(policy.rows.actions)}
+            )
         else:
             facts = Facts(
                 {"States": len(policy.states), Shown("vectors", "α-vectors"): len(policy.vector_actions)}
