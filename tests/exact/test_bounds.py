@@ -132,6 +132,11 @@ def test_the_bound_holds_for_an_agent_that_sees_nothing(memory):
             assert found.error_bound <= 1e-9 * abs(found.value) + 1e-15
 
 
+@pytest.mark.parametrize("seed", [2081, 3050, 3326])
+def test_policy_iteration_stops_where_rounding_leads_it_in_a_circle(seed, monkeypatch):
+    check(seed, monkeypatch)
+
+
 def test_a_rare_gain_beats_any_finite_value_in_a_model_of_any_size(monkeypatch):
     monkeypatch.setattr(high_precision, "MAX_STATES", 0)
     rare = 1e-7

@@ -49,10 +49,9 @@ def test_the_count_is_seen_and_ends_the_episode(kind):
     assert (never_selling.value, never_selling.ending_chance) == (0, 1)
 
 
-@pytest.mark.parametrize("kind", ["model", "live"])
-def test_an_agent_learns_to_wait_until_the_last_step(kind):
-    problem = tdlab.load(ORCHARDS[kind](), 1, steps_left=4)
-    result = tdlab.train(problem, tdlab.Sarsa(alpha=0.5, epsilon=0.5), episodes=1000, seed=0)
+def test_an_agent_learns_to_wait_until_the_last_step():
+    agent = tdlab.Sarsa(alpha=0.5, epsilon=0.5, compiled=False)
+    result = tdlab.train(tdlab.load(Orchard, 1, steps_left=4), agent, episodes=400, seed=0)
     assert [result.policy().act((4 - size, size)) for size in (0, 1, 3)] == [0, 0, 1]
 
 

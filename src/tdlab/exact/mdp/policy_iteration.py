@@ -60,6 +60,7 @@ def iterate_policies(product: ProductMDP, backup: Backup, actions: Ints) -> Cand
     """Improve `actions` until no action is better by more than rounding."""
     backup = replace(backup, tolerance=16 * ROUNDING if backup.gamma < 1 else 1e-13)
     current, idle, rounds = _evaluate(product, backup, actions), 0, 0
+    seen = {hash(actions.tobytes())}
     while idle < IDLE_ROUNDS and backup.tolerance < LOOSEST_TOLERANCE:
         candidate, rounds = _raise_gain(product, backup, current), rounds + 1
         if candidate is None:
@@ -68,9 +69,11 @@ def iterate_policies(product: ProductMDP, backup: Backup, actions: Ints) -> Cand
                 break
             candidate = _evaluate(product, backup, improved, current.values.bias)
         progress = _compare(candidate.values, current.values)
-        if progress < 0:  # rounding made a tie look like a gain, and the tie closed a loop
+        # Rounding can make a tie look like a gain, so that a loop closes or the same policies come round.
+        if progress < 0 or (key := hash(candidate.actions.tobytes())) in seen:
             backup = replace(backup, tolerance=16 * backup.tolerance)
             continue
+        seen.add(key)
         current, idle = candidate, 0 if progress else idle + 1
         if rounds >= SLOW_ROUNDS and rounds.bit_count() == 1:
             # A long way that pays only as a whole is otherwise found a few states at a time.
