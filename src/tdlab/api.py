@@ -152,6 +152,7 @@ def solve(
     memory: int | str = 1,
     *,
     remember_actions: bool = False,
+    memory_bits: int = 0,
     stochastic: bool = False,
     horizon: int | None = None,
     seconds: float = 10,
@@ -170,8 +171,8 @@ def solve(
         memory = check_count("memory", memory)
     elif memory != "belief":
         raise InputError(f"memory is {memory!r}; give a number of observations, or 'belief'.")
-    elif stochastic or remember_actions:
-        raise InputError("no policy beats the belief optimum; leave out stochastic and remember_actions.")
+    elif stochastic or remember_actions or memory_bits:
+        raise InputError("no policy beats the belief optimum; leave out stochastic and other memory.")
     if horizon is not None:
         from tdlab.exact.backward_induction import best_plan
 
@@ -187,7 +188,7 @@ def solve(
         )
     from tdlab.exact.pomdp.solve_hidden import solve_hidden
 
-    return solve_hidden(model, memory, remember_actions, stochastic, seconds, tolerance)
+    return solve_hidden(model, memory, remember_actions, memory_bits, stochastic, seconds, tolerance)
 
 
 def evaluate(

@@ -33,11 +33,12 @@ def act(
     from tdlab.formats.csv.typed_columns import Sheet
     from tdlab.support.csv_writer import as_csv
     from tdlab.support.labels import Numbering
+    from tdlab.support.paired_labels import without_bits
 
     policy = named_policy(str(file), run)
     if not isinstance(policy, Policy):
         raise InputError(f"{file} is no saved table of states; give one, or call act on it in Python.")
-    known = policy.rows.observations
+    known = without_bits(policy.rows.observations)
     titles = {"state": known.titles} if hasattr(known, "titles") else {}
     roles = Columns(required=("state",)).titled(titles | parse_columns(column))
     rows = Sheet(table, roles, encoding=encoding, decimal=decimal, sheet=sheet)

@@ -33,6 +33,7 @@ def solve(
     remember_actions: Annotated[
         bool, Option("--remember-actions", help="Remember the actions between them too.")
     ] = False,
+    memory_bits: Annotated[int, Option(metavar="N", help="Give the policy N bits of its own to set.")] = 0,
     stochastic: Annotated[bool, Option("--stochastic", help="Let the policy draw its actions.")] = False,
     seconds: Annotated[float, Option(metavar="S", help="With hidden state: search for this long.")] = 10.0,
     save: Annotated[
@@ -66,7 +67,7 @@ def solve(
     model, length = problem.load(), int(memory) if memory.lstrip("-").isdecimal() else memory
     options: dict[str, Any] = {"remember_actions": remember_actions, "stochastic": stochastic}
     options["horizon"] = parse_count("horizon", horizon)
-    answer = api.solve(model, epsilon, None, length, seconds=seconds, **options)
+    answer = api.solve(model, epsilon, None, length, memory_bits=memory_bits, seconds=seconds, **options)
     assert isinstance(model, Model)
     if save:
         write_policy(answer.policy, save, output.overwrite)

@@ -10,7 +10,14 @@ import numpy as np
 import pandas as pd
 
 from tdlab.agents.features.tabular import EMPTY, Rows
-from tdlab.agents.policies.export import EXPORTED_ACTION, JSON_FORMAT, STEPS_LEFT, action_column, past_column
+from tdlab.agents.policies.export import (
+    EXPORTED_ACTION,
+    JSON_FORMAT,
+    STEPS_LEFT,
+    action_column,
+    bits_column,
+    past_column,
+)
 from tdlab.agents.policies.plan import MAX_PLAN_STEPS, Plan
 from tdlab.agents.policies.tabular_policy import Policy
 from tdlab.errors import InputError
@@ -27,13 +34,14 @@ from tdlab.support.archive import kind_of
 from tdlab.support.arrays import Bools, Floats, Ints, check_fits
 from tdlab.support.csv_writer import as_cell
 from tdlab.support.labels import Labels, Numbering, as_text, quoted
+from tdlab.support.paired_labels import MAX_BITS, Paired
 
 POLICY = Columns(
     required=("state", "action"),
     optional=("probability",),
     numbers=r"probability(\[.*\])?|" + STEPS_LEFT,
-    pattern=r"(observation|action)_[1-9][0-9]{0,2}_ago|probability\[.*\]|"
-    + f"{EXPORTED_ACTION}|{STEPS_LEFT}",
+    pattern=r"(observation|action)(_[1-9][0-9]{0,2}_ago(_bits)?|_bits)|probability\[.*\]|"
+    + f"{EXPORTED_ACTION}(_bits)?|{STEPS_LEFT}",
 )
 OTHERWISE = "*"
 _NOTHING, _OTHERWISE = -1, -2
@@ -102,6 +110,11 @@ def _sheet(source: Source, columns: Any, **options: Any) -> Sheet:
 
 def _from_sheet(sheet: Sheet, observations: Labels, actions: Labels, starts_unseen: bool) -> Policy:
     remember_actions = past_column("action", 1) in sheet
+    if titles := [title for title in sheet.positions if title.endswith("_bits")]:
+        largest = max(_numbers(sheet, title, "setting", range(2**MAX_BITS)).max() for title in titles)
+        observations, actions = (
+            Paired(labels, max(int(largest), 1).bit_length()) for labels in (observations, actions)
+        )
     shape = Rows(
         observations, actions, np.zeros((0, 1), np.int64), np.zeros((0, 0), np.bool_), remember_actions
     )
@@ -178,6 +191,19 @@ def _distinct(histories: Ints) -> tuple[Ints, Ints]:
 
 def _numbers(sheet: Sheet, column: str, noun: str, labels: Labels) -> Ints:
     """The number of each cell's label, which may be typed in another case, or without its spaces."""
+    if isinstance(labels, Paired):
+        plain, title = (
+            _numbers(sheet, column, noun, labels.plain),
+            bits_column(column.replace("state", "observation")),
+        )
+        if title not in sheet:
+            raise InputError(f"{sheet.source} has memory bits, but no column {title!r}; add it.")
+        sheet.require(title, unless=plain < 0)
+        return np.where(
+            plain < 0,
+            plain,
+            plain + len(labels.plain) * _numbers(sheet, title, "setting", range(2**labels.bits)),
+        )
     names, (codes,) = sheet.names(column)
     number_of = Numbering(noun, labels)
     typed: dict[str, list[int]] = {}

@@ -10,6 +10,7 @@ import numpy as np
 from tdlab.agents.features.tabular import Rows
 from tdlab.support.arrays import Ints
 from tdlab.support.labels import Labels, as_key, as_text
+from tdlab.support.paired_labels import Paired
 
 JSON_FORMAT = "tdlab policy 1"
 STEPS_LEFT = "steps_left"
@@ -38,6 +39,21 @@ def history_columns(rows: Rows) -> LabelColumns:
             columns[past_column("action", ago + 1)] = rows.actions, action - 1
         columns[past_column("observation", ago)] = rows.observations, np.where(seen == rows.empty, -1, seen)
     return columns
+
+
+def bits_column(title: str) -> str:
+    return f"{title}_bits"
+
+
+def with_bits_apart(columns: LabelColumns) -> LabelColumns:
+    """A column of (label, setting) becomes two."""
+    apart: LabelColumns = {}
+    for title, (labels, chosen) in columns.items():
+        apart[title] = labels, chosen
+        if isinstance(labels, Paired):
+            setting, plain = np.where(chosen < 0, -1, np.divmod(chosen, len(labels.plain)))
+            apart |= {title: (labels.plain, plain), bits_column(title): (range(2**labels.bits), setting)}
+    return apart
 
 
 def label_column(labels: Labels, chosen: Ints) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,7 +19,8 @@ from tdlab.support.archive import Content, checked_array, expect, read_archive
 from tdlab.support.arrays import Bools, Floats, Ints
 from tdlab.support.csv_writer import as_csv
 from tdlab.support.files import PathLike
-from tdlab.support.labels import Labels, as_key, own_copy
+from tdlab.support.labels import Labels, Numbering, as_key, own_copy
+from tdlab.support.paired_labels import without_bits
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -46,6 +48,7 @@ class Policy(BasePolicy):
 
     def __repr__(self) -> str:
         memory = f", memory {self.rows.memory}" if self.rows.memory > 1 else ""
+        memory += f", memory_bits={self.rows.bits}" if self.rows.bits else ""
         unvisited = f", {self.unvisited.sum():,} unvisited" if self.unvisited.any() else ""
         return f"<Policy: {len(self.rows):,} rows{unvisited}, {len(self.rows.actions):,} actions{memory}>"
 
@@ -88,6 +91,7 @@ class Policy(BasePolicy):
         """Forget the episode so far. A seed also restarts the policy's own generator, which begins at 0."""
         self._history = (self.rows.empty,) * self.rows.memory
         self._last_action: int | None = -1
+        self._bits = 0
         super().reset(seed)
 
     def act(self, observation: Any, legal: Any = None, unvisited: Fallback = "random") -> Any:
@@ -101,22 +105,11 @@ class Policy(BasePolicy):
         """
         check_fallback(unvisited)
         if not isinstance(observation, int | str | tuple):
-            observation = batches.by_titles(observation, self.rows.observations)
-            if (batch := batches.as_batch(observation, self.rows.observations)) is not None:
+            known = without_bits(self.rows.observations)
+            observation = batches.by_titles(observation, known)
+            if (batch := batches.as_batch(observation, known)) is not None:
                 return batches.like(observation, *self._act_on_many(batch, legal, unvisited))
-        history = (*self._history[1:], self._symbol(observation, strict=not callable(unvisited)))
-        row = self._row(history)
-        if unvisited == "random" or (row is not None and (self.visits is None or self.visits[row].any())):
-            self._last_action = self._draw(self._weights(row, history[-1], legal))
-            action = own_copy(self.rows.actions[self._last_action])
-        else:
-            action = fall_back(unvisited, observation, " after this history" if self.rows.remembers else "")
-            try:
-                self._last_action = self.rows.number_of_action(action)
-            except InputError:
-                self._last_action = None
-        self._history = history
-        return action
+        return (self._act_with_bits if self.rows.bits else self._act)(observation, legal, unvisited)
 
     def table(self) -> "pd.DataFrame":
         """Each row's observation, its one action (see `actions`), visits, probabilities and Q."""
@@ -144,6 +137,40 @@ class Policy(BasePolicy):
 
                 return BeliefPolicy._unpack(content)
             return (TilePolicy if "tiles" in content else Policy)._unpack(content)
+
+    def _act_with_bits(self, observation: Any, legal: Any, unvisited: Fallback) -> Any:
+        """A function that is fallen back on leaves the bits as they are."""
+        rows, bits = self.rows, self._bits
+        if legal is not None:
+            legal = np.tile(as_mask(legal, without_bits(rows.actions)), 2**rows.bits)
+        try:
+            seen = rows.observations[bits * (rows.empty >> rows.bits) + self._plain_number(observation)]
+        except InputError:
+            if observation is not None and not callable(unvisited):
+                raise
+            seen = None if observation is None else (observation, bits)
+        fallback = (lambda _: (unvisited(observation), bits)) if callable(unvisited) else unvisited
+        action, self._bits = self._act(seen, legal, fallback)
+        return action
+
+    @cached_property
+    def _plain_number(self) -> Numbering:
+        return Numbering("observation", without_bits(self.rows.observations))
+
+    def _act(self, observation: Any, legal: Any, unvisited: Fallback) -> Any:
+        history = (*self._history[1:], self._symbol(observation, strict=not callable(unvisited)))
+        row = self._row(history)
+        if unvisited == "random" or (row is not None and (self.visits is None or self.visits[row].any())):
+            self._last_action = self._draw(self._weights(row, history[-1], legal))
+            action = own_copy(self.rows.actions[self._last_action])
+        else:
+            action = fall_back(unvisited, observation, " after this history" if self.rows.remembers else "")
+            try:
+                self._last_action = self.rows.number_of_action(action)
+            except InputError:
+                self._last_action = None
+        self._history = history
+        return action
 
     def _act_on_many(self, batch: list[Any], legal: Any, unvisited: Fallback) -> tuple[Labels, Ints]:
         """Actions, and the choice among them for each observation."""
@@ -177,7 +204,7 @@ class Policy(BasePolicy):
         columns = export.history_columns(self.rows) | {"action": (self.rows.actions, actions)}
         if for_file and ((actions >= 0) & (actions != self.probabilities.argmax(axis=1))).any():
             columns[export.EXPORTED_ACTION] = columns["action"]
-        return columns
+        return export.with_bits_apart(columns)
 
     def _visit_columns(self) -> dict[str, np.ndarray]:
         return {} if self.visits is None else {"visited": ~self.unvisited, "visits": self.visits.sum(axis=1)}

@@ -1,10 +1,13 @@
 """What `solve` does where state is hidden."""
 
+from dataclasses import replace
+
 from tdlab.exact.pomdp.belief.optimum import BeliefOptimum, belief_optimum, try_belief_optimum
 from tdlab.exact.pomdp.policy_search import BestPolicy, best_deterministic
 from tdlab.exact.pomdp.stochastic_search import best_stochastic
 from tdlab.exact.solving import solve
 from tdlab.jit.clock import Clock
+from tdlab.problems.memory_bits import with_memory_bits
 from tdlab.problems.model import Model
 
 
@@ -12,15 +15,21 @@ def solve_hidden(
     model: Model,
     memory: int | str,
     remember_actions: bool,
+    memory_bits: int,
     stochastic: bool,
     seconds: float,
     tolerance: float,
 ) -> BestPolicy | BeliefOptimum:
     if isinstance(memory, str):
         return belief_optimum(model, seconds, tolerance)
-    if not stochastic:
-        return best_deterministic(model, memory, remember_actions, seconds)
-    clock, full_state = Clock(seconds), solve(model.fully_observed())
-    first = best_deterministic(model, memory, remember_actions, clock.left / 5, full_state=full_state)
-    ceiling = try_belief_optimum(model, clock.left / 10, full_state) or full_state
-    return best_stochastic(model, first, ceiling, clock.left)
+    clock, played, full_state = (
+        Clock(seconds),
+        with_memory_bits(model, memory_bits),
+        solve(model.fully_observed()),
+    )
+    share = clock.left / 5 if stochastic else clock.left
+    best = best_deterministic(played, memory, remember_actions, share, full_state=full_state)
+    if stochastic:
+        ceiling = try_belief_optimum(model, clock.left / 10, full_state) or full_state
+        best = best_stochastic(played, best, ceiling, clock.left)
+    return replace(best, model=model)

@@ -27,7 +27,11 @@ def rollouts(batch: Batch, threads: int, episodes: int, exploring: bool, horizon
     rate = "temperature" if exploring and agent.temperature is not None else "epsilon"
     # Any method acts as SARSA does on the same values, and that loop is likely to be compiled already.
     plain = Sarsa(
-        alpha=0.0, memory=agent.memory, remember_actions=agent.remember_actions, compiled=agent.compiled
+        alpha=0.0,
+        memory=agent.memory,
+        remember_actions=agent.remember_actions,
+        memory_bits=agent.memory_bits,
+        compiled=agent.compiled,
     )
     problem = batch.problem
     fresh = Batch(

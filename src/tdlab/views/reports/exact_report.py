@@ -82,7 +82,7 @@ def search_report(best: "BestPolicy") -> Report:
         Section("Notes", best.notes),
     ]
     subject = f"the best {kind} policy" if best.proved else f"the {kind} policy found"
-    answer = f"{subject} with memory {best.memory} {scoring(units, score, measure, 6)}"
+    answer = f"{subject} with {best.remembering} {scoring(units, score, measure, 6)}"
     answer += belief_clause(model, best.value) or f", {_against_optimum(evaluation, optimum, units)}"
     title = f"T{subject[1:]} for {model.name}"
     return Report(title, sections, {"value": best.value}, sentence(model, answer))
@@ -180,7 +180,10 @@ def policy_report(policy: "Policy | TilePolicy | Plan | BeliefPolicy", name: str
     rows = policy.rows
     sizes = {"Rows": len(rows), "Never visited": int(policy.unvisited.sum()), "Actions": len(rows.actions)}
     sections = [
-        Section("Summary", [Facts({**sizes, "Memory": rows.memory})]),
+        Section(
+            "Summary",
+            [Facts({**sizes, "Memory": rows.memory} | ({"Memory bits": rows.bits} if rows.bits else {}))],
+        ),
         Section("Policy", _listed(policy, REWARDS, values=policy.v)),
     ]
     return Report(title, sections, answer=answer)
