@@ -107,6 +107,8 @@ class Agent(Rule):
         cls.method, cls.title = own.get("method", cls.__name__), own.get("title", cls.__name__)
         if not HOOKS.keys().isdisjoint(own):
             cls.converges_to = own.get("converges_to")
+        if cls.converges_to not in ("optimal", "on-policy", None):
+            raise InputError(f'converges_to is {cls.converges_to!r}; give "optimal", "on-policy" or None.')
 
     def __post_init__(self) -> None:
         checked: dict[str, Any] = {
