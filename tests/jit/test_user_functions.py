@@ -168,6 +168,18 @@ def test_narrow_numbers_stop_where_numpy_wraps():
         fast(0)
 
 
+def everyday(n, x):
+    flags = float(n > 1) + 2 * any([n > 1, x > 1]) + 4 * all([n > 1, x > 1])
+    return flags + np.clip(x, 0, 1.5) + (0, 2.5, 4)[n] + range(3, 9, 2)[n] + math.log(8, 2)
+
+
+def test_everyday_python_that_numba_lacks():
+    fast = compiled(everyday)
+    assert [fast(n, x) for n in (-1, 0, 2) for x in (-1.0, 2.0)] == [
+        everyday(n, x) for n in (-1, 0, 2) for x in (-1.0, 2.0)
+    ]
+
+
 def catching(x):
     try:
         return 1 / x

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from numba.core import types
-from numba.extending import intrinsic, overload
+from numba.extending import intrinsic, overload, register_jitable
 
 _NUMBERS = (types.Integer, types.Float)
 
@@ -18,6 +18,29 @@ def _clip_a_number(a, a_min, a_max):  # type: ignore[no-untyped-def]
         return above if a_max is None else np.minimum(above, a_max)
 
     return clip if isinstance(a, _NUMBERS) else None
+
+
+@overload(float)
+def _float_of_a_flag(flag):  # type: ignore[no-untyped-def]
+    return (lambda flag: 1.0 if flag else 0.0) if isinstance(flag, types.Boolean) else None
+
+
+@overload(any)
+def _any(items):  # type: ignore[no-untyped-def]
+    return lambda items: _has_one_that_is(True, items)
+
+
+@overload(all)
+def _all(items):  # type: ignore[no-untyped-def]
+    return lambda items: not _has_one_that_is(False, items)
+
+
+@register_jitable
+def _has_one_that_is(truth: bool, items: Any) -> bool:
+    for item in items:  # noqa: SIM110
+        if bool(item) == truth:
+            return True
+    return False
 
 
 @overload(math.log)

@@ -14,6 +14,7 @@ _PLAIN_WORDS = {
     r"Rng\(Pointer.*? x 1\)": "rng",
     r"Literal\[\w+\]\((.*?)\)": r"\1",
     r"Module\(<module '([\w.]+).*?>\)": r"\1",
+    r"Untyped global name '(\w+)'.*": r"there is no compiled form of \1",
     r"_[0-9a-f]{16}\b": "",
     "The use of yield in a closure is unsupported": "it has a generator expression; put that in [ ]",
     r"No definition for lowering (\S+) = .*": r"it changes \1; keep what changes in the state",

@@ -35,9 +35,9 @@ class Rng(NamedTuple):
     def uniform(self, low: float = 0.0, high: float = 1.0) -> float:
         return low + (high - low) * self.random()
 
-    def integers(self, low: int, high: int | None = None) -> int:
-        """From `low` to `high` − 1, or from 0 to `low` − 1."""
-        first, stop = (0, low) if high is None else (low, high)
+    def integers(self, low: int, high: int | None = None, endpoint: bool = False) -> int:
+        """From `low` to `high` − 1, or from 0 to `low` − 1. With `endpoint`, one further."""
+        first, stop = (0, low + endpoint) if high is None else (low, high + endpoint)
         _require(first < stop)
         return first + int(self.random() * (stop - first))
 

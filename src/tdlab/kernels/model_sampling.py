@@ -42,7 +42,9 @@ def transition(q: Table, environment: Environment, starting: bool) -> tuple[floa
             return 0.0, 0, True
         reward, terminated = simulation[SIMULATED_REWARD], simulation[SIMULATED_END] != 0
         if spec.continuous:
-            return reward, encode_point(q, simulation + SIMULATED_OBSERVATION, starting), terminated
+            point = encode_point(q, simulation + SIMULATED_OBSERVATION, starting)
+            take_mask(q, environment, point, terminated)
+            return reward, point, terminated
         observation = int(simulation[SIMULATED_OBSERVATION])
     else:
         state = run.hidden_state if spec.tracks_state else run.state
@@ -60,7 +62,19 @@ def transition(q: Table, environment: Environment, starting: bool) -> tuple[floa
             reward += environment.noise[index] * gaussian(run)
     if spec.remembers and terminated:
         return reward, 0, terminated
-    return reward, remember(q, observation, starting), terminated
+    next_state = remember(q, observation, starting)
+    take_mask(q, environment, next_state, terminated)
+    return reward, next_state, terminated
+
+
+@inline
+def take_mask(q: Table, environment: Environment, state: int, terminated: bool) -> None:
+    """A simulator with legal actions leaves a flag for each at the end of the run's slots."""
+    spec, number = q.spec, q.run.number
+    if spec.dynamics == SIMULATED and spec.masked and not terminated:
+        size = spec.actions >> spec.bits
+        mask = environment.simulation + int((number + 1) * environment.simulation_size - size)
+        q.apply_mask(state, mask, size, environment.offered + int(number * q.buffers.states * spec.actions))
 
 
 @inline

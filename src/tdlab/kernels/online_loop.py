@@ -12,7 +12,6 @@ from tdlab.kernels.behaviour.action_selection import behaviour
 from tdlab.kernels.episode_statistics import find_bin_end, out_of_time, record, score
 from tdlab.kernels.run_state import (
     BEGINS,
-    ILLEGAL,
     NO_TRACE,
     TERMINATES,
     TRUNCATES,
@@ -29,15 +28,6 @@ ENDED, DIVERGED = -1, -2
 _VARYING = KernelSpec._fields.index("trace")
 """The fields before this one are compiled in."""
 _AFTER_TRACE = _VARYING + 1
-
-
-@inline
-def apply_mask(q: Table, state: int, mask: Pointer, offered: Pointer) -> None:
-    """Make the actions outside `mask` illegal for now, and note in `offered` which this state has had."""
-    for action in range(q.spec.actions):
-        q.legal(state)[action] = 0.0 if mask[action] else ILLEGAL
-        if not q.spec.continuous:
-            offered[state * q.spec.actions + action] |= mask[action]
 
 
 @inline
@@ -77,7 +67,7 @@ def feed(
                 encode_point(q, point, begins) if spec.continuous else remember(q, given.observation, begins)
             )
             if spec.masked:
-                apply_mask(q, state, mask, offered)
+                q.apply_mask(state, mask, spec.actions, offered)
         if begins:
             begin_episode(agent, q, state, given.forced_action)
             continue

@@ -217,6 +217,8 @@ class Environment(NamedTuple):
     simulation: Pointer
     """(runs, simulation_size)"""
     simulation_size: int
+    offered: Pointer
+    """(runs, states, actions): those that a simulator's masks have allowed."""
 
 
 class Method(NamedTuple):

@@ -126,6 +126,7 @@ class _Counting:
 def _simulator(simulator: Any, steps: int, shared: dict[str, Any]) -> Problem:
     """New functions around the simulator's own, which are compiled as a user's would be."""
     from tdlab.jit.user_functions import takes_rng
+    from tdlab.problems.simulators.python_simulator import is_predicate
     from tdlab.problems.simulators.simulator import Simulator
 
     if not isinstance(simulator, Simulator):
@@ -159,6 +160,12 @@ def _simulator(simulator: Any, steps: int, shared: dict[str, Any]) -> Problem:
         "gamma": simulator.gamma,
         "name": simulator.name,
     } | shared
+    if allows := simulator.program.legal:
+        own["legal"] = (
+            (lambda state, action: allows(inner(state), action))
+            if is_predicate(allows)
+            else lambda state: allows(inner(state))
+        )
     return Simulator(reset, step, observe=observe, observations=seen, **own)
 
 

@@ -134,7 +134,8 @@ class SimulatorEnv(gymnasium.Env[Any, Any]):
     ) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
         self._steps = 0
-        return self._player.reset(int(self.np_random.integers(2**63)))
+        observation, info = self._player.reset(int(self.np_random.integers(2**63)))
+        return observation, _for_sampling(info)
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         if self._steps is None:
@@ -144,7 +145,18 @@ class SimulatorEnv(gymnasium.Env[Any, Any]):
         observation, reward, terminated, truncated, info = self._player.step(action)
         self._steps += 1
         limit = self.simulator.time_limit
-        return observation, float(reward), terminated, truncated or self._steps >= (limit or np.inf), info
+        return (
+            observation,
+            float(reward),
+            terminated,
+            truncated or self._steps >= (limit or np.inf),
+            _for_sampling(info),
+        )
+
+
+def _for_sampling(info: dict[str, Any]) -> dict[str, Any]:
+    """`action_space.sample` takes a mask only as int8."""
+    return {name: mask.astype(np.int8) for name, mask in info.items()}
 
 
 def _space(simulator: "Simulator") -> spaces.Space[Any]:

@@ -13,6 +13,7 @@ from tdlab.kernels.run_state import (
     ILLEGAL,
     NO_TRACE,
     SETTLED_AT,
+    SIMULATED,
     TERMINAL,
     TRACE,
     VALUE,
@@ -121,7 +122,22 @@ class Table(Indexed):
         return total
 
     def legal(self, state: int) -> Pointer:
-        return self.buffers.legal + state * self.buffers.legal_stride
+        buffers = self.buffers
+        if self.spec.masked and self.spec.dynamics == SIMULATED:  # each run has masks of its own
+            row = self.run.number if self.spec.continuous else self.run.number * buffers.states + state
+            return buffers.legal + int(row * self.spec.actions)
+        return buffers.legal + state * buffers.legal_stride
+
+    def apply_mask(self, state: int, mask: Pointer, size: int, offered: Pointer) -> None:
+        """Make the actions outside `mask` illegal for now, and note in `offered` which this state has had.
+
+        A mask of fewer flags than there are actions is repeated, for each setting of the memory bits.
+        """
+        for action in range(self.spec.actions):
+            allowed = mask[action if action < size else action % size] != 0
+            self.legal(state)[action] = 0.0 if allowed else ILLEGAL
+            if not self.spec.continuous:
+                offered[state * self.spec.actions + action] |= allowed
 
     def count(self, state: int, action: int) -> float:
         """The visits to a pair. For a continuous state it is their mean over the active features."""

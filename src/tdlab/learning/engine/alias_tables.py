@@ -13,6 +13,7 @@ from tdlab.problems.model import Model
 from tdlab.problems.simulators.simulator import Simulator
 
 _NO_FLOATS = Pointer(np.zeros(0))
+_NO_FLAGS = Pointer(np.zeros(0, np.bool_))
 _environments: WeakKeyDictionary[Model, tuple[Environment, int, bool]] = WeakKeyDictionary()
 
 
@@ -21,9 +22,11 @@ def environment_of(batch: Batch) -> tuple[KernelSpec, Environment]:
     spec = batch.spec._replace(discounted=problem.gamma < 1)
     if isinstance(problem, Simulator):
         outcomes, offsets = Pointer(np.zeros(0, OUTCOME)), Pointer(np.zeros(0, np.int64))
-        simulation = Pointer(batch.simulation), batch.simulation.shape[1]
+        simulation = Pointer(batch.simulation), batch.simulation.shape[1], Pointer(batch.offered)
         environment = Environment(outcomes, offsets, _NO_FLOATS, 0, problem.program.address, *simulation)
-        return spec._replace(dynamics=run_state.SIMULATED), environment
+        return spec._replace(
+            dynamics=run_state.SIMULATED, masked=problem.program.legal is not None
+        ), environment
     assert isinstance(problem, Model)
     if problem not in _environments:
         _environments[problem] = _alias_tables(problem)
@@ -31,6 +34,14 @@ def environment_of(batch: Batch) -> tuple[KernelSpec, Environment]:
     return spec._replace(
         dynamics=kind, tracks_state=problem.hidden or spec.remembers, noisy=noisy
     ), environment
+
+
+def masks_of(batch: Batch) -> Pointer:
+    """Each run's mask in each state of a simulator: at first, all that it has been offered there."""
+    if batch.spec.continuous:
+        return Pointer(np.zeros((len(batch.records), batch.spec.actions)))
+    allowed = batch.offered | ~batch.offered.any(axis=2, keepdims=True)
+    return Pointer(np.where(allowed, 0.0, run_state.ILLEGAL))
 
 
 def _alias_tables(model: Model) -> tuple[Environment, int, bool]:
@@ -55,6 +66,6 @@ def _alias_tables(model: Model) -> tuple[Environment, int, bool]:
     if noisy:
         noise[places] = table.noise
     environment = Environment(
-        Pointer(outcomes), Pointer(offsets), Pointer(noise), len(offsets) - 2, 0, _NO_FLOATS, 0
+        Pointer(outcomes), Pointer(offsets), Pointer(noise), len(offsets) - 2, 0, _NO_FLOATS, 0, _NO_FLAGS
     )
     return environment, run_state.DETERMINISTIC if certain else run_state.STOCHASTIC, noisy

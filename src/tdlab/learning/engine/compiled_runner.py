@@ -13,7 +13,7 @@ from tdlab.jit.pointers import Pointer
 from tdlab.kernels.batch_loop import LANES, specialised_loop
 from tdlab.kernels.run_state import RUN
 from tdlab.kernels.values.features import n_active
-from tdlab.learning.engine.alias_tables import environment_of
+from tdlab.learning.engine.alias_tables import environment_of, masks_of
 from tdlab.learning.engine.batch import Batch
 from tdlab.problems.simulators.simulator import Simulator
 from tdlab.support.arrays import aligned_zeros
@@ -42,6 +42,9 @@ def compiled_runner(batch: Batch, threads: int, tick: Callable[[], None]) -> Ite
         (Pointer(aligned_zeros(LANES * RUN.itemsize // 8).view(RUN)), *batch.for_kernels(LANES))
         for _ in range(threads)
     ]
+    if spec.masked and isinstance(batch.problem, Simulator):
+        masks = masks_of(batch)
+        own = [(lanes, buffers._replace(legal=masks), method) for lanes, buffers, method in own]
     kernel = specialised_loop(spec)
     with batch.code.explaining_errors():
         loop = kernel.bind(Pointer(batch.records), runs, *own[0], environment, 1) if compiled else None

@@ -1,7 +1,7 @@
 """The C function through which the learning loop resets and steps a simulator.
 
-It works on one run's slots: those that the loop reads, the observation, the state, and then a note of the
-last call, from which one that failed can be repeated. Nothing unchecked reaches the loop.
+It works on one run's slots: those that the loop reads, the observation, the state, a note of the last call,
+from which one that failed can be repeated, and last any mask. Nothing unchecked reaches the loop.
 """
 
 import inspect
@@ -19,21 +19,22 @@ from tdlab.jit.user_rng import GENERATOR, Rng
 from tdlab.kernels.run_state import SIMULATED_END, SIMULATED_FAILURE, SIMULATED_OBSERVATION, SIMULATED_REWARD
 from tdlab.problems.build_model import LARGEST_REWARD
 from tdlab.problems.declared_spaces import Ranges
+from tdlab.problems.simulators.legal_actions import no_mask
 from tdlab.problems.simulators.state_packing import LARGEST_WHOLE, flatten, shaped_like
 from tdlab.support.arrays import Floats
 
-RAISED, BAD_REWARD, BAD_STATE, BAD_OBSERVATION = range(1, 5)
+RAISED, BAD_REWARD, BAD_STATE, BAD_OBSERVATION, BAD_MASK = range(1, 6)
 NOTED_ACTION, NOTED_RNG_HIGH, NOTED_RNG_LOW, NOTED_STATE = range(4)
 
 _SIGNATURE = numba.void(PointerType(numba.float64), PointerType(numba.from_dtype(GENERATOR)), numba.int64)
 
 
 class Places(NamedTuple):
-    """Where the parts of a run's slots begin, and how many slots there are."""
+    """Where the parts of a run's slots begin, and how many there are before the mask."""
 
     state: int
     note: int
-    size: int
+    mask: int
 
     @classmethod
     def of(cls, ranges: Ranges, example: Any) -> "Places":
@@ -78,13 +79,16 @@ def put_observation(
     return True
 
 
-def compile_entry(functions: Any, example: Any, actions: Any, ranges: Ranges, built_in: bool) -> Any:
+def compile_entry(
+    functions: Any, write_mask: Any, example: Any, actions: Any, ranges: Ranges, built_in: bool
+) -> Any:
     """`functions` are reset, step and observe, callable from compiled code. `example` is a state."""
     reset, step, observe = map(_with_rng_next, functions, (0, 2, 1))
     random_reset, random_step, random_observe = map(takes_rng, functions)
     low, high, discrete = ranges
+    masked, write_mask = write_mask is not None, write_mask or no_mask
     limits = np.array([math.inf if isinstance(n, float) else LARGEST_WHOLE for n in flatten(example)])
-    state_at, note_at, _ = Places.of(ranges, example)
+    state_at, note_at, mask_at = Places.of(ranges, example)
 
     def entry(slots: Any, generator: Any, action: int) -> None:
         if slots[SIMULATED_FAILURE]:
@@ -111,6 +115,10 @@ def compile_entry(functions: Any, example: Any, actions: Any, ranges: Ranges, bu
                 seen = flatten(observe(state, rng) if random_observe else observe(state))
                 if not put_observation(seen, low, high, discrete, terminated, slots + SIMULATED_OBSERVATION):
                     failure = BAD_OBSERVATION
+                elif (
+                    masked and not terminated and not write_mask(shaped_like(example, kept), slots + mask_at)
+                ):
+                    failure = BAD_MASK
         except Exception:
             failure = RAISED
         slots[SIMULATED_REWARD] = reward

@@ -10,6 +10,7 @@ import numba
 import numpy as np
 
 from tdlab.jit.compiler import helper
+from tdlab.jit.pointers import PointerType
 from tdlab.jit.primitives import SimulatorEntry
 from tdlab.jit.user_errors import CompileError, place
 from tdlab.jit.user_functions import Copier, call_in_python, jitted, shown, takes_rng
@@ -17,6 +18,7 @@ from tdlab.jit.user_rng import RNG_TYPE
 from tdlab.problems.declared_spaces import Ranges
 from tdlab.problems.simulators import c_entry
 from tdlab.problems.simulators.c_entry import Places
+from tdlab.problems.simulators.legal_actions import mask_writer
 from tdlab.problems.simulators.state_packing import flatten, widened
 from tdlab.support.labels import Labels
 
@@ -33,15 +35,21 @@ def the_state(state: Any) -> Any:
 class Program:
     """A built-in is compiled when first run, and cached. Users' code is compiled at once."""
 
-    def __init__(self, functions: tuple[Any, ...], actions: Labels, ranges: Ranges) -> None:
-        for function in functions:
+    def __init__(
+        self, functions: tuple[Any, ...], actions: Labels, ranges: Ranges, legal: Any = None
+    ) -> None:
+        given = (*functions, *filter(None, [legal]))
+        for function in given:
             if not isinstance(function, FunctionType):
                 raise CompileError(f"{brief(function)} is not a plain function.")
         self.actions, self.ranges = actions, ranges
         self.choices = tuple(actions) if isinstance(actions[0], str | tuple) else np.array(actions)
-        self.built_in = all(f"{function.__module__}".startswith("tdlab.") for function in functions)
+        self.built_in = (
+            all(f"{function.__module__}".startswith("tdlab.") for function in functions) and not legal
+        )
         self.functions = functions if self.built_in else tuple(map(Copier(), functions))
-        self._compiled = self.functions
+        self.legal = legal and Copier()(legal)
+        self._compiled, self._write_mask = self.functions, None
         if not self.built_in:
             self._copier = Copier(jitted)
             self._compiled = tuple(map(self._copier, self.functions))
@@ -50,20 +58,26 @@ class Program:
         if not self.built_in:
             self._settle_types()
         self.places = Places.of(ranges, self.example)
+        self.size = self.places.mask + (len(actions) if legal else 0)
+        if legal:
+            self._write_mask = mask_writer(self._copier, self.legal, numba.typeof(self.example), self.choices)
+            self._copier.result_type(self._write_mask, numba.typeof(self.example), PointerType(numba.float64))
 
     def __reduce__(self) -> tuple[Any, ...]:
         import cloudpickle
 
-        return _unpickled, (cloudpickle.dumps((self.functions, self.actions, self.ranges)),)
+        return _unpickled, (cloudpickle.dumps((self.functions, self.actions, self.ranges, self.legal)),)
 
     @property
     def __wrapped__(self) -> tuple[Any, ...]:
         """What a digest takes it for."""
-        return self.functions
+        return self.functions, self.legal
 
     @functools.cached_property
     def _entry(self) -> Any:
-        return c_entry.compile_entry(self._compiled, self.example, self.choices, self.ranges, self.built_in)
+        return c_entry.compile_entry(
+            self._compiled, self._write_mask, self.example, self.choices, self.ranges, self.built_in
+        )
 
     @property
     def address(self) -> int:
@@ -76,7 +90,8 @@ class Program:
 
     def callable_from_python(self) -> tuple[Any, ...]:
         """The compiled functions, in a form that lets their exceptions through."""
-        return tuple(jitted(function.py_func, no_cpython_wrapper=False) for function in self._compiled)
+        compiled = (*self._compiled, *([self._copier(self.legal)] if self.legal else []))
+        return tuple(jitted(function.py_func, no_cpython_wrapper=False) for function in compiled)
 
     def _first_state(self) -> Any:
         reset = self.functions[0]

@@ -11,8 +11,10 @@ from tdlab.jit.user_rng import replaying, starting_at
 from tdlab.kernels.run_state import SIMULATED_END, SIMULATED_FAILURE, SIMULATED_OBSERVATION, SIMULATED_REWARD
 from tdlab.problems.simulators import c_entry
 from tdlab.problems.simulators.program import Program, the_state
+from tdlab.problems.simulators.python_simulator import as_flags, is_predicate, listing
 from tdlab.problems.simulators.state_packing import flatten, shaped_like
 from tdlab.support.arrays import Floats
+from tdlab.support.labels import Numbering
 
 
 class _Call(NamedTuple):
@@ -27,7 +29,7 @@ def raise_failure(program: Program, slots: Floats) -> NoReturn:
     note, failure = slots[program.places.note :], slots[SIMULATED_FAILURE]
     rng_before = int(note[c_entry.NOTED_RNG_HIGH]) << 32 | int(note[c_entry.NOTED_RNG_LOW])
     rng, action = replaying(rng_before), int(note[c_entry.NOTED_ACTION])
-    described, state, reward, _ = _repeat(program, slots, action, rng)
+    described, state, reward, terminated = _repeat(program, slots, action, rng)
     if failure == c_entry.BAD_REWARD:
         raise InputError(f"{described} gave the reward {reward}; give a finite number.")
     if failure == c_entry.BAD_STATE:
@@ -36,7 +38,9 @@ def raise_failure(program: Program, slots: Floats) -> NoReturn:
             "numbers, and whole ones under 2**53."
         )
     observed, seen = _observe(program, state, rng)
-    if failure == c_entry.RAISED:
+    if failure in (c_entry.RAISED, c_entry.BAD_MASK) and not terminated:
+        _legal(program, state)
+    if failure in (c_entry.RAISED, c_entry.BAD_MASK):
         reason = _compiled_error(program, slots, action, state, starting_at(rng_before))
         raise CompileError(
             f"compiled code stops where Python would go on (as compiled=False does), with {reason}."
@@ -58,6 +62,21 @@ def check_agreement(program: Program, slots: Floats, action: int, rng_before: in
         if discrete:
             point = low + np.unravel_index(int(point[0]), tuple((high - low + 1).astype(int)))
         _compare(observed, seen, tuple(point.tolist()))
+    if not terminated and program.legal:
+        described, flags = _legal(program, state)
+        _compare(described, tuple(flags), tuple(slots[program.places.mask :] != 0))
+
+
+def _legal(program: Program, state: Any) -> tuple[str, Any]:
+    if not program.legal:
+        return "", None
+    what, legal = f"{program.legal.__name__}({shown(state)})", listing(program.legal, program.actions)
+    given = call_in_python(what, legal, None, shaped_like(program.example, flatten(state)))
+    described = _described(what, program.legal)
+    try:
+        return described, as_flags(given, program.actions, Numbering("action", program.actions))
+    except InputError as error:
+        raise InputError(f"in {described} {error}") from None
 
 
 def _compare(described: str, in_python: Any, compiled: Any) -> None:
@@ -85,10 +104,16 @@ def _observe(program: Program, state: Any, rng: Any) -> tuple[str, Any]:
 
 
 def _compiled_error(program: Program, slots: Floats, number: int, next_state: Any, rng: Any) -> str:
-    reset, step, observe = program.callable_from_python()
+    reset, step, observe, *legal = program.callable_from_python()
+    state = shaped_like(program.example, flatten(next_state))
+    choices = [(choice,) for choice in program.choices] if legal and is_predicate(program.legal) else [()]
     first = (reset,) if number < 0 else (step, _state_before(program, slots), program.choices[number])
     try:
-        for function, *arguments in first, (observe, shaped_like(program.example, flatten(next_state))):
+        for function, *arguments in (
+            first,
+            (observe, state),
+            *((one, state, *choice) for one in legal for choice in choices),
+        ):
             function(*arguments, **{"rng": rng} if takes_rng(function) else {})
     except CompiledCodeError as error:
         return str(error)

@@ -87,7 +87,15 @@ def is_predicate(legal: Any) -> bool:
     return _count_required(legal) == 2
 
 
-def _as_flags(given: Any, actions: Labels, number_of: Numbering) -> Any:
+def listing(legal: Any, actions: Labels) -> Any:
+    """`legal` as a function of the state alone."""
+    return (
+        (lambda state: [bool(legal(state, action)) for action in actions]) if is_predicate(legal) else legal
+    )
+
+
+def as_flags(given: Any, actions: Labels, number_of: Numbering) -> Any:
+    """One for each action, from flags or from the legal actions themselves."""
     items = given.tolist() if isinstance(given, np.ndarray) else list(given)
     if items and all(isinstance(item, bool | np.bool_) for item in items):
         mask, sound = np.array(items), len(items) == len(actions)
@@ -113,10 +121,8 @@ class _Player:
         reset, step = code[:2] if owner is None else (owner.reset, owner.step)
         self._rng = np.random.default_rng()
         self._reset, self._step, self._observe = map(self._with_rng, (reset, step, code.observe))
-        self._legal = code.legal
-        if code.legal and is_predicate(code.legal):
-            self._legal = lambda state: [bool(code.legal(state, action)) for action in actions]
-        elif own := code.legal is None and getattr(
+        self._legal = code.legal and listing(code.legal, actions)
+        if own := code.legal is None and getattr(
             owner, "legal_actions", getattr(owner, "action_masks", None)
         ):
             self._legal = lambda _: own() if own.__name__ == "legal_actions" else np.asarray(own(), np.bool_)
@@ -148,7 +154,7 @@ class _Player:
         seen = self._check(self._observe(self._state) if self._observe else self._state, last)
         if last or not self._legal:
             return seen, {}
-        return seen, {"action_mask": _as_flags(self._legal(self._state), self._actions, self._number_of)}
+        return seen, {"action_mask": as_flags(self._legal(self._state), self._actions, self._number_of)}
 
     def _with_rng(self, function: Any) -> Any:
         takes_rng = function and "rng" in inspect.signature(function).parameters

@@ -102,13 +102,11 @@ class Simulator(Sampled, metaclass=_OrPython):
     def _compile(self, code: Code, ranges: Ranges, fields: dict[str, Any]) -> None:
         if code.owner is not None:
             raise CompileError("it keeps its state in an object, where step(state, action) would return it.")
-        if code.legal is not None:
-            raise CompileError("it has a function of the legal actions.")
         functions = tuple(map(as_function, (code.reset, code.step, code.observe or the_state)))
-        program = Program(functions, fields["actions"], ranges)
-        parts = dict(zip(PARAMETERS, program.functions, strict=False))
+        program = Program(functions, fields["actions"], ranges, as_function(code.legal))
+        parts = dict(zip(PARAMETERS, (*program.functions, program.legal), strict=True))
         parts |= {"actions": fields["actions"], "observations": ranges, "time_limit": fields["time_limit"]}
-        super().__init__(**fields, simulation_size=program.places.size, identity=identity_of(parts))
+        super().__init__(**fields, simulation_size=program.size, identity=identity_of(parts))
         vars(self)["program"] = program
         if not program.built_in:
             self.make().try_out()
@@ -160,11 +158,17 @@ class Player:
         if seed is not None:
             self._generator = np.random.SeedSequence(seed).generate_state(1, np.uint64)
         self._slots[SIMULATED_FAILURE] = 0
-        return self._call(RESET), {}
+        return self._call(RESET), self._info()
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         seen = self._call(self._number_of(action))
-        return seen, self._slots.item(SIMULATED_REWARD), self._slots.item(SIMULATED_END) != 0, False, {}
+        return (
+            seen,
+            self._slots.item(SIMULATED_REWARD),
+            self._slots.item(SIMULATED_END) != 0,
+            False,
+            self._info(),
+        )
 
     def try_out(self) -> None:
         """Play at random for a while, to find early faults and anything that compiling has changed."""
@@ -176,7 +180,12 @@ class Player:
             check_agreement(simulator.program, self._slots, action, before)
             length = 0 if action == RESET else length + 1
             ended = self._slots[SIMULATED_END] or length == simulator.time_limit
-            action = RESET if ended else int(chooser.integers(simulator.n_actions))
+            legal = np.flatnonzero(self._info().get("action_mask", [1] * simulator.n_actions))
+            action = RESET if ended else int(chooser.choice(legal))
+
+    def _info(self) -> dict[str, Any]:
+        mask = self._slots[self._simulator.program.places.mask :]
+        return {"action_mask": mask != 0} if len(mask) and not self._slots[SIMULATED_END] else {}
 
     def _call(self, action: int) -> Any:
         slots, observations = self._slots, self._simulator.observations
