@@ -64,4 +64,6 @@ def row(page, label):
 
 
 def scrolls_sideways(page):
-    return page.evaluate("document.documentElement.scrollWidth > innerWidth")
+    """The page, or a table in it."""
+    boxes = page.locator("html, .tdlab-report > div")
+    return boxes.evaluate_all("boxes => boxes.some(box => box.scrollWidth > box.clientWidth)")

@@ -45,9 +45,14 @@ def limit_on_tiny():
     return np.sqrt(np.square(tdlab.solve("tiny", 0.35).q - tdlab.solve("tiny").q)[:3].mean())
 
 
-def hidden(problem, memory, **budget):
-    agent = tdlab.Sarsa(alpha=0.02, epsilon=tdlab.Linear(0.2, 0), lam=0.8, memory=memory)
-    return median_value(problem, agent, steps=300_000, runs=10, **budget)
+def steps_in_the_maze():
+    agent = tdlab.Sarsa(alpha=0.02, epsilon=tdlab.Linear(0.2, 0), lam=0.8)
+    return -median_value("sutton-maze", agent, steps=300_000, runs=10, max_steps=200)
+
+
+def value_with_a_bit():
+    agent = tdlab.Sarsa(alpha="linear:0.05:0", epsilon="linear:0.3:0", lam=0.8, memory_bits=1)
+    return median_value("four-by-three", agent, steps=150_000, runs=9)
 
 
 def best_on_the_map():
@@ -77,14 +82,8 @@ MOVES = {
     "The Bellman operator": ("Discount γ", "ArrowRight", "Distance from Q*", 0, distance_after_five_sweeps),
     "Constant or decaying α and ε": ("Constant ε", "ArrowRight", "Exact limit at ε = 0.35", 0, limit_on_tiny),
     "Traces": ("Trace decay λ", "End", "At the start", 0, lambda: 0.5 * 0.95**21),
-    "Look-alike cells and traces": (
-        "Trace decay λ",
-        "ArrowLeft",
-        "SARSA(0.8)",
-        1,
-        lambda: -hidden("sutton-maze", 1, max_steps=200),
-    ),
-    "Memory": ("Trace decay λ", "ArrowLeft", "memory 2", 0, lambda: hidden("four-by-three", 2)),
+    "Look-alike cells and traces": ("Trace decay λ", "ArrowLeft", "SARSA(0.8)", 1, steps_in_the_maze),
+    "Memory": ("Trace decay λ", "ArrowLeft", "One bit", 0, value_with_a_bit),
     "Draw a map": ("Exploration ε", "ArrowRight", "exact best", 1, best_on_the_map),
 }
 
@@ -145,8 +144,6 @@ def test_a_scene_shows_the_librarys_number_in_one_readable_column(opened, view, 
         picture = settled(page).locator("#answer img")
         assert picture.evaluate("image => image.decode().then(() => image.width / image.naturalWidth)") > 0.8
         assert not scrolls_sideways(page)
-        cut = "boxes => boxes.filter(box => box.scrollWidth > box.clientWidth).length"
-        assert page.locator(".tdlab-report > div").evaluate_all(cut) == 0
 
 
 @every_width

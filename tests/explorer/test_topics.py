@@ -18,6 +18,7 @@ from tdlab.explorer.topics import (
     episode_replay,
     exploration,
     hidden_state,
+    memory,
     next_action,
     one_update,
     targets,
@@ -201,12 +202,21 @@ def test_credit_fades_by_gamma_lambda():
 
 
 def test_traces_and_memory_help_with_hidden_state():
-    maze = shown(hidden_state.LOOKALIKES)
+    maze = shown(hidden_state.SCENE)
     assert [maze["Best without memory"], maze["Seeing the state"]] == pytest.approx([416 / 46, 404 / 46])
     assert maze["SARSA(0)", "sound runs"] < 0.5 < maze["SARSA(0.9)", "sound runs"]
-    grid = shown(hidden_state.MEMORY)
-    assert grid["Best with memory 1"] == pytest.approx(0.416193, abs=1e-6)
-    assert grid["memory 2", "value"] > 2 * grid["Best with memory 1"]
+    grid, corridor = shown(memory.SCENE), shown(memory.SCENE, problem="t-maze")
+    assert grid["No memory", "value"] == pytest.approx(0.416193, abs=1e-6)
+    assert 0.42 < grid["Memory 3", "value"] < grid["With backoff", "value"] < grid["Belief optimum"]["high"]
+    assert corridor["Belief optimum"]["low"] == pytest.approx(2.125764, abs=1e-6)
+    assert corridor["With backoff", "value"] < 1.07 < 1.9 < corridor["One bit", "value"]
+
+
+def test_certainty_is_whole_where_a_row_stands_for_one_state():
+    model = tdlab.load({0: {0: [(1, 1, 0)]}, 1: {0: [(1, 2, 0)]}, 2: {0: [(1, 2, 0, True)]}}, gamma=0.5)
+    occupancy = tdlab.evaluate(tdlab.load(model, observe=["a", "b", "a"]), lambda _: 0).occupancy.toarray()
+    assert occupancy.tolist() == [[1, 0, 0.25], [0, 0.5, 0]]
+    assert memory.certainty(occupancy) == pytest.approx([0.8, 1, 0.2])
 
 
 @pytest.mark.parametrize(

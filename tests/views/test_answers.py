@@ -124,3 +124,8 @@ def test_where_the_user_gave_costs_reports_and_figures_speak_of_costs():
         assert ax.get_ylabel().startswith("Cost per step")
         assert all(2 <= line.get_ydata()[-1] <= 3 for line in ax.lines)
     assert tdlab.plot.value_map(tdlab.solve(model), ax=axes()).lines[0].get_xdata() == pytest.approx([4])
+
+
+def test_nothing_wins_where_no_episode_ends():
+    found = tdlab.compare("cliff-walking", alpha=0.5, epsilon=0.1, steps=10, runs=2, seed=0)
+    assert found.report(routes=False).answer.startswith("Nothing wins")

@@ -82,7 +82,7 @@ def test_users_text_stays_text():
     blocks = [Facts({name: name}), Table([name], [[Shown(1, name)]]), Arrows(name, ["<"]), name]
     report = Report(name, [Section(name, blocks)])
     assert "\x1b" not in repr(report)
-    assert repr(report).count("[bold]") == as_html(report).count("&lt;script&gt;") == 8
+    assert repr(report).count("[bold]") == as_html(report).count(">&lt;script&gt;") == 8
     assert "<script" not in as_html(report)
     assert "$x$" not in as_html(report)
 

@@ -4,6 +4,7 @@ import math
 from functools import cached_property
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from tdlab.agents.features.tabular import Rows
 from tdlab.agents.policies.plan import Plan
@@ -115,6 +116,13 @@ class Evaluation:
     def relative_state_values(self) -> Floats:
         """(states,): the bias, which tells states apart where their values are infinite."""
         return self._by_state("bias")
+
+    @cached_property
+    def occupancy(self) -> Matrix:
+        """(rows, states), sparse: the discounted visits to each state in each row, whatever the horizon."""
+        product = self._product
+        places = product.observation_row, product.state[product.observation_target]
+        return csr_array((self._observation_visits, places), shape=(len(self.rows), self.model.n_states))
 
     @cached_property
     def q(self) -> Floats:

@@ -7,6 +7,7 @@ from tdlab.explorer.topics import (
     episode_replay,
     exploration,
     hidden_state,
+    memory,
     next_action,
     one_update,
     targets,
@@ -22,6 +23,6 @@ VIEWS: dict[str, tuple[Scene, ...]] = {
     "5 The cliff": (cliff.SCENE, episode_replay.SCENE),
     "6 Convergence": (convergence.CONTRACTION, convergence.SCHEDULES),
     "7 Traces": (traces.SCENE,),
-    "8 Hidden state": (hidden_state.LOOKALIKES, hidden_state.MEMORY),
+    "8 Hidden state": (hidden_state.SCENE, memory.SCENE),
     "9 Your problem": (your_problem.MAP, your_problem.FILE),
 }

@@ -24,11 +24,11 @@ if TYPE_CHECKING:
 
 
 def score_name(comparison: "Comparison", score: str) -> str:
-    """Such as "final return per episode", or "greedy policy's value"."""
+    """Such as "final return per episode", or "greedy value"."""
     if score in SPANS:
         return f"{score} {MEASURES[comparison.conditions.measure][0].lower()}"
     policy, _, measure = score.partition("_")
-    return f"{policy} policy's {(measure or main_measure(comparison.problem)).replace('_', ' ')}"
+    return f"{policy} {(measure or main_measure(comparison.problem)).replace('_', ' ')}"
 
 
 def sensitivity(

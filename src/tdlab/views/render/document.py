@@ -192,7 +192,7 @@ def counted(count: int, noun: str) -> str:
 def is_numeric(value: Any) -> bool:
     """Whether a cell lines up on the right."""
     value = value.value if isinstance(value, Shown) else value
-    return value is None or isinstance(value, Real) or (isinstance(value, Mapping) and "mean" in value)
+    return value is None or isinstance(value, Real) or (isinstance(value, Mapping) and "low" in value)
 
 
 def numeric_columns(table: Table) -> list[bool]:

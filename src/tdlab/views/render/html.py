@@ -48,8 +48,10 @@ def _table(table: Table) -> str:
     sides = ["right;white-space:nowrap" if right else "left" for right in numeric_columns(table)]
 
     def row(cells: Sequence[object], tag: str, style: str) -> str:
-        pairs = zip(cells, sides, strict=True)
-        inner = "".join(f'<{tag} style="{style}{side}">{_text(cell)}</{tag}>' for cell, side in pairs)
+        inner = "".join(
+            f'<{tag} style="{style}{side}" data-column="{escape(text_of(head))}">{_text(cell)}</{tag}>'
+            for cell, side, head in zip(cells, sides, table.columns, strict=True)
+        )
         best = any(isinstance(cell, Shown) and cell.text == "best" for cell in cells)
         return f'<tr style="font-weight:600">{inner}</tr>' if best else f"<tr>{inner}</tr>"
 

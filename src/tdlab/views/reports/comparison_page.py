@@ -36,6 +36,13 @@ p, figcaption {{ color: #444; max-width: 50em; }}
 td:first-child {{ white-space: nowrap; }}
 body {{ overflow-wrap: anywhere; }}
 table {{ overflow-wrap: normal; }}
+/* A table that is too wide for the window is shown row by row, so that no number is cut. */
+@media (max-width: 1100px) {{
+  thead {{ display: none; }}
+  thead + tbody tr {{ display: flex; flex-wrap: wrap; border-top: 1px solid #ddd; padding: .3em 0; }}
+  thead + tbody td:first-child {{ width: 100%; white-space: normal; }}
+  thead + tbody td + td::before {{ content: attr(data-column) " "; color: #666; font-weight: 400; }}
+}}
 figure {{ margin: 1.5em 0; }}
 img {{ max-width: 100%; }}
 code {{ display: block; background: #f4f4f4; padding: .8em; white-space: pre-wrap; overflow-wrap: anywhere; }}

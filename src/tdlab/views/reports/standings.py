@@ -55,15 +55,18 @@ def comparison_answer(comparison: "Comparison", standings: Standings) -> str:
     few, units, score = comparison.winners or comparison, Units.of(comparison.problem), standings.score
     label = comparison.labels[standings.leader]
     row = few.sweep.index(label)
-    figure = typical(units, score, few.statistics(score), row).text
-    figure = f"{units.words(score_name(comparison, score))} of {figure}"
+    summary, name = few.statistics(score), units.words(score_name(comparison, score))
+    if not summary.median[row] > -np.inf:
+        cause = "end no episode in that time" if np.isnan(summary.median[row]) else "diverge or never end"
+        return sentence(comparison.problem, f"Nothing wins by its {name}: even the best one's runs {cause}")
+    figure = f"{name} of {typical(units, score, summary, row).text}"
     figure = f"{'an' if figure[0] in 'eo' else 'a'} {figure}{'' if few is comparison else ' on fresh runs'}"
     if len(comparison.labels) == 1:
         return sentence(comparison.problem, f"{label} has {figure}; {_greedy(few, row, units)}")
     level = [comparison.labels[at] for at in comparison.ranking(score) if standings.level[at]]
     verb = "leads" if level else "wins"
     lead = _lead(few if len(few.labels) > 1 else comparison, label, score)
-    rest = "every other is behind beyond chance"
+    rest = "every other is significantly worse"
     if level:
         more = [counted(len(level) - MOST_NAMED, "other")] if len(level) > MOST_NAMED else []
         rest = f"{_listed([*map(_quoted, level[:MOST_NAMED]), *more])} cannot be told from it"
