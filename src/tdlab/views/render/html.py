@@ -46,11 +46,12 @@ def _block(block: Block) -> str:
 
 def _table(table: Table) -> str:
     sides = ["right;white-space:nowrap" if right else "left" for right in numeric_columns(table)]
+    heads = [escape(text_of(head)).replace("$", "&#36;") for head in table.columns]
 
     def row(cells: Sequence[object], tag: str, style: str) -> str:
         inner = "".join(
-            f'<{tag} style="{style}{side}" data-column="{escape(text_of(head))}">{_text(cell)}</{tag}>'
-            for cell, side, head in zip(cells, sides, table.columns, strict=True)
+            f'<{tag} style="{style}{side}" data-column="{head}">{_text(cell)}</{tag}>'
+            for cell, side, head in zip(cells, sides, heads, strict=True)
         )
         best = any(isinstance(cell, Shown) and cell.text == "best" for cell in cells)
         return f'<tr style="font-weight:600">{inner}</tr>' if best else f"<tr>{inner}</tr>"
