@@ -12,6 +12,7 @@ import numpy as np
 from tdlab.agents.convergence_conditions import Convergence, check_schedules
 from tdlab.agents.method_outline import HOOKS, Source, is_built_in, read_method
 from tdlab.agents.method_state import State
+from tdlab.agents.methods.average_reward import AverageReward
 from tdlab.agents.methods.double import Double
 from tdlab.agents.methods.n_step import NStep
 from tdlab.agents.methods.one_step import OneStep
@@ -84,6 +85,10 @@ class Agent(Rule):
     """Choose the next action from the updated table, as the book's Q-learning does."""
     backoff: bool = False
     """Make Q the sum of a table for each suffix of the history."""
+    average_reward: bool = False
+    """Learn differential values and the reward per step, with no discount, where play never ends."""
+    gain_rate: float = 0.1
+    """The estimate of the reward per step has this many times α as its step size."""
     compiled: bool = field(default=True, compare=False)
     """False runs the same method in plain Python, for a debugger. It is no part of what the agent is."""
 
@@ -124,9 +129,10 @@ class Agent(Rule):
             "tilings": None if self.tilings is None else check_count("tilings", self.tilings, high=1024),
             "tiles": None if self.tiles is None else check_count("tiles", self.tiles, high=10**6),
             "bounds": check_bounds(self.bounds),
+            "gain_rate": check_number("gain_rate", self.gain_rate, 0, LARGEST),
             "compiled": check_flag("compiled", self.compiled) and not JIT_DISABLED,
         }
-        for name in ("double", "remember_actions", "choose_after_update", "backoff"):
+        for name in ("double", "remember_actions", "choose_after_update", "backoff", "average_reward"):
             if not isinstance(flag := getattr(self, name), bool):
                 checked[name] = check_flag(name, flag)
         for name, check in _own_settings(type(self)).items():
@@ -144,7 +150,7 @@ class Agent(Rule):
         outline, functions = self.source()
         if self.epsilon is not None and self.temperature is not None:
             raise InputError("epsilon and temperature are two ways to explore; give only one.")
-        for name in () if outline.builds_on_td else ("lam", "n_step", "double"):
+        for name in () if outline.builds_on_td else ("lam", "n_step", "double", "average_reward"):
             if getattr(self, name) != getattr(Agent, name) and name not in outline.settings:
                 raise InputError(
                     f"{self.title} has an update of its own, which does not use {name}; leave {name} out, "
@@ -154,6 +160,10 @@ class Agent(Rule):
             raise InputError("n-step learning does not combine with λ > 0; set n_step=1 or lam=0.")
         if self.lam and self.double:
             raise InputError("double learning does not combine with λ > 0; leave out double, or set lam=0.")
+        if self.average_reward and self.n_step > 1:
+            raise InputError("average_reward does not combine with n-step learning; use lam.")
+        if self.average_reward and self.gamma not in (None, 1):
+            raise InputError("average_reward learns with no discount; leave out gamma.")
         if self.trace == "true-online":
             if any(one.__qualname__ != "Sarsa.bootstrap" for one in functions.get("bootstrap", ())):
                 raise InputError(f"true online traces are for SARSA, not {self.title}; choose another trace.")
@@ -175,7 +185,13 @@ class Agent(Rule):
         update: type[Rule] = NStep if self.n_step > 1 else OneStep
         if self.lam:
             update = TrueOnline if self.trace == "true-online" else SarsaLambda
-        return read_method(type(self), (update, Double) if self.double else (update,), Agent)
+        parts = update, *[Double] * self.double, *[AverageReward] * self.average_reward
+        return read_method(type(self), parts, Agent)
+
+    @property
+    def own_gamma(self) -> float | None:
+        """The discount that it learns with, unless that is the problem's."""
+        return 1.0 if self.average_reward else self.gamma
 
     @property
     def has_code(self) -> bool:
@@ -247,6 +263,7 @@ class Agent(Rule):
         words = [
             f"{self.n_step}-step" if self.n_step > 1 else "",
             "double" if self.double else "",
+            "differential" if self.average_reward else "",
             "true online" if self.trace == "true-online" and self.lam else "",
             f"{self.title}({self.lam:g})" if self.lam else self.title,
         ]

@@ -64,7 +64,7 @@ def read_method(kind: Any, parts: tuple[type[Rule], ...], base: type) -> Source:
     """`parts` make up the built-in update. `base` is the class of agents, which holds settings alone."""
     own = _members(*reversed(kind.__mro__[: kind.__mro__.index(base)]))
     added = _members(*parts)
-    members = _members(Rule) | added | own | {"td_update": added["update"]}
+    members = _members(Rule) | added | own | {"td_update": added["update"], "plain_update": parts[0].update}
     members["update"] = own.get("update", added["update"])
     settings = {field.name for field in dataclasses.fields(kind)}
     if "bootstrap" not in own and "update" not in own:

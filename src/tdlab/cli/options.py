@@ -172,6 +172,8 @@ class AgentOptions:
     )
     n_step: Annotated[Text, _agent("N", "Learn from N rewards at a time.")] = None
     double: Annotated[Text, _agent(YES_OR_NO, "Double learning, with two tables.")] = None
+    average_reward: Annotated[Text, _agent(YES_OR_NO, "Differential learning, where play never ends.")] = None
+    gain_rate: Annotated[Text, _agent("X", "Its step size for the reward per step, over α (0.1).")] = None
     memory: Annotated[Text, _agent("K", "Act on the last K observations.")] = None
     remember_actions: Annotated[Text, _agent(YES_OR_NO, "Remember the actions between them too.")] = None
     memory_bits: Annotated[Text, _agent("N", "Let the agent set N bits of its own with each action.")] = None

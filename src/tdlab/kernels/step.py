@@ -48,6 +48,23 @@ class Step:
     """How many steps the run took before this one."""
     episode: int
 
+    def with_reward(self, reward: float) -> "Step":
+        """The same step with another reward, as for shaping."""
+        return Step(
+            self.state,
+            self.action,
+            float(reward),
+            self.next_state,
+            self.next_action,
+            self.terminated,
+            self.next_values,
+            self.next_probabilities,
+            self.alpha,
+            self.gamma,
+            self.time,
+            self.episode,
+        )
+
     def __repr__(self) -> str:
         shown = "state", "action", "reward", "next_state", "next_action", "terminated", "alpha", "gamma"
         return f"Step({', '.join([f'{name}={getattr(self, name)}' for name in shown])})"

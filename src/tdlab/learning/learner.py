@@ -46,14 +46,14 @@ class Learner:
         self, agent: Agent, observations: Any, actions: Any, seed: int | None = None, policy: Any = None
     ) -> None:
         self.agent = as_agent(agent).with_defaults(TABLE_RATE, TABLE_RATE)
-        if self.agent.gamma is None:
+        if self.agent.own_gamma is None:
             raise InputError(
                 "a Learner has no problem to take γ from; give the agent one, as in Sarsa(gamma=0.99)."
             )
         self.seed = seed_or_new(seed)
         problem = Sampled(
             name="the environment",
-            gamma=self.agent.gamma,
+            gamma=self.agent.own_gamma,
             observations=labels_of(observations),
             actions=action_labels(actions),
         )

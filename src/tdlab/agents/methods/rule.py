@@ -27,6 +27,9 @@ class Rule:
         def td_update(self, q: Table, step: Step) -> Update:
             """The built-in update that `lam`, `trace`, `n_step` and `double` choose."""
 
+        def plain_update(self, q: Table, step: Step) -> Update:
+            """The same without `average_reward`."""
+
         def bootstrap(self, values: Values, probabilities: Probabilities, action: int) -> float:
             """B in the target R + γ·B, from Q(S′, ·), π(· | S′) and A′."""
 

@@ -68,7 +68,7 @@ def generator_states(seed: int, run_numbers: Ints) -> NDArray[np.uint64]:
 def new_records(agents: Sequence[Agent], gamma: float, seed: int, run_numbers: Ints) -> Records:
     """One record for each agent and run, agent by agent. `gamma` is the problem's."""
     first = np.zeros(len(agents), RUN)
-    first["gamma"] = [gamma if agent.gamma is None else agent.gamma for agent in agents]
+    first["gamma"] = [gamma if agent.own_gamma is None else agent.own_gamma for agent in agents]
     first["scale"] = [
         np.nanmax(np.abs(q)) if isinstance(q := agent.initial_q, np.ndarray) else abs(q) for agent in agents
     ]

@@ -124,6 +124,8 @@ class Limit(NamedTuple):
 
 def limit_of(agent: Agent, following: bool = False) -> Limit | None:
     """None if there is no one table, or none is known. `following` says that a fixed policy acts."""
+    if agent.average_reward:  # differential values are learned only up to a constant
+        return None
     if agent.converges_to == "optimal":
         return Limit(0.0, agent.gamma)
     if agent.converges_to != "on-policy" or isinstance(agent.exploration, Function):

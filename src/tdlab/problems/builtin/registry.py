@@ -9,6 +9,7 @@ _FUNCTIONS = {
     "tiny": "mdps:tiny",
     "cliff-walking": "mdps:cliff_walking",
     "windy-gridworld": "mdps:windy_gridworld",
+    "access-control": "access_control:access_control",
     "mountain-car": "mountain_car:mountain_car",
     "blackjack": "blackjack:blackjack",
     "sutton-maze": "pomdps:sutton_maze",
