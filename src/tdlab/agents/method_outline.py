@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
-from tdlab.agents.method_state import Number, State
+from tdlab.agents.method_state import Number, State, Table
 from tdlab.agents.methods.rule import Rule
 from tdlab.errors import InputError, suggestion
 from tdlab.jit.bytecode import instructions, is_users, outer_values
@@ -43,6 +43,8 @@ class Outline(NamedTuple):
     builds_on_td: bool
     """Whether the built-in update takes part."""
     own_code: bool
+    own_tables: bool
+    """Whether the user's code is given a table, or has one."""
 
 
 class Source(NamedTuple):
@@ -100,6 +102,7 @@ def read_method(kind: Any, parts: tuple[type[Rule], ...], base: type) -> Source:
 
     names = {name for chain in functions.values() for member in chain for name in _names(member)}
     in_preference = _reached(members, ["preference"]).values()
+    own_code = users.keys() & functions.keys()
     outline = Outline(
         settings=tuple(sorted(names & settings - GIVEN)),
         state=tuple(state.items()),
@@ -108,7 +111,8 @@ def read_method(kind: Any, parts: tuple[type[Rule], ...], base: type) -> Source:
         draws_preferences=any({"rng", "flip_coin"} & _names(member) for member in in_preference),
         needs_next_action=any(_needs_next_action(name, chain[-1]) for name, chain in functions.items()),
         builds_on_td=builds_on_td,
-        own_code=not users.keys().isdisjoint(functions),
+        own_code=bool(own_code),
+        own_tables=any(_reaches_a_table(name, members) for name in own_code),
     )
     return Source(outline, functions)
 
@@ -152,6 +156,12 @@ def _reached(members: dict[str, Any], names: Any) -> dict[str, Any]:
             reached[name] = members[name]
             waiting += sorted(_names(members[name]) - set(_CALLED_BY_THE_LOOP))
     return reached
+
+
+def _reaches_a_table(name: str, members: dict[str, Any]) -> bool:
+    if name not in ("bootstrap", "trace_coefficient", "preference"):
+        return True
+    return any(isinstance(members.get(used), Table) for used in _names(members[name]))
 
 
 def _needs_next_action(name: str, member: Any) -> bool:

@@ -28,6 +28,8 @@ class KernelSpec(NamedTuple):
     chooses_after_update: bool
     checked: bool
     """Whether users' code takes part, so that indices and values must be checked."""
+    checks_tables: bool
+    """Whether that code can reach a table."""
     weighted: bool
     """Whether features have other values than 1."""
     # What follows from the other settings, and from the problem.

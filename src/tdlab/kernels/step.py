@@ -105,7 +105,7 @@ def observe(agent: Any, q: Table, next_state: int, terminated: bool) -> None:
     tick(q.spec.exploration_kind, run.exploration, run.steps)
     if not rarely(terminated):
         load_q(agent, q, next_state)
-    elif q.spec.checked:
+    elif q.spec.checks_tables:
         load_terminal(q)
 
 
@@ -134,7 +134,7 @@ def learn(
         run.state,
         run.action,
         reward,
-        TERMINAL if spec.checked and terminated else next_state,
+        TERMINAL if spec.checks_tables and terminated else next_state,
         next_action,
         terminated,
         loaded_values(q, next_action, next_value),

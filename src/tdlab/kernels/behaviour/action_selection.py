@@ -53,18 +53,28 @@ def load_q(agent: Any, q: Table, state: int) -> None:
     spec, run, values = q.spec, q.run, working_row(q, Q_NEXT)
     read_values(q, state, values)
     if spec.prefers:
-        preferences, in_state = working_row(q, PREFERENCES), q.count_in_state(state)
-        for action in range(padded(spec.actions)):
-            preferences[action] = ILLEGAL
-        for action in range(spec.actions):
-            if not spec.masked or values[action] >= LOWEST_LEGAL:
-                preference = agent.preference(values[action], q.count(state, action), in_state)
-                preferences[action] = max(-LARGEST_PREFERENCE, min(preference, LARGEST_PREFERENCE))
+        find_preferences(agent, q, state, values)
     if spec.exploration_kind == BY_VISITS:
         run.exploration.now = by_visits(run.exploration, q.buffers.powers, 1 + q.count_in_state(state))
     elif spec.exploration_kind == FUNCTION:
         run.exploration.now = agent.exploration_at(run.steps, run.episodes, 1 + q.count_in_state(state))
     behaviour(q).prepare(q.buffers.fixed_policy + state * spec.actions)
+
+
+@inline
+def find_preferences(agent: Any, q: Table, state: int, values: Pointer) -> None:
+    """They are stored four at a time, as they will be read; a read of four separate stores would stall."""
+    spec, state_visits = q.spec, q.count_in_state(state)
+    for block in range(padded(spec.actions) // WIDTH):
+        four = simd.repeated(ILLEGAL)
+        for place in range(WIDTH):
+            action = block * WIDTH + place
+            if action < spec.actions and (not spec.masked or values[action] >= LOWEST_LEGAL):
+                preference = agent.preference(values[action], q.count(state, action), state_visits)
+                four = simd.with_item(
+                    four, place, max(-LARGEST_PREFERENCE, min(preference, LARGEST_PREFERENCE))
+                )
+        simd.store(working_row(q, PREFERENCES) + block * WIDTH, four)
 
 
 @inline

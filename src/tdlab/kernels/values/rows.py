@@ -139,8 +139,10 @@ class LoadedValues(Values):
         return float(self.pointer[action])
 
     def item(self, action: int) -> float:
+        if action == self.chosen and not self.spec.chooses_after_update:
+            return self.chosen_value
         check_action(self.spec, action)
-        return self.chosen_value if action == self.chosen else self.at(action)
+        return self.at(action)
 
     def four(self, action: int) -> Vec4:
         return simd.load(self.pointer + action, WIDTH, 0.0)

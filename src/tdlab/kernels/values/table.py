@@ -45,7 +45,8 @@ class Table(Indexed):
     def pair(self, index: tuple[int, int]) -> float:
         state, action = index
         self.check_state(state)
-        check_action(self.spec, action)
+        if self.spec.checks_tables:
+            check_action(self.spec, action)
         return 0.0 if self.is_terminal(state) else self.value(state, action)
 
     def set_pair(self, index: tuple[int, int], value: float) -> None:
@@ -64,7 +65,7 @@ class Table(Indexed):
 
     @property
     def traces(self) -> Traces:
-        if self.spec.checked:
+        if self.spec.checks_tables:
             require(self.traced, "only q has traces")
         return Traces(self)
 
@@ -173,10 +174,10 @@ class Table(Indexed):
     # Checks, made only where users' code takes part.
 
     def is_terminal(self, state: int) -> bool:
-        return self.spec.checked and rarely(state == TERMINAL)
+        return self.spec.checks_tables and rarely(state == TERMINAL)
 
     def check_state(self, state: int) -> None:
-        if self.spec.checked and not self.is_terminal(state):
+        if self.spec.checks_tables and not self.is_terminal(state):
             if self.spec.continuous:
                 recent = 0 <= self.run.steps - state < self.buffers.ring and state >= self.run.episode_began
                 require(recent, "a continuous state is known only for the episode's last n_step steps")
@@ -184,7 +185,7 @@ class Table(Indexed):
                 require(0 <= state < self.buffers.states, "there is no such state")
 
     def may_change(self, state: int, action: int, amount: Any) -> bool:
-        if not self.spec.checked:
+        if not self.spec.checks_tables:
             return True
         require(self.field != VISITS, "tdlab keeps the visit counts; count in a Table of your own")
         require(state != TERMINAL, "a terminal state's values stay 0")

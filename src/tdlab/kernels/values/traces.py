@@ -97,7 +97,7 @@ class Traces:
         """Q ← Q + α·δ·e, for every pair."""
         spec, run = self.q.spec, self.q.run
         change = delta if self.hold_alpha else shared_step_size(spec, alpha) * delta
-        if not spec.checked or check_change(run, change):
+        if not spec.checks_tables or check_change(run, change):
             run.cumulative_delta += change * run.decay_so_far
 
     def decay(self, factor: float) -> None:
@@ -132,7 +132,7 @@ class Traces:
         self.live[run.live_count] = row * spec.fields * spec.actions + action
         run.live_count += not is_listed(entry[trace])
         marked = kept * entry[trace] + added if spec.trace == ACCUMULATING or spec.trace == DUTCH else added
-        may_vanish = self.hold_alpha or spec.weighted or spec.checked
+        may_vanish = self.hold_alpha or spec.weighted or spec.checks_tables
         entry[trace] = ZERO_BUT_LISTED if may_vanish and marked == 0 else marked
 
     def flush(self, entry: Pointer) -> None:

@@ -55,6 +55,7 @@ def spec_of(agent: Agent, layout: Layout, follows_policy: bool) -> KernelSpec:
         alpha_kind=_kind_within_episodes(agent.alpha),
         chooses_after_update=agent.choose_after_update,
         checked=outline.own_code,
+        checks_tables=outline.own_tables,
     )
 
 
