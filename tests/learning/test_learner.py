@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 
+import tdlab
 from tdlab import InputError, Learner, QLearning, Sarsa
 
 
@@ -114,3 +115,122 @@ def test_an_action_taken_without_a_mask_keeps_its_value():
     learner = Learner(Sarsa(alpha=1, gamma=1), 1, 3)
     learner.update(0, 2, 5.0, 0, 0, legal={0})
     np.testing.assert_array_equal(learner.q, [[0, np.nan, 5]])
+
+
+MACHINE = {"ok": {"run": [(1, "bad", -1)]}, "bad": {"fix": [(1, "ok", -5)], "wait": [(1, "bad", -9)]}}
+
+
+@pytest.mark.parametrize("terminated", [False, True])
+def test_an_update_during_an_episode_leaves_that_episode_as_it_was(terminated):
+    learner = tdlab.Learner(tdlab.QLearning(alpha=1, gamma=0), 4, 1, seed=0)
+    learner.start(0)
+    learner.update(2, 0, 7.0, 3, terminated=terminated)
+    learner.step(5.0, 1)
+    learner.replay([3], 0, 2.0, 2, 0, terminated, False)
+    learner.step(1.0, 0)
+    assert learner.q[:, 0].tolist() == [5, 1, 7, 2]
+    assert learner.episodes == 0
+
+
+def test_so_too_with_continuous_observations():
+    agent = tdlab.QLearning(alpha=1, gamma=0, compiled=False)
+    learner = tdlab.Learner(agent, spaces.Box(0, 1, (1,)), 1, seed=0)
+    learner.start([0.0])
+    for _ in range(3):
+        learner.update([1.0], 0, 7.0, [0.5])
+    learner.step(5.0, [0.5])
+    assert learner.policy().action_values([[0.0], [0.5], [1.0]])[:, 0] == pytest.approx([5, 0, 7])
+
+
+@pytest.mark.parametrize("settings", [{"lam": 0.5}, {"n_step": 2}, {"memory": 2}])
+def test_an_episode_that_cannot_be_picked_up_again_is_refused(settings):
+    learner = tdlab.Learner(tdlab.Sarsa(gamma=1, **settings), 4, 1, compiled=False)
+    learner.start(0)
+    learner.update(2, 0, 0.0, 3, 0)
+    with pytest.raises(InputError, match="between episodes"):
+        learner.step(5.0, 1)
+
+
+def test_nan_in_the_first_table_marks_an_illegal_pair():
+    q = tdlab.solve(tdlab.load(MACHINE, gamma=0.9)).q
+    learner = tdlab.Learner(tdlab.Sarsa(gamma=0.9, epsilon=1, initial_q=q), 2, 3, seed=0)
+    assert {learner.start(0) for _ in range(50)} == {0}
+    assert {learner.start(1) for _ in range(50)} == {1, 2}
+    assert learner.start(1, legal={0, 2}) == 2
+    assert learner.policy().act(0) == 0
+    np.testing.assert_array_equal(learner.q, q)
+    with pytest.raises(InputError, match="illegal"):
+        learner.update(0, 1, 0.0, 1, 1)
+    with pytest.raises(InputError, match="illegal"):
+        learner.replay([0], 0, 0.0, 1, 0, False, False)
+
+
+def test_it_starts_from_a_result_or_a_policy_in_the_users_names(tmp_path):
+    result = tdlab.train(
+        tdlab.load(MACHINE, gamma=0.9), tdlab.Sarsa(alpha=0.5, epsilon="linear:1:0"), steps=999
+    )
+    result.policy().save(tmp_path / "policy.tdlab")
+    greedy = tdlab.Sarsa(gamma=0.9, epsilon=0)
+    assert tdlab.Learner.starting_from(result).agent.epsilon == 0.1
+    for source in (result, tmp_path / "policy.tdlab"):
+        learner = tdlab.Learner.starting_from(source, greedy)
+        np.testing.assert_array_equal(learner.q, result.q[0])
+        assert (learner.start("ok"), learner.step(-1, "bad")) == ("run", "fix")
+    with pytest.raises(InputError, match="give the agent one"):
+        tdlab.Learner.starting_from(result.policy())
+
+
+@pytest.mark.parametrize(
+    ("problem", "settings"),
+    [
+        ("tiger", {"memory": 2, "remember_actions": True, "backoff": True}),
+        ("tiger", {"memory_bits": 1}),
+        ("mountain-car", {}),
+    ],
+)
+def test_it_first_acts_as_the_policy_does(problem, settings):
+    agent = tdlab.Sarsa(alpha=0.3, epsilon=0.5, **settings, compiled=False)
+    result = tdlab.train(problem, agent, steps=400, max_steps=5, seed=0)
+    policy = result.policy()
+    frozen = tdlab.Sarsa(alpha=0, epsilon=0, compiled=False)
+    learner, env = tdlab.Learner.starting_from(result, frozen, run=0), tdlab.to_gymnasium("mountain-car")
+    if problem == "mountain-car":
+        np.testing.assert_array_equal(learner.weights, policy.weights)
+        assert learner.start(point := env.reset(seed=0)[0]) == policy.act(point)
+    else:
+        heard = policy.rows.observations[0] if "memory" in settings else policy.rows.observations[0][0]
+        assert [learner.start(None), learner.step(0, heard)] == [policy.act(None), policy.act(heard)]
+
+
+def test_it_keeps_to_a_policy_that_is_not_greedy_on_its_values():
+    model = tdlab.load(MACHINE, gamma=0.9)
+    policy = tdlab.solve(model).policy
+    policy.probabilities = np.array([[1.0, 0, 0], [0, 0, 1]])
+    assert tdlab.Learner.starting_from(policy, tdlab.Sarsa(gamma=0.9, epsilon=0)).start("bad") == "wait"
+
+
+@pytest.mark.parametrize(
+    ("space", "settings"),
+    [
+        (5, {"lam": 0.9, "memory": 2, "alpha": "1/n^0.7", "epsilon": "exp:1:0.9:3steps"}),
+        (5, {"n_step": 3, "double": True}),
+        (spaces.Box(0, 5, (1,)), {"lam": 0.9, "trace": "true-online"}),
+    ],
+)
+def test_one_saved_midway_equals_an_unbroken_one(space, settings, tmp_path):
+    def live(save_at):
+        learner = tdlab.Learner(tdlab.Sarsa(gamma=0.9, **settings), space, 3, seed=0)
+        rng, action, actions = np.random.default_rng(0), None, []
+        for step in range(60):
+            if step in save_at:
+                learner.save(tmp_path / "learner.tdlab", overwrite=True)
+                learner = tdlab.Learner.load(tmp_path / "learner.tdlab")
+            seen, legal = rng.integers(5), {0, int(rng.integers(3))}
+            if action is None:
+                action = learner.start(seen, legal)
+            else:
+                action = learner.step(rng.normal(), seen, rng.random() < 0.1, legal=legal)
+            actions.append(action)
+        return actions, (learner.q if space == 5 else learner.weights).tobytes()
+
+    assert live(range(0, 60, 7)) == live(())

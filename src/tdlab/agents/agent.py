@@ -199,6 +199,13 @@ class Agent(Rule):
         schedules = (rate for rate in (self.alpha, self.exploration) if isinstance(rate, Function))
         return bool(self.source().functions) and all(rate.function for rate in schedules)
 
+    def require_code(self) -> None:
+        if not self.has_code:
+            raise InputError(
+                f"a saved file holds no code, and this needs that of {self!r}; give it again as agent= "
+                "(on the command line, --method file.py:Name)."
+            )
+
     def code_digest(self) -> str:
         """Changes with the method's own functions, and with what they read. Empty if it has none."""
         outline, functions = self.source()

@@ -10,7 +10,6 @@ from tdlab.agents.agent import Agent
 from tdlab.agents.method_outline import Outline, function_of, is_built_in
 from tdlab.agents.method_state import Array, Number, Table
 from tdlab.agents.schedules import Function
-from tdlab.errors import InputError
 from tdlab.jit.compiler import INLINE, inline, source_digest
 from tdlab.jit.pointers import Pointer, array_at
 from tdlab.jit.rng import below, draw
@@ -74,11 +73,7 @@ def method_code(agent: Agent) -> MethodCode:
     outline, functions = agent.source()
     rates = {"alpha_at": agent.alpha, "exploration_at": agent.exploration}
     schedules = {name: rate for name, rate in rates.items() if isinstance(rate, Function)}
-    if not agent.has_code:
-        raise InputError(
-            f"a saved result holds no code, and this needs that of {agent!r}; give it to resume as agent= "
-            "(on the command line, --method file.py:Name)."
-        )
+    agent.require_code()
     if not outline.own_code and not schedules:
         return _built_in(outline, tuple(functions.items()))
     from tdlab.agents.user_code import UserCode

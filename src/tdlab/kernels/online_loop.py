@@ -66,7 +66,7 @@ def feed(
             state = (
                 encode_point(q, point, begins) if spec.continuous else remember(q, given.observation, begins)
             )
-            if spec.masked:
+            if given.has_mask:
                 q.apply_mask(state, mask, spec.actions, offered)
         if begins:
             begin_episode(agent, q, state, given.forced_action)

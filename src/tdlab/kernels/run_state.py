@@ -155,7 +155,13 @@ OUTCOME = _record(
 # What comes from outside: an episode begins, or an action has had its result.
 BEGINS, GOES_ON, TRUNCATES, TERMINATES = range(4)
 TRANSITION = _record(
-    kind=np.int64, observation=np.int64, forced_action=np.int64, reward=float, target=float, delta=float
+    kind=np.int64,
+    observation=np.int64,
+    forced_action=np.int64,
+    reward=float,
+    has_mask=np.int64,
+    target=float,
+    delta=float,
 )
 
 # A simulator writes these into its part of `simulation`, then the observation, then its own state.

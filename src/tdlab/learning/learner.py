@@ -1,29 +1,51 @@
 """The learning step for users' own loops."""
 
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any, NamedTuple, Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from tdlab.agents.action_masks import as_mask
 from tdlab.agents.agent import Agent
+from tdlab.agents.agent_archive import pack_agent, unpack_agent, with_code
 from tdlab.agents.features.tabular import Rows
 from tdlab.agents.features.tile_coder import TileCoder
 from tdlab.agents.methods.registry import as_agent
+from tdlab.agents.methods.rule import Rule
 from tdlab.agents.policies.linear_policy import TilePolicy
 from tdlab.agents.policies.tabular_policy import Policy
-from tdlab.errors import InputError
+from tdlab.errors import InputError, check_seed
 from tdlab.formats.gym.spaces import action_labels, labels_of
+from tdlab.formats.problem_archive import pack_problem, unpack_problem
 from tdlab.kernels.online_loop import DIVERGED, ENDED
-from tdlab.kernels.run_state import BEGINS, DRAW
+from tdlab.kernels.run_state import BEGINS, DRAW, ILLEGAL
 from tdlab.learning.budget import TABLE_RATE, Budget
 from tdlab.learning.engine.batch import Batch, seed_or_new
-from tdlab.learning.engine.choose_features import followed_policy, layout_for
+from tdlab.learning.engine.batch_state import restore, state_arrays
+from tdlab.learning.engine.choose_features import Layout, followed_policy, layout_for
 from tdlab.learning.engine.stepper import Stepper, transition_kind
 from tdlab.learning.engine.transitions import transitions_from_columns
 from tdlab.learning.learned_policies import divergence_message, policy_of, values_named
+from tdlab.learning.result_archive import checked_policy
+from tdlab.learning.warm_start import described, warm_start
 from tdlab.problems.live_environment import Sampled
+from tdlab.support.archive import (
+    Content,
+    checked_array,
+    expect,
+    read_archive,
+    reporting_damage,
+    write_archive,
+)
 from tdlab.support.arrays import Floats, Ints
+from tdlab.support.files import PathLike
+from tdlab.support.label_json import pack_labels, unpack_labels
 from tdlab.support.labels import Numbering, as_key
+
+_EPISODE_FIELDS = "state", "action", "in_episode", "episodes", "cut_episodes", "episode_began"
 
 
 class Update(NamedTuple):
@@ -43,21 +65,35 @@ class Learner:
     """
 
     def __init__(
-        self, agent: Agent, observations: Any, actions: Any, seed: int | None = None, policy: Any = None
+        self,
+        agent: Agent,
+        observations: Any,
+        actions: Any,
+        seed: int | None = None,
+        policy: Any = None,
+        *,
+        compiled: bool = True,
     ) -> None:
-        self.agent = as_agent(agent).with_defaults(TABLE_RATE, TABLE_RATE)
-        if self.agent.own_gamma is None:
-            raise InputError(
-                "a Learner has no problem to take γ from; give the agent one, as in Sarsa(gamma=0.99)."
-            )
-        self.seed = seed_or_new(seed)
-        problem = Sampled(
-            name="the environment",
-            gamma=self.agent.own_gamma,
-            observations=labels_of(observations),
-            actions=action_labels(actions),
-        )
-        layout = layout_for(problem, self.agent)
+        agent = as_agent(agent) if compiled is True else replace(as_agent(agent), compiled=compiled)
+        self._set_up(agent, described(agent, labels_of(observations), action_labels(actions)), seed, policy)
+
+    @classmethod
+    def starting_from(
+        cls, source: Any, agent: Agent | None = None, *, run: int | str = "best", seed: int | None = None
+    ) -> Self:
+        """Go on learning from a policy, one run of a result, or a file that either saved.
+
+        It has the source's names, legal actions, memory and Q. From a result, `agent` is by default its own.
+        """
+        start, learner = warm_start(source, agent, run), cls.__new__(cls)
+        learner._set_up(start.agent, start.problem, seed, None)
+        if start.weights is not None:
+            learner._batch.set_weights(start.weights)
+        return learner
+
+    def _set_up(self, agent: Agent, problem: Sampled, seed: int | None, policy: Any) -> None:
+        self.agent, self.seed = agent.with_defaults(TABLE_RATE, TABLE_RATE), seed_or_new(seed)
+        layout = _without_illegal_pairs(layout_for(problem, self.agent), self.agent.initial_q)
         followed = followed_policy(problem, layout, policy)
         self._batch = Batch(
             problem, [self.agent], layout, Budget(None, None, None), self.seed, range(1), followed
@@ -66,6 +102,8 @@ class Learner:
         self._actions = problem.actions
         self._number_of_action = Numbering("action", layout.rows.actions)
         self._action = ENDED
+        self._playing: bool | None = False
+        """Whether `start` or `step` gave an action whose result is to come; None if `update` cut in."""
         self._last_update_reached: Any = None
 
     def __repr__(self) -> str:
@@ -73,7 +111,9 @@ class Learner:
 
     def start(self, observation: Any, legal: Any = None) -> Any:
         """Begin an episode, and return its first action. `legal` is a mask, or a set of actions."""
-        return self._send(BEGINS, observation, 0.0, legal, DRAW)
+        action = self._send(BEGINS, observation, 0.0, legal, DRAW)
+        self._playing = True
+        return action
 
     def step(
         self,
@@ -86,7 +126,14 @@ class Learner:
         """Learn from what the last action brought. Returns the next action, or None at an episode's end."""
         if self._action == ENDED:
             raise InputError("no episode is under way; call start(observation) first.")
-        return self._send(transition_kind(terminated, truncated), observation, reward, legal, DRAW)
+        if self._playing is None:
+            raise InputError(
+                f"update() came in the middle of an episode, which {self.agent.name} cannot pick up again; "
+                "with traces, waiting steps or memory, make such updates between episodes."
+            )
+        action = self._send(transition_kind(terminated, truncated), observation, reward, legal, DRAW)
+        self._playing = self._action != ENDED
+        return action
 
     def update(
         self,
@@ -102,6 +149,7 @@ class Learner:
         """One update on (S, A, R, S′, A′), with `legal` the actions legal in S′.
 
         It carries on the episode if (S, A) is the last update's (S′, A′), and otherwise begins a new one.
+        Between `start` and `step` it is an update aside, as in planning, and the episode goes on as it was.
         One-step Q-learning and Expected SARSA need no A′.
         With memory bits, each action is a pair (action, setting).
         """
@@ -115,13 +163,19 @@ class Learner:
             and not as_mask(legal, self._actions)[forced_action % len(self._actions)]
         ):
             raise InputError(f"next_action {next_action!r} is not among the legal ones; give one that is.")
-        if self._last_update_reached in ((as_key(state), number), (as_key(state), DRAW)):
-            self._batch.records["action"] = number
-        else:
-            self._send(BEGINS, state, 0.0, None, number)
-        self._send(transition_kind(terminated, truncated), next_state, reward, legal, forced_action)
-        if self._action != ENDED:
-            self._last_update_reached = as_key(next_state), forced_action
+        for observation, chosen in ((state, number), (next_state, forced_action)):
+            if chosen != DRAW and not self._stepper.allows(observation, chosen):
+                raise InputError(
+                    f"{self.rows.actions[chosen]!r} is illegal in {observation!r}; give a legal action."
+                )
+        with self._episode_set_aside():
+            if self._last_update_reached in ((as_key(state), number), (as_key(state), DRAW)):
+                self._batch.records["action"] = number
+            else:
+                self._send(BEGINS, state, 0.0, None, number)
+            self._send(transition_kind(terminated, truncated), next_state, reward, legal, forced_action)
+            if self._action != ENDED:
+                self._last_update_reached = as_key(next_state), forced_action
         return Update(*self._stepper.transition[["target", "delta"]].item())
 
     def replay(
@@ -143,7 +197,8 @@ class Learner:
             self.rows, states, actions, rewards, next_states, next_actions, terminated, truncated
         )
         if len(transitions):
-            self._accept(self._stepper.send_all(transitions))
+            with self._episode_set_aside():
+                self._accept(self._stepper.send_all(transitions))
         deltas: Floats = transitions["delta"][steps]
         return deltas
 
@@ -178,6 +233,80 @@ class Learner:
         """The policy that the table gives now: greedy, unless told to explore."""
         return policy_of(self._batch, 0, epsilon, temperature)
 
+    @property
+    def method_state(self) -> dict[str, Any]:
+        """Each `Number`, `Array` and `Table` that the method declares."""
+        return {name: state[0] for name, state in self._batch.method_state().items()}
+
+    def save(self, path: PathLike, overwrite: bool = False) -> None:
+        """Write one file from which `Learner.load` goes on bit for bit, even in the middle of an episode."""
+        reached = self._last_update_reached
+        content = {
+            "problem": pack_problem(self._batch.problem),
+            **pack_agent(self.agent),
+            "seed": self.seed,
+            "followed": self._batch.followed,
+            "state": state_arrays(self._batch),
+            "masked": self._stepper.latest_masks != 0,
+            "playing": self._playing,
+            "reached": reached and [pack_labels(reached[:1]), reached[1]],
+        }
+        write_archive(path, "learner", content, overwrite)
+
+    @classmethod
+    def load(cls, path: PathLike, agent: Agent | type[Agent] | None = None) -> Self:
+        """A file holds no code, so a method or a schedule of your own is given again as `agent`."""
+        with read_archive(path, "learner") as content:
+            problem, saved = unpack_problem(content["problem"]), unpack_agent(content)
+            expect(type(problem) is Sampled, "it holds a whole problem")
+            table = checked_array(content["state"]["table"], np.float64, 1, None, None, None)
+            expect(saved.remembers or (problem.n_observations or 0) <= table.shape[1], "rows are missing")
+        learner = cls.__new__(cls)
+        coded = saved if agent is None else with_code(saved, agent)
+        coded.require_code()
+        with reporting_damage(path):
+            assert isinstance(problem, Sampled)
+            learner._set_up(coded, problem, check_seed(content["seed"]), None)
+            learner._restore(content)
+        return learner
+
+    def _restore(self, content: Content) -> None:
+        old = self._batch
+        followed = checked_policy(content["followed"], old.layout.rows)
+        batch = Batch(old.problem, old.agents, old.layout, old.budget, self.seed, range(1), followed)
+        restore(batch, content["state"])
+        self._batch, self._stepper = batch, Stepper(batch, 0)
+        masks = self._stepper.latest_masks
+        masked = checked_array(content["masked"], np.bool_, *masks.shape)
+        expect(~masked.all(axis=-1), "a mask allows no action")
+        masks[masked] = ILLEGAL
+        self._action = int(batch.records["action"][0]) if batch.records["in_episode"][0] else ENDED
+        self._playing = content["playing"] and self._action != ENDED
+        if reached := content["reached"]:
+            self._last_update_reached = unpack_labels(reached[0])[0], reached[1]
+
+    @contextmanager
+    def _episode_set_aside(self) -> Iterator[None]:
+        """Let explicit updates leave the episode that `start` began where it is."""
+        functions, batch = self.agent.source().functions, self._batch
+        if not self._playing:
+            yield
+            return
+        if batch.spec.trace or batch.spec.remembers or functions["end_episode"] != (Rule.end_episode,):
+            self._playing = None
+            yield
+            return
+        action, before = self._action, batch.records[0].copy()
+        features = batch.features_of(before["state"])
+        batch.records["in_episode"] = False
+        try:
+            yield
+        finally:
+            for name in _EPISODE_FIELDS:
+                batch.records[name] = before[name]
+            batch.bring_forward(features)
+            self._action, self._last_update_reached = action, None
+
     def _needs_next_action(self, truncated: bool) -> bool:
         return not truncated and self.agent.source().outline.needs_next_action
 
@@ -189,3 +318,12 @@ class Learner:
         if action == DIVERGED:
             raise InputError(divergence_message(self.agent))
         return None if action == ENDED else self._actions[action % len(self._actions)]
+
+
+def _without_illegal_pairs(layout: Layout, initial_q: float | Floats) -> Layout:
+    """NaN marks an illegal pair in a learned table, and so in one that a learner starts from."""
+    rows = layout.rows
+    if not isinstance(rows, Rows) or np.shape(initial_q) != rows.legal.shape or not np.isnan(initial_q).any():
+        return layout
+    legal = ~np.isnan(initial_q)
+    return layout._replace(rows=replace(rows, legal=legal | ~legal.any(axis=1, keepdims=True)))

@@ -62,7 +62,7 @@ def load_result(path: PathLike) -> Result:
         expect([np.array_equal(ours[name], saved[name]) for name in ours], "its rows do not fit its problem")
         expect(layout.n_rows == n_rows, "its table does not fit its rows")
         first, seed = check_count("the first run", content["first_run"], 0), check_seed(content["seed"])
-        followed = _checked_policy(content["followed"], layout.rows)
+        followed = checked_policy(content["followed"], layout.rows)
         numbers = range(first, first + runs)
         batch = Batch(problem, [agent], layout, budget, seed, numbers, followed)
         restore(batch, from_format_1(batch, state) if "run.credit" in state else state)
@@ -89,7 +89,7 @@ def _pack_rows(rows: Rows | TileCoder) -> Content:
     return {name: value for name, value in pack_coder(rows).items() if name != "actions"}
 
 
-def _checked_policy(followed: Any, rows: Rows | TileCoder) -> Any:
+def checked_policy(followed: Any, rows: Rows | TileCoder) -> Any:
     if followed is not None:
         expect(isinstance(rows, Rows), "it follows a table over tiles")
         checked_array(followed, np.float64, len(rows), len(rows.actions))

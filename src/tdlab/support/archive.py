@@ -50,7 +50,7 @@ def write_archive(path: PathLike, kind: str, content: Content, overwrite: bool =
 
 
 def kind_of(path: PathLike) -> str | None:
-    """What a file says it holds: "result", "policy" or a sweep's "piece". None if it is not tdlab's."""
+    """What a file holds: "result", "policy", "learner" or a sweep's "piece". None if it is not tdlab's."""
     if not _begins_as_ours(path):
         return None
     with _opened(path) as (_, kind):
@@ -111,17 +111,25 @@ class _RefusalError(InputError):
 
 @contextmanager
 def _opened(path: PathLike) -> Iterator[tuple[zipfile.ZipFile, str]]:
+    with reporting_damage(path), zipfile.ZipFile(path) as archive:
+        _check_size(path, archive)
+        stamp = json.loads(archive.read(_STAMP))
+        if stamp["format"] > FORMAT:
+            raise _RefusalError(
+                f"{path} has format {stamp['format']}, and this release reads up to {FORMAT}; upgrade tdlab."
+            )
+        expect(
+            stamp["kind"] in ("result", "policy", "learner", "piece"),
+            "it holds neither a result nor a policy",
+        )
+        yield archive, stamp["kind"]
+
+
+@contextmanager
+def reporting_damage(path: PathLike) -> Iterator[None]:
+    """Any fault that the block finds is reported as damage to the file."""
     try:
-        with zipfile.ZipFile(path) as archive:
-            _check_size(path, archive)
-            stamp = json.loads(archive.read(_STAMP))
-            if stamp["format"] > FORMAT:
-                raise _RefusalError(
-                    f"{path} has format {stamp['format']}, and this release reads up to {FORMAT}; "
-                    "upgrade tdlab."
-                )
-            expect(stamp["kind"] in ("result", "policy", "piece"), "it holds neither a result nor a policy")
-            yield archive, stamp["kind"]
+        yield
     except _RefusalError as error:
         raise InputError(*error.args) from None
     except _FAULTS as error:

@@ -120,8 +120,8 @@ class Rows:
     def number_of_action(self) -> Numbering:
         return Numbering("action", self.actions)
 
-    def legal_on_seeing(self, observation: int) -> Bools:
-        """(actions,): what the rows that end in this observation allow."""
+    def legal_on_seeing(self, observation: Any) -> Bools:
+        """What the rows that end in an observation allow, for one number or an array of them."""
         allowed: Bools = self._legal_by_observation[observation]
         return allowed
 

@@ -136,12 +136,12 @@ class Batch:
         legal = self.ever_legal
         if initial_q.shape != legal.shape:
             raise InputError(f"initial_q has shape {initial_q.shape}; give (rows, actions) = {legal.shape}.")
-        missing = np.argwhere(np.isnan(initial_q) & legal)
+        missing = np.argwhere(np.isnan(initial_q) & legal & ~np.isnan(initial_q).all(axis=1, keepdims=True))
         if len(missing):
             raise InputError(
                 f"initial_q is NaN at {missing[0].tolist()}, which is a legal pair; give a number."
             )
-        return np.where(legal, initial_q, 0.0)
+        return np.where(legal, np.nan_to_num(initial_q), 0.0)
 
     @property
     def ever_legal(self) -> Bools:
@@ -191,6 +191,21 @@ class Batch:
     def visits(self, runs: Any = slice(None)) -> Ints:
         counts: Ints = self.table[runs][:, : len(self.layout.rows), run_state.VISITS].astype(np.int64)
         return counts
+
+    def set_weights(self, weights: Floats) -> None:
+        """Start every run from these, which are (rows, actions)."""
+        self.table[:, :, self._value_fields] = weights[:, None]
+        self.records["scale"] = self.records["scale"].clip(np.abs(weights).max())
+
+    def features_of(self, state: int) -> Any:
+        """A copy of the first run's features of a continuous state."""
+        return self.active[0, state % self.ring].copy() if self.spec.continuous else None
+
+    def bring_forward(self, features: Any) -> None:
+        """Make those the first run's present state again. A continuous state is known by its time."""
+        if self.spec.continuous:
+            self.records["state"][0] = state = self.records["steps"][0]
+            self.active[0, state % self.ring] = features
 
     def method_state(self) -> dict[str, Any]:
         """A copy of all that the method has declared, with the run first."""

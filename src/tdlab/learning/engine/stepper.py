@@ -15,10 +15,11 @@ from tdlab.kernels.run_state import DRAW, GOES_ON, TERMINATES, TRANSITION, TRUNC
 from tdlab.learning.engine.batch import Batch
 from tdlab.problems.build_model import LARGEST_REWARD
 from tdlab.problems.live_environment import Live
+from tdlab.support.arrays import Floats
 from tdlab.support.labels import Numbering
 from tdlab.support.paired_labels import without_bits
 
-_write_transition = struct.Struct("qqqd").pack_into  # several times quicker than setting a record's fields
+_write_transition = struct.Struct("qqqdq").pack_into  # several times quicker than setting a record's fields
 
 
 def transition_kind(terminated: Any, truncated: Any) -> int:
@@ -53,8 +54,16 @@ class Stepper:
         with batch.code.explaining_errors():
             self._feed = feed.bind(*self._unmasked) if batch.agents[0].compiled else feed.in_python
 
+    @property
+    def latest_masks(self) -> Floats:
+        """What each state's last mask made illegal."""
+        return self._run[1].legal.array
+
     def __reduce__(self) -> tuple[Any, ...]:
-        return Stepper, (self.batch, self.index)
+        return Stepper, (self.batch, self.index), self.latest_masks
+
+    def __setstate__(self, latest_masks: Floats) -> None:
+        self.latest_masks[:] = latest_masks
 
     def send(
         self, kind: int, observation: Any, reward: Any, legal: Any = None, forced_action: int = DRAW
@@ -73,12 +82,21 @@ class Stepper:
                 arguments = self._masked
             if self._has_illegal_pairs:
                 self._keep_to_legal_pairs(observation, number, legal is not None)
-        _write_transition(self._transition_bytes, 0, kind, number, forced_action, value)
+                arguments = self._masked
+        _write_transition(
+            self._transition_bytes, 0, kind, number, forced_action, value, arguments is self._masked
+        )
         try:
             return self._feed(*arguments)
         except Exception:
             with self.batch.code.explaining_errors():  # entering it at every step would be slow
                 raise
+
+    def allows(self, observation: Any, action: int) -> bool:
+        """Whether a pair can ever be legal."""
+        if self._rows is None or not self._has_illegal_pairs:
+            return True
+        return bool(self._rows.legal_on_seeing(self.number_of(observation))[action])
 
     def _keep_to_legal_pairs(self, observation: Any, number: int, masked: bool) -> None:
         assert self._rows is not None

@@ -39,6 +39,17 @@ def transitions_from_columns(rows: Rows | TileCoder, *columns: ArrayLike) -> tup
             raise InputError(
                 f"step {wrong[0]}: the {name} {column[wrong[0]]:.15g} is out of range; correct it."
             )
+    if not rows.remembers:
+        taken = rows.legal[states.astype(int), actions.astype(int)]
+        taken &= (
+            terminated
+            | (next_actions == DRAW)
+            | rows.legal[next_states.astype(int), next_actions.astype(int)]
+        )
+        if not taken.all():
+            raise InputError(
+                f"step {taken.argmin()} takes an action that is illegal in its state; correct it."
+            )
     broken = ~begins & ((states != np.roll(next_states, 1)) | (actions != np.roll(next_actions, 1)))
     if broken.any():
         raise InputError(
