@@ -129,3 +129,12 @@ def test_solve_and_diagnose_find_the_bit(capsys):
 def test_bits_that_cannot_work_are_refused(problem, bits, message):
     with pytest.raises(tdlab.InputError, match=message):
         tdlab.train(problem, tdlab.Sarsa(memory_bits=bits), steps=1)
+
+
+def test_a_policy_with_bits_has_a_discrepancy_of_its_own():
+    policy = tdlab.solve("t-maze", memory_bits=1).policy
+    assert tdlab.diagnose("t-maze", policy, memory=1, seconds=0).discrepancy.action[0] in (
+        "east",
+        "north",
+        "south",
+    )

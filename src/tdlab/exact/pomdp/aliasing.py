@@ -164,7 +164,7 @@ def lambda_discrepancy(model: Model, policy: PolicyLike | None = None) -> Discre
     gaps = np.abs(true - bootstrapped)
     gaps[gaps <= TIED * largest(true)] = 0
     row, action = divmod(int(taken[gaps.argmax()]), n_actions)
-    return Discrepancy(float(gaps.max()), product.rows.labels[row], model.actions[action])
+    return Discrepancy(float(gaps.max()), product.rows.labels[row], product.rows.actions[action])
 
 
 def _choices_behind(product: ProductMDP, visits: Floats) -> Matrix:

@@ -31,6 +31,8 @@ class Candidate:
         self._log = log
         self._policy: Policy = given if isinstance(given, Policy) else _tabulated(log, given)
         rows = self._policy.rows
+        if rows.bits:
+            raise InputError("a log does not hold memory bits; give a policy without them.")
         taken = [rows.actions[at] for at in np.flatnonzero(self._policy.probabilities.any(axis=0)).tolist()]
         self.actions = _extended(log.actions, taken)
         """The log's, and then any others that the candidate takes."""

@@ -12,7 +12,6 @@ from tdlab.learning.scoring.reference_values import Best, References
 from tdlab.learning.scoring.scorecard import Scorecard
 from tdlab.problems.model import Model
 from tdlab.views.plots.draw_curves import Level
-from tdlab.views.render.document import counted
 
 if TYPE_CHECKING:
     from tdlab.experiments.comparison import Comparison
@@ -68,7 +67,7 @@ def _best_greedy(references: References, agents: Iterable[Agent]) -> dict[str, B
         rows, label = best.policy.rows, "optimal policy"
         if references.model and references.model.hidden:
             memory = f"memory-{rows.memory} policy{' with actions' if rows.remember_actions else ''}"
-            memory += f" and {counted(rows.bits, 'bit')}" if rows.bits else ""
+            memory = f"{rows.bits}-bit {memory.removeprefix('memory-1 ')}" if rows.bits else memory
             label = f"best deterministic {memory}" if best.proved else f"{memory} from a short search"
         found[label] = best
     return found

@@ -159,7 +159,10 @@ def _policies(comparison: "Comparison", shown: list[int], units: Units) -> list[
     by_value, bounds = main_measure(problem) == "value", attainable(problem)
     columns |= {"Greedy": medians("greedy"), best: _amounts(units, comparison.greedy_best[shown])}
     if bounds:
-        columns["Of the attainable"] = [share_attained(bounds, median.value) for median in columns["Greedy"]]
+        columns["Of the attainable"] = [
+            Shown(bounds.shares(median.value)[0], share_attained(bounds, median.value).text)
+            for median in columns["Greedy"]
+        ]
     columns["Runs optimal"] = [*map(share, comparison.optimal_share[shown])]
     if not problem.continuing:
         columns["May never end"] = [*map(share, kept["never_ends"].mean(axis=1)[shown])]
