@@ -31,6 +31,7 @@ def measure(yardstick: Yardstick) -> Iterator[Figure]:
     path = yardstick.folder.parent / "pomdp" / "abaisero+gym-pomdps" / "hallway2.pomdp"
     if path.exists():
         yield from _hallway2(path, yardstick)
+        yield from backoff(path)
         yield from _against_sarsop(yardstick.folder.parent)
 
 
@@ -60,6 +61,25 @@ def _hallway2(path: Path, yardstick: Yardstick) -> Iterator[Figure]:
         f"{long / 1e6:.0f} and {short / 1e6:.0f} million steps/s",
         at_most=2,
     )
+
+
+def backoff(path: Path, runs: int = 20) -> Iterator[Figure]:
+    hallway = tdlab.load(path, terminal=[68, 69, 70, 71], first_observation=True)
+    rates = {"alpha": tdlab.Linear(0.03), "epsilon": tdlab.Linear(0.2, steps=4_000_000)}
+    taken, reached = {}, {}
+    for backoff in (False, True):
+        agent = tdlab.Sarsa(**rates, lam=0.9, memory=3, backoff=backoff)
+        tdlab.train(hallway, agent, steps=1)
+        began = time.process_time()
+        result = tdlab.train(
+            hallway, agent, steps=5_000_000, runs=runs, seed=0, max_steps=251, progress=False
+        )
+        taken[backoff] = time.process_time() - began
+        reached[backoff] = statistics.median(result.scores("ending_chance", horizon=251))
+    detail = f"median of {runs} runs; {reached[False]:.3f} with one table"
+    yield Figure("reaching hallway2's goal with memory 3 and backoff", reached[True], detail, at_least=0.95)
+    detail = f"{taken[True]:.1f} and {taken[False]:.1f} s of CPU"
+    yield Figure("the time of backoff, against one table", taken[True] / taken[False], detail, at_most=2.5)
 
 
 def _against_sarsop(shared: Path) -> Iterator[Figure]:

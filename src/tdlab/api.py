@@ -47,20 +47,35 @@ def train(
 
     Run i depends on (seed, i) and the settings alone. Left out, the budget suits the problem, the seed is
     drawn, episodes are cut at the problem's limit or else 10,000 steps, and all cores are used.
+    An agent with neither α nor ε is first tuned by pilots, and `result.agent` has what they chose.
     `checkpoints` keeps Q at that many even times, or at the times listed. Given a `policy`, the agent follows
     it instead of exploring. Ctrl-C raises `Interrupted`, which holds the work done.
     `compiled=False` runs the same method in plain Python, for a debugger.
     """
     from tdlab.agents.methods.registry import as_agent
     from tdlab.learning.budget import budget_for, with_restarts
+    from tdlab.learning.engine.batch import seed_or_new
+    from tdlab.learning.engine.compiled_runner import threads_or_all
     from tdlab.learning.train import finish, untrained
+    from tdlab.learning.tuning.tune import Tuner
 
     problem, agent = load(problem), as_agent(agent)
     agent = agent if compiled is True else replace(agent, compiled=compiled)
-    budget = budget_for(problem, episodes, steps, max_steps)
+    seed, runs = seed_or_new(seed), check_count("runs", runs)
+    budget, tuning = budget_for(problem, episodes, steps, max_steps), None
+    if agent.needs_tuning and (policy is None or agent.memory == "auto"):
+        if policy is not None:
+            raise InputError(
+                "an agent that follows a policy has that policy's memory; leave out memory='auto'."
+            )
+        with progress_bar(f"Tuning {agent.name} on {problem.name}", progress) as show:
+            tuner = Tuner(problem, seed, threads_or_all(threads), max_steps is None, show)
+            if episodes is None and steps is None:
+                budget = tuner.default_budget([agent], max_steps)
+            agent, tuning = tuner.tune(agent, budget)
     if max_steps is None:
         budget = with_restarts(budget, problem, agent)
-    result = untrained(problem, agent, budget, runs, seed, _policy(policy, problem), checkpoints)
+    result = untrained(problem, agent, budget, runs, seed, _policy(policy, problem), checkpoints, tuning)
     with progress_bar(f"{agent.name} on {problem.name}", progress) as show:
         return finish(result, threads, show)
 
@@ -130,14 +145,24 @@ def compare(
     from tdlab.learning.budget import budget_for
     from tdlab.learning.engine.batch import seed_or_new
     from tdlab.learning.engine.compiled_runner import threads_or_all
+    from tdlab.learning.tuning.tune import Tuner
 
     source = problem if isinstance(problem, str) else None
     problem, sweep = load(problem), sweep_of(agents, settings)
     folder = None if output is None else Folder(output)
     seed = seed_or_new(folder.seed if folder and seed is None else seed)
     budget = budget_for(problem, episodes, steps, max_steps)
+    first_release = folder is not None and folder.from_first_release
+    restarts, tuned = max_steps is None and not first_release, {}
+    if not first_release and (to_tune := [agent for agent in sweep.agents if agent.needs_tuning]):
+        conditions_for(problem, budget, seed, measure, None)  # refuses before any pilot has run
+        with progress_bar(f"Tuning on {problem.name}", progress) as show:
+            tuner = Tuner(problem, seed, threads_or_all(threads), restarts, show)
+            if episodes is None and steps is None:
+                budget = tuner.default_budget(sweep.agents, max_steps)
+            tuned = {agent: tuner.tune(agent, budget) for agent in to_tune}
     conditions = conditions_for(problem, budget, seed, measure, checkpoints)
-    conditions = replace(conditions, restarts=max_steps is None and (folder is None or folder.restarts))
+    conditions = replace(conditions, restarts=restarts, tuned=tuned)
     with progress_bar(f"Comparing on {problem.name}", progress) as show:
         resources = Resources(threads_or_all(threads), executor, folder, show)
         comparison = run_comparison(conditions, sweep, runs, pick_by, resources)

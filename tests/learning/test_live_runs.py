@@ -161,7 +161,7 @@ def test_a_stopped_run_keeps_its_work_and_drops_only_the_unfinished_episode(stop
 def test_the_command_saves_the_work_when_an_environment_fails_late(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "late.py").write_text(f"from {__name__} import Walk\nwalk = Walk(OSError, at=12_001)")
-    assert run(["train", "late.py:walk", "--steps", "20000"]) == 2
+    assert run(["train", "late.py:walk", "--steps", "20000", "--alpha", "0.1"]) == 2
     assert "step 12,001, raised OSError" in capsys.readouterr().err
     assert tdlab.Result.load("interrupted.tdlab").steps[0] == 12_000
 

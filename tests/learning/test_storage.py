@@ -59,11 +59,13 @@ def test_an_interrupted_training_is_saved_and_finished(tmp_path):
     settings = {"episodes": 90, "runs": 2, "seed": 0, "checkpoints": 3}
     cliff = tdlab.load("cliff-walking")
     with pytest.raises(tdlab.Interrupted) as stopped:
-        finish(untrained(cliff, Sarsa(), budget_for(cliff, 90), 2, 0, checkpoints=3), progress=interrupt)
+        finish(
+            untrained(cliff, Sarsa(alpha=0.1), budget_for(cliff, 90), 2, 0, checkpoints=3), progress=interrupt
+        )
     loaded = reloaded(stopped.value.result, tmp_path)
     assert not loaded.finished
     assert loaded.problem.grid.hazards.sum() == 10
-    assert_same_state(tdlab.resume(loaded), tdlab.train("cliff-walking", Sarsa(), **settings))
+    assert_same_state(tdlab.resume(loaded), tdlab.train("cliff-walking", Sarsa(alpha=0.1), **settings))
 
 
 def test_a_followed_policy_is_kept(tmp_path):

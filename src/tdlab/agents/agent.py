@@ -20,7 +20,14 @@ from tdlab.agents.methods.rule import Rule
 from tdlab.agents.methods.sarsa_lambda import SarsaLambda
 from tdlab.agents.methods.true_online import TrueOnline
 from tdlab.agents.schedules import ByVisits, Function, Linear, as_schedule, counts_visits
-from tdlab.agents.setting_checks import LARGEST, OWN_SETTINGS, check_bounds, check_initial_q, check_rate
+from tdlab.agents.setting_checks import (
+    LARGEST,
+    OWN_SETTINGS,
+    check_bounds,
+    check_initial_q,
+    check_memory,
+    check_rate,
+)
 from tdlab.errors import InputError, check_count, check_flag, check_number
 from tdlab.jit.compiler import JIT_DISABLED
 from tdlab.kernels import run_state
@@ -37,6 +44,15 @@ TRACES = {
 
 Rate = Any
 """A float, a `Schedule` or None, once checked."""
+Memory = Any
+"""A length, or "auto" until pilots have chosen one."""
+
+
+class _LeftOut(float):
+    """0, where the user gave nothing. A 0 that was given is not tuned."""
+
+
+LEFT_OUT = _LeftOut()
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True)
@@ -44,8 +60,8 @@ Rate = Any
 class Agent(Rule):
     """The settings that all methods share. Subclass it, or a built-in method, to write your own.
 
-    A rate is a number, a schedule, a schedule's short spelling or a function. Left out, α and ε fall to 0
-    over the budget.
+    A rate is a number, a schedule, a schedule's short spelling or a function. With neither α nor ε given,
+    `train` tunes them, and λ, `initial_q` and `bounds` too where those are left out.
     """
 
     method: ClassVar[str]
@@ -62,18 +78,18 @@ class Agent(Rule):
     """Explore by softmax instead."""
     gamma: float | None = None
     """The discount that the agent learns with. By default, and in all scores, it is the problem's."""
-    lam: float = 0.0
+    lam: float = LEFT_OUT
     trace: str = "replacing"
     """Or "accumulating", "clearing" or "true-online"."""
     n_step: int = 1
     double: bool = False
-    memory: int = 1
-    """How many of the latest observations make a row of Q."""
+    memory: Memory = 1
+    """How many of the latest observations make a row of Q. With "auto", pilots choose the kind of memory."""
     remember_actions: bool = False
     """Remember with each observation the action that led to it."""
     memory_bits: int = 0
     """How many bits the agent sets with each action, and sees with the next observation."""
-    initial_q: float | Floats = 0.0
+    initial_q: float | Floats = LEFT_OUT
     """A number, or a (rows, actions) table."""
     tilings: int | None = None
     """For continuous observations: how many grids of tiles overlap (8)."""
@@ -123,7 +139,7 @@ class Agent(Rule):
             "gamma": None if self.gamma is None else check_number("gamma", self.gamma, 0, 1),
             "lam": check_number("lam", self.lam, 0, 1),
             "n_step": check_count("n_step", self.n_step, high=100_000),
-            "memory": check_count("memory", self.memory),
+            "memory": check_memory(self.memory),
             "memory_bits": check_count("memory_bits", self.memory_bits, 0, MAX_BITS),
             "initial_q": check_initial_q(self.initial_q),
             "tilings": None if self.tilings is None else check_count("tilings", self.tilings, high=1024),
@@ -135,6 +151,9 @@ class Agent(Rule):
         for name in ("double", "remember_actions", "choose_after_update", "backoff", "average_reward"):
             if not isinstance(flag := getattr(self, name), bool):
                 checked[name] = check_flag(name, flag)
+        for name in ("lam", "initial_q"):
+            if type(getattr(self, name)) is _LeftOut:
+                checked[name] = LEFT_OUT
         for name, check in _own_settings(type(self)).items():
             checked[name] = check(name, getattr(self, name))
         vars(self).update(checked)
@@ -227,18 +246,32 @@ class Agent(Rule):
 
     @property
     def remembers(self) -> bool:
-        return self.memory > 1 or self.remember_actions or self.memory_bits > 0
+        return self.memory != 1 or self.remember_actions or self.memory_bits > 0
 
     @property
     def exploration(self) -> Rate:
         """The temperature if there is one, otherwise ε."""
         return self.epsilon if self.temperature is None else self.temperature
 
+    @property
+    def left_out(self) -> tuple[str, ...]:
+        """The numbers that pilots are to choose. Where a rate is given, only memory="auto" asks for any."""
+        tuned = self.alpha is None and self.exploration is None
+        names = ("lam", "initial_q") if tuned else ("lam",) if self.memory == "auto" else ()
+        return ("alpha", "epsilon") * tuned + tuple(n for n in names if type(getattr(self, n)) is _LeftOut)
+
+    @property
+    def needs_tuning(self) -> bool:
+        return (self.alpha is None and self.exploration is None) or self.memory == "auto"
+
     def settings(self) -> dict[str, Any]:
         """A method's own, and the others that differ from the defaults. They make an equal agent again."""
         given = ((name, getattr(self, name), default) for name, default in _defaults(type(self)))
+        zeros = ("lam", "initial_q") if self.needs_tuning else ()
         return {
-            name: value for name, value, default in given if isinstance(value, np.ndarray) or value != default
+            name: value
+            for name, value, default in given
+            if isinstance(value, np.ndarray) or value != default or (name in zeros and type(value) is float)
         }
 
     def with_defaults(

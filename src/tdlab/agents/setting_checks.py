@@ -35,6 +35,14 @@ def check_rate(name: str, rate: object, high: float) -> float | Schedule | None:
     return rate
 
 
+def check_memory(memory: object) -> int | str:
+    if not isinstance(memory, str):
+        return check_count("memory", memory)
+    if memory != "auto":
+        raise InputError(f"memory is {memory!r}; give a whole number of observations, or 'auto'.")
+    return memory
+
+
 def check_initial_q(value: Any) -> float | Floats:
     if isinstance(value, float | Real | str):  # Real alone is slow to test, which a large sweep feels
         return check_number("initial_q", value, -LARGEST, LARGEST)

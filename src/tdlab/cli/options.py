@@ -159,12 +159,10 @@ class AgentOptions:
             "RATE",
             "The step size α. A rate is a number, which stays constant, or a schedule: linear:0.2:0, "
             "linear:0.2:0:2e6steps, exp:1:0.99:1episodes, inverse:1:100episodes, 1/n^0.8, file.py:function. "
-            "By default it falls to 0 over the budget.",
+            "With neither α nor ε, pilots choose both.",
         ),
     ] = None
-    epsilon: Annotated[Text, _agent("RATE", "The chance ε of a random action. By default it falls to 0.")] = (
-        None
-    )
+    epsilon: Annotated[Text, _agent("RATE", "The chance ε of a random action. It is tuned with α.")] = None
     temperature: Annotated[Text, _agent("RATE", "Explore by softmax instead.")] = None
     lam: Annotated[Text, _agent("X", "λ, for eligibility traces.")] = None
     trace: Annotated[Text, _agent("KIND", "replacing (default), accumulating, clearing or true-online.")] = (
@@ -174,7 +172,7 @@ class AgentOptions:
     double: Annotated[Text, _agent(YES_OR_NO, "Double learning, with two tables.")] = None
     average_reward: Annotated[Text, _agent(YES_OR_NO, "Differential learning, where play never ends.")] = None
     gain_rate: Annotated[Text, _agent("X", "Its step size for the reward per step, over α (0.1).")] = None
-    memory: Annotated[Text, _agent("K", "Act on the last K observations.")] = None
+    memory: Annotated[Text, _agent("K", "Act on the last K observations; auto lets pilots choose.")] = None
     remember_actions: Annotated[Text, _agent(YES_OR_NO, "Remember the actions between them too.")] = None
     memory_bits: Annotated[Text, _agent("N", "Let the agent set N bits of its own with each action.")] = None
     backoff: Annotated[Text, _agent(YES_OR_NO, "Let a long memory start from what shorter ones know.")] = None

@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -55,8 +56,8 @@ def train(
 ) -> None:
     """Learn a problem, and report how good the result is.
 
-    By default: 8 runs of SARSA (4 on a live environment), with α and ε falling to 0 over a budget that
-    suits the problem. Ctrl-C or SIGTERM saves the work done, for `tdlab resume`.
+    By default: 8 runs of SARSA (4 on a live environment), with the settings, the budget and any memory
+    chosen by short pilots. Ctrl-C or SIGTERM saves the work done, for `tdlab resume`.
 
     Examples:
       tdlab train Taxi-v4
@@ -73,8 +74,11 @@ def train(
 
     _check_result_path(save, output)
     settings, loaded = agent.agent(), problem.load()
+    if isinstance(loaded, Model) and loaded.hidden and policy is None and set(agent.lists()) <= {"method"}:
+        untouched = settings.needs_tuning and not settings.remembers  # a file may give a whole agent
+        settings = replace(settings, memory="auto") if untouched else settings
     arguments = budget.arguments(LIVE_RUNS if isinstance(loaded, Live) else DEFAULT_RUNS)
-    if exact:
+    if exact and settings.memory != "auto":
         product_for(loaded, settings)
     followed = None if policy is None else find_policy(policy, loaded, run)
     again = [problem.source, *(word for pair in problem.keywords or () for word in ("-o", pair))]

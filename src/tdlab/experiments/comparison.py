@@ -148,7 +148,7 @@ class Comparison:
 
     @cached_property
     def _best_greedy(self) -> list[Best | None]:
-        return [*map(self.references.greedy, self.sweep.agents)]
+        return [*map(self.references.greedy, self.agents)]
 
     def exact_epsilons(self, settings: Any = slice(None)) -> list[float]:
         """0 and the values that ε ended at, unless there are too many to show."""

@@ -21,6 +21,11 @@ MOST_DESCRIBED, MOST_NAMED = 40, 3
 def notes_on(comparison: "Comparison") -> Iterator[str]:
     problem, kept = comparison.problem, comparison.measured.columns
     yield from (*problem.notes, *comparison.sweep.notes)
+    if tunings := [tuning for _, tuning in comparison.conditions.tuned.values() if tuning]:
+        yield (
+            f"Pilots chose what {len(tunings):,} of the settings left out, each for itself, in "
+            f"{sum(tuning.steps for tuning in tunings):,} steps that the scores do not count."
+        )
     coders = (layout_for(problem, agent).rows for agent in comparison.agents[:MOST_DESCRIBED])
     yield from dict.fromkeys(f"Features: {coder}." for coder in coders if isinstance(coder, TileCoder))
     if cut := int(kept["cut_episodes"].sum()):

@@ -48,9 +48,9 @@ class Folder:
         return self._stored["seed"] if self._stored else None
 
     @property
-    def restarts(self) -> bool:
-        """The first release did not restart continuing problems, so its sweeps go on without."""
-        return self._stored is None or "environment" in self._stored
+    def from_first_release(self) -> bool:
+        """That neither tuned agents nor restarted continuing problems, so its sweeps go on without."""
+        return self._stored is not None and "environment" not in self._stored
 
     @property
     def claimed(self) -> bool:
@@ -62,7 +62,7 @@ class Folder:
             "format": FORMAT,
             "tdlab": version("tdlab"),
             "problem": _digest_of(_problem_content(conditions)),
-            "settings": _digest_of([(agent.fingerprint(), agent.settings()) for agent in agents]),
+            "settings": _digest_of([(agent.fingerprint(), _settings(agent)) for agent in agents]),
             **asdict(conditions.budget),
             "runs": len(runs),
             "seed": conditions.seed,
@@ -142,6 +142,12 @@ class Folder:
         except (OSError, ValueError, LookupError, TypeError, RecursionError) as error:
             raise InputError(f"{path} is damaged, or is not tdlab's; {_REMEDY}.") from error
         return stored
+
+
+def _settings(agent: Agent) -> dict[str, Any]:
+    """The first release did not tell a 0 that was given from one left out. The shards' digests do."""
+    zeros = [name for name in ("lam", "initial_q") if agent.needs_tuning and not np.any(getattr(agent, name))]
+    return {name: value for name, value in agent.settings().items() if name not in zeros or np.ndim(value)}
 
 
 def _problem_content(conditions: Conditions) -> Any:

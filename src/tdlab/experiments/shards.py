@@ -5,8 +5,8 @@ results have the same bits whoever ran which piece, and whenever.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +21,7 @@ from tdlab.learning.engine.choose_features import Layout, layout_for
 from tdlab.learning.engine.run_records import spec_of
 from tdlab.learning.scoring.reference_values import limit_of
 from tdlab.learning.scoring.score_runs import product_for
+from tdlab.learning.tuning.tune import Tuning
 from tdlab.problems import Problem
 from tdlab.problems.live_environment import Live
 from tdlab.problems.model import Model
@@ -48,6 +49,8 @@ class Conditions:
     checkpoints: tuple[int, ...] = ()
     restarts: bool = False
     """Whether each agent's episodes are cut where it needs that, as the user has set no limit."""
+    tuned: Mapping[Agent, tuple[Agent, Tuning | None]] = field(default_factory=dict)
+    """What pilots made of each agent that left its settings to them."""
 
     @property
     def point_ends(self) -> Ints:
@@ -61,8 +64,13 @@ class Conditions:
             agent
             if isinstance(agent.alpha, float) and isinstance(agent.exploration, float)
             else with_defaults(agent, self.problem, self.budget)
-            for agent in agents
+            for agent in map(self._tuned, agents)
         ]
+
+    def _tuned(self, agent: Agent) -> Agent:
+        if not (agent.needs_tuning and agent in self.tuned):
+            return agent
+        return replace(self.tuned[agent][0], compiled=agent.compiled)
 
     def budget_of(self, agent: Agent) -> Budget:
         return with_restarts(self.budget, self.problem, agent) if self.restarts else self.budget

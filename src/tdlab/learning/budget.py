@@ -1,4 +1,4 @@
-"""How long to train, and what to use for whatever the user leaves out."""
+"""How long to train, and the fixed defaults for agents that are not tuned."""
 
 import math
 from dataclasses import dataclass, replace
@@ -51,6 +51,9 @@ class Budget:
         ends = np.arange(1, self.bins + 1)
         return ends * self.steps // self.bins if self.steps else ends
 
+    def resized(self, size: int) -> "Budget":
+        return replace(self, episodes=size) if self.episodes else replace(self, steps=size)
+
     def __str__(self) -> str:
         return f"{self.size:,} {self.unit}"
 
@@ -84,9 +87,13 @@ def with_restarts(budget: Budget, problem: Problem, agent: Agent) -> Budget:
         return budget
     if budget.max_steps is None and not (agent.remembers or problem.starts_unseen):
         return budget
-    # After five horizons, under 1% of a return is left.
-    steps = math.ceil(round(5 / (1 - problem.gamma), 6)) if problem.gamma < 1 else DEFAULT_MAX_STEPS
-    return replace(budget, max_steps=max(SHORTEST_EPISODE, min(steps, DEFAULT_MAX_STEPS), 10 * agent.memory))
+    return replace(budget, max_steps=max(horizon_of(problem.gamma), 10 * agent.memory))
+
+
+def horizon_of(gamma: float) -> int:
+    """After 5 / (1 − γ) steps, under 1% of a return is left."""
+    steps = math.ceil(round(5 / (1 - gamma), 6)) if gamma < 1 else DEFAULT_MAX_STEPS
+    return max(SHORTEST_EPISODE, min(steps, DEFAULT_MAX_STEPS))
 
 
 def _default_steps(problem: Problem) -> int:

@@ -21,6 +21,7 @@ from tdlab.learning.learned_policies import divergence_message, policy_of, value
 from tdlab.learning.scoring.score_runs import ROLLOUT_EPISODES, RunScores
 from tdlab.learning.scoring.scorecard import Scorecard, rank_runs
 from tdlab.learning.scoring.tie_breaking import break_ties
+from tdlab.learning.tuning.tune import Tuning
 from tdlab.problems import Problem
 from tdlab.problems.labelled_outcomes import as_floats
 from tdlab.problems.live_environment import Live
@@ -45,6 +46,12 @@ class Result:
 
     batch: Batch
     checkpoints: Checkpoints
+    tuning: Tuning | None = None
+    """What pilots chose, and the steps that they took."""
+    extended_from: tuple[int, ...] = ()
+    """The earlier budgets, where `resume` stretched the default schedules over a larger one."""
+    earlier: Checkpoints | None = None
+    """Without a model or checkpoints: Q some way before the end, to see whether it was still improving."""
 
     def __repr__(self) -> str:
         unfinished = "" if self.finished else ", interrupted"

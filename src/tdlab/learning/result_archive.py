@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from tdlab.agents.agent import SETTINGS
 from tdlab.agents.agent_archive import pack_agent, unpack_agent
 from tdlab.agents.features.tabular import Rows
 from tdlab.agents.features.tile_coder import TileCoder
@@ -18,6 +19,7 @@ from tdlab.learning.engine.choose_features import layout_for
 from tdlab.learning.engine.run_batch import Checkpoints
 from tdlab.learning.learned_policies import own_behaviour
 from tdlab.learning.result import Result
+from tdlab.learning.tuning.tune import Tuning
 from tdlab.support.archive import Content, checked_array, expect, read_archive, write_archive
 from tdlab.support.files import PathLike
 
@@ -35,6 +37,8 @@ def save_result(result: Result, path: PathLike, overwrite: bool = False) -> None
         "state": state_arrays(batch),
         "behaviour": own_behaviour(batch, np.arange(result.runs)) if batch.behaviour_needs_code else None,
         "checkpoints": {"times": result.checkpoints.times, "values": result.checkpoints.values},
+        "tuning": result.tuning and result.tuning._asdict(),
+        "extended_from": result.extended_from,
     }
     write_archive(path, "result", content, overwrite)
 
@@ -70,7 +74,19 @@ def load_result(path: PathLike) -> Result:
             batch.saved_behaviour = checked_array(content["behaviour"], np.float64, *batch.offered.shape)
             expect(batch.saved_behaviour >= 0, "its behaviour has a negative probability")
             expect(np.abs(batch.saved_behaviour.sum(axis=2) - 1) < 1e-9, "its behaviour does not add up to 1")
-        return Result(batch, _unpack_checkpoints(content["checkpoints"], batch))
+        return Result(
+            batch,
+            _unpack_checkpoints(content["checkpoints"], batch),
+            _unpack_tuning(content["tuning"]) if content.get("tuning") else None,
+            tuple(check_count("a budget", size) for size in content.get("extended_from", ())),
+        )
+
+
+def _unpack_tuning(content: Content) -> Tuning:
+    expect([name in SETTINGS for name in content["chosen"]], "its pilots chose what is no setting")
+    return Tuning(
+        tuple(content["chosen"]), *(check_count(name, content[name]) for name in ("pilots", "steps"))
+    )
 
 
 def _unpack_budget(content: Content) -> Budget:

@@ -1,6 +1,7 @@
 """Training many runs of an agent, and carrying on from where training stopped."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from tdlab.agents.agent import Agent
 from tdlab.agents.agent_archive import with_code
+from tdlab.agents.methods.sarsa import Sarsa
 from tdlab.agents.schedules import Linear
 from tdlab.errors import InputError, check_count
 from tdlab.learning.budget import Budget, budget_for, with_defaults
@@ -17,10 +19,14 @@ from tdlab.learning.engine.choose_features import followed_policy, layout_for
 from tdlab.learning.engine.compiled_runner import threads_or_all
 from tdlab.learning.engine.run_batch import Checkpoints, Progress, run_batch
 from tdlab.learning.result import Result
+from tdlab.learning.tuning.tune import Tuning
 from tdlab.problems import Problem
 from tdlab.problems.identity import differences
 from tdlab.problems.live_environment import Live, Sampled
 from tdlab.problems.model import Model
+
+EARLIER = 0.75
+"""Without a model, Q is kept when this share of the budget is used."""
 
 
 class Interrupted(KeyboardInterrupt):
@@ -39,6 +45,7 @@ def untrained(
     seed: int | None,
     policy: Any = None,
     checkpoints: int | Sequence[int] | None = None,
+    tuning: Tuning | None = None,
 ) -> Result:
     """The runs before their first step."""
     if policy is not None and agent.exploration is not None:
@@ -52,13 +59,20 @@ def untrained(
     if policy is not None:
         agent = replace(agent, epsilon=0.0)
     batch = Batch(problem, [agent], layout, budget, seed_or_new(seed), run_numbers, followed)
-    return Result(batch, Checkpoints.planned(batch, checkpoints))
+    planned = Checkpoints.planned(batch, checkpoints)
+    return Result(batch, planned, tuning, (), _earlier(batch, planned))
+
+
+def _earlier(batch: Batch, checkpoints: Checkpoints) -> Checkpoints | None:
+    time = int(EARLIER * batch.budget.size)
+    wanted = not (isinstance(batch.problem, Model) or len(checkpoints.times)) and batch.followed is None
+    return Checkpoints.planned(batch, [time]) if wanted and time else None
 
 
 def finish(result: Result, threads: int | None = None, progress: Progress | None = None) -> Result:
     """Use up the budget of a result that nobody else holds yet."""
     try:
-        run_batch(result.batch, threads_or_all(threads), result.checkpoints, progress)
+        run_batch(result.batch, threads_or_all(threads), result.earlier or result.checkpoints, progress)
     except KeyboardInterrupt:
         raise Interrupted(result) from None
     except InputError as error:
@@ -83,12 +97,25 @@ def resume(
     problem = result.problem if problem is None else _same_problem(result.problem, problem, allow_changes)
     old = result.budget
     new = old if episodes is None and steps is None else budget_for(problem, episodes, steps, old.max_steps)
+    stretches = new != old and has_default_rates(result)
     if new != old:
-        _check_extension(result.agent, old, new)
+        _check_extension(result.agent, old, new, stretches)
     coded = result.agent if agent is None else with_code(result.agent, agent)
     coded = replace(coded, compiled=compiled and getattr(agent, "compiled", True))
     finished = finish(_copy(result, coded, problem, old), threads, progress)
+    if stretches:
+        finished = replace(finished, extended_from=(*finished.extended_from, old.size))
+        rates = {name: getattr(coded, name) for name in ("alpha", "epsilon")}
+        linear: dict[str, Any] = {name: Linear(r.start) for name, r in rates.items() if isinstance(r, Linear)}
+        coded = with_defaults(replace(coded, **linear), problem, new)
     return finished if new == old else finish(_copy(finished, coded, problem, new), threads, progress)
+
+
+def has_default_rates(result: Result) -> bool:
+    if result.tuning:
+        return "alpha" in result.tuning.chosen
+    agent, fixed = result.agent, with_defaults(Sarsa(), result.problem, result.budget)
+    return agent.alpha == fixed.alpha and (agent.epsilon == fixed.epsilon or result.followed is not None)
 
 
 def _same_problem(old: Problem, new: Problem, allow_changes: bool) -> Problem:
@@ -111,10 +138,10 @@ def _outline(problem: Sampled) -> tuple[Any, ...]:
     return problem.n_actions, problem.n_observations or problem.observations, problem.simulation_size
 
 
-def _check_extension(agent: Agent, old: Budget, new: Budget) -> None:
+def _check_extension(agent: Agent, old: Budget, new: Budget, stretches: bool) -> None:
     if new.unit != old.unit or new.size < old.size:
         raise InputError(f"this result has a budget of {old}; give a larger total of {old.unit}.")
-    alpha = agent.alpha
+    alpha = None if stretches else agent.alpha
     if isinstance(alpha, Linear) and bool(alpha.episodes) == bool(old.episodes) and alpha(old.size) == 0:
         raise InputError(
             f"alpha ({alpha}) has fallen to 0, so more {old.unit} would learn nothing; train again with the "
@@ -130,7 +157,13 @@ def _copy(result: Result, agent: Agent, problem: Problem, budget: Budget) -> Res
     if budget != old.budget:
         arrays["curves"] = _stretched(old, budget)
     restore(batch, arrays)
-    return Result(batch, replace(result.checkpoints, values=result.checkpoints.values.copy()))
+    earlier = result.earlier if budget == old.budget else None
+    return replace(
+        result,
+        batch=batch,
+        checkpoints=deepcopy(result.checkpoints),
+        earlier=deepcopy(earlier) or _earlier(batch, result.checkpoints),
+    )
 
 
 def _stretched(batch: Batch, budget: Budget) -> Any:

@@ -50,6 +50,8 @@ class Layout(NamedTuple):
 
 
 def layout_for(problem: Problem, agent: Agent) -> Layout:
+    if agent.memory == "auto":
+        raise InputError("memory='auto' needs pilots, which only train and compare run; give a number.")
     if isinstance(problem.observations, Box):
         return Layout(_tile_coder(problem.observations, problem.actions, agent))
     for name in ("tilings", "tiles", "bounds"):

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from tdlab.agents.agent import Agent
 from tdlab.agents.methods.sarsa import Sarsa
 from tdlab.agents.schedules import counts_visits
 from tdlab.agents.setting_checks import LARGEST
@@ -17,6 +18,12 @@ from tdlab.learning.learned_policies import last_exploration
 from tdlab.problems.model import Model
 
 
+def sarsa_with_rows_of(agent: Agent) -> Sarsa:
+    """Any method acts as SARSA does on the same values, and that loop is likely to be compiled already."""
+    kept = "memory", "remember_actions", "memory_bits", "compiled"
+    return Sarsa(alpha=0.0, **{name: getattr(agent, name) for name in kept})
+
+
 def rollouts(batch: Batch, threads: int, episodes: int, exploring: bool, horizon: int | None = None) -> Batch:
     """New runs, on seeds that training did not use: greedy, or exploring as training left off."""
     limit = batch.budget.max_steps if horizon is None else check_count("horizon", horizon)
@@ -25,14 +32,7 @@ def rollouts(batch: Batch, threads: int, episodes: int, exploring: bool, horizon
     agent, own_code = batch.agents[0], exploring and batch.behaviour_needs_code
     by_visits = exploring and counts_visits(agent.exploration)
     rate = "temperature" if exploring and agent.temperature is not None else "epsilon"
-    # Any method acts as SARSA does on the same values, and that loop is likely to be compiled already.
-    plain = Sarsa(
-        alpha=0.0,
-        memory=agent.memory,
-        remember_actions=agent.remember_actions,
-        memory_bits=agent.memory_bits,
-        compiled=agent.compiled,
-    )
+    plain = sarsa_with_rows_of(agent)
     problem = batch.problem
     fresh = Batch(
         problem if isinstance(problem, Model) else replace(problem, training_seed=batch.seed),

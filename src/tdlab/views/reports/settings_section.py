@@ -64,22 +64,55 @@ def training_settings(result: "Result") -> dict[str, Any]:
         if name == "epsilon" and result.followed is not None:
             facts["Behaviour"] = "follows the given policy"
         elif rate is not None:
-            facts[setting_label(name)] = _marked(describe_rate(rate), rate == getattr(usual, name))
+            facts[setting_label(name)] = _marked(
+                describe_rate(rate), not result.tuning and rate == getattr(usual, name)
+            )
     if "lam" in given:
         facts |= {"λ": given.pop("lam"), "Trace": given.pop("trace", "replacing")}
     for name, value in given.items():
         shown = Shown("table", "a table") if isinstance(value, np.ndarray) else value
         facts[setting_label(name)] = shown
     spent = {"runs": result.runs, budget.unit: budget.size, "max_steps": budget.max_steps}
-    size = _marked(Shown(spent, str(budget)), str(budget) == str(budget_for(problem)))
+    size = _marked(Shown(spent, str(budget)), not result.tuning and str(budget) == str(budget_for(problem)))
     facts["Budget"] = Shown(spent, f"{counted(result.runs, 'run')} of {size.text}")
     facts["Seed"] = Shown(result.seed, str(result.seed))
+    if tuning := result.tuning:
+        names = (
+            ", ".join(_LABELS.get(name, name.replace("_", " ")) for name in tuning.chosen) or "nothing more"
+        )
+        took = f"{counted(tuning.pilots, 'pilot')} of {tuning.steps:,} steps in all"
+        facts["Tuned"] = Shown(tuning._asdict(), f"{took} chose {names}")
+    if result.extended_from:
+        sizes = ", then ".join(f"{size:,}" for size in result.extended_from)
+        words = f"from {sizes} {budget.unit}, with the schedules stretched over each new total"
+        facts["Extended"] = Shown(list(result.extended_from), words)
+    elif tuning:
+        facts["To repeat"] = _plain_call(result)
     return facts
+
+
+def _plain_call(result: "Result") -> str:
+    """The arguments of `train` that give the same bits with no pilots."""
+    from tdlab.agents.schedules import Linear, Schedule
+
+    agent, budget = result.agent, result.budget
+    words = []
+    for name, value in agent.settings().items():
+        if isinstance(value, Linear) and value == Linear(value.start).over(budget.episodes, budget.steps):
+            value = Linear(value.start)
+        value = str(value) if isinstance(value, Schedule) else value
+        words.append(f"{name}={'table' if isinstance(value, np.ndarray) else repr(value)}")
+    limit = f", max_steps={budget.max_steps}" if budget.max_steps else ""
+    return (
+        f"{type(agent).__name__}({', '.join(words)}), {budget.unit}={budget.size}{limit}, seed={result.seed}"
+    )
 
 
 def convergence_conditions(result: "Result") -> list[Block]:
     """Nothing for the default schedules, which are made to end with the budget."""
     agent, usual = result.agent, _usual_agent(result)
+    if result.tuning and "alpha" in result.tuning.chosen:
+        return []
     if agent.alpha == usual.alpha and (result.followed or agent.epsilon == usual.epsilon):
         return []
     names = ("Robbins-Monro", "Greedy in the limit", "Infinite exploration")

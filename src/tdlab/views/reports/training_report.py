@@ -13,6 +13,7 @@ from tdlab.problems.model import Model
 from tdlab.views.plots.routes import has_route, route_blocks
 from tdlab.views.render.document import Block, Facts, Report, Section, Shown, Table, counted
 from tdlab.views.reports.answers import sentence
+from tdlab.views.reports.convergence_section import convergence_section
 from tdlab.views.reports.policy_section import HEADS, policy_section
 from tdlab.views.reports.settings_section import convergence_conditions, training_settings
 from tdlab.views.reports.units import REWARDS, Units
@@ -21,9 +22,11 @@ from tdlab.views.reports.units import REWARDS, Units
 def training_report(card: Scorecard) -> Report:
     result = card.result
     (learned, policies), (earned, while_learning) = policy_section(card), _while_learning(result)
+    warning, enough = convergence_section(card)
     sections = [
         policies,
         while_learning,
+        enough,
         Section("Route", _route(card)),
         Section("Settings", [Facts(training_settings(result))]),
         Section(
@@ -36,7 +39,7 @@ def training_report(card: Scorecard) -> Report:
     if result.followed is None and (card.exact or card.can_play):
         runs[f"greedy_{card.measure}"] = card.values
     data = {"exact": card.exact, "finished": result.finished, "runs": runs}
-    clauses = [learned, earned, "" if result.finished else "training was interrupted"]
+    clauses = [learned, warning, earned, "" if result.finished else "training was interrupted"]
     answer = sentence(result.problem, "; ".join(filter(None, clauses)) or "the runs ended no episode")
     return Report(f"{result.agent.name} on {result.problem.name}", sections, data, answer)
 

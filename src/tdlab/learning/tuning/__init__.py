@@ -1,0 +1,1 @@
+"""Choosing the settings that the user left out, from experience alone."""
