@@ -84,6 +84,12 @@ RUNS = {
     "own call": taking("choose").replace("pick", "choose") + "def main(env):\n    train(env, pick)",
     "mask by name": AGENT.replace("ENDED", "s_ == 'terminal'"),
     "mask by None": AGENT.replace("ENDED", "a_ is None"),
+    "bare update": """
+def choose(Q, s):
+    return pick(Q[s])
+def update(Q, s, a, r, s2, a2, done, alpha, gamma):
+    Q[s, a] += alpha * (r + gamma * Q[s2, a2] * (not done) - Q[s, a])
+""",
     "matrices": MATRICES,
     "old base class": TRAIN.replace("()[0]", "()")
     .replace("truncated, _ =", "_ =")
@@ -156,7 +162,12 @@ def test_a_baseline_is_not_taken_for_the_method_that_never_ran(tmp_path):
             "code",
             False,
         ),
-        ("while True:\n    try: pass\n    except Exception: pass", "no table was seen", "audit", False),
+        (
+            "while True:\n    try: pass\n    except Exception: pass",
+            "the script could not be audited",
+            "audit",
+            False,
+        ),
     ],
 )
 def test_a_missing_verdict_says_whose_fault_it_is(tmp_path, monkeypatch, source, says, cause, adapter):

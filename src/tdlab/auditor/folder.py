@@ -43,7 +43,7 @@ def audit_folder(
         except InputError as error:
             if not str(error).startswith(str(path)):
                 raise  # a bad option, not a bad submission
-            reason = str(error).replace(str(path), path.name)
+            reason = str(error).replace(str(path), path.name).removeprefix(f"{path.name}: ")
             report = AuditReport(expect=expect).without_verdict("code", reason).close()
         return replace(report, source=path.relative_to(folder).as_posix())
 

@@ -12,7 +12,9 @@ _ROLES = {
     "env": r"(\w+_)?(env|environment)|mdp|world|game|task",
     "q": r"(\w+_)?q(_?(table|tab|values?|vals?|matrix|func|function|sa))?(_\w+|\d)?"
     r"|(state_)?action_values?|table",
-    "weights": r"w|weights?|theta",
+    "weights": r"w|weights?(_\w+)?|theta",
+    "features": r"(\w+_)?(features?|tiles|tilings|phi)(_\w+)?",
+    "traces": r"z|(e|elg|eligibility)_?traces?|traces?|eligibility",
     "episodes": r"(\w+_)?(episodes?|epochs?|iterations?|iters?|trials)(_?(num|count|number|max))?"
     rf"|({_COUNT}|max_?|total_?)(eps?|epis?|episodes?)|epi?_num",
     "alpha": r"alpha|α|lr|learn(ing)?_?rate|step_?size|eta",

@@ -161,7 +161,7 @@ def evaluate_table(job: Job, outcome: Run, evidence: Evidence, rule: str | None 
         expected = "one reward, and then a value from Q(S′, ·)"
         add_finding(report, "wrong-rule", message, other.step, expected, other.target, remedy=remedy)
     excuses = dict(outcome.excuses)
-    if stage.invented:
+    if stage.invented and (evidence.traced or any(isinstance(x, int) for x in stage.invented.values())):
         reason = f"the audit had to make up {', '.join(stage.invented)}, which may be why updates do not fit"
         excuses |= dict.fromkeys(("unexplained-update", "wrong-step-size"), reason)
     for finding in [finding for finding in report.findings if finding.id in excuses]:

@@ -115,8 +115,10 @@ class Caller:
             return default
         if part in _SETTINGS:
             return _SETTINGS[part]
-        if part in ("q", "n_states", "n_actions") or re.fullmatch(
-            r"(\w+_)?(actions|states|space|list)", name
+        if (
+            part in ("q", "traces", "n_states", "n_actions")
+            or name == "E"
+            or re.fullmatch(r"(\w+_)?(actions|states|space|list)", name)
         ):
             return self._from_spaces(name)
         if name == "agent" and self.agent_class:
@@ -144,8 +146,9 @@ class Caller:
 
     def _from_spaces(self, name: str) -> Any:
         env, part = self.env(), role(name)
-        if part == "q":
-            return np.zeros((int(env.observation_space.n), int(env.action_space.n)))
+        if part in ("q", "traces") or name == "E":  # one for all the functions that take it
+            shape = int(env.observation_space.n), int(env.action_space.n)
+            return self._known.setdefault((None, "q" if part == "q" else "traces"), np.zeros(shape))
         space = env.action_space if part == "n_actions" or "act" in name else env.observation_space
         if usage.members(name) & {"n", "sample", "shape"}:
             return space

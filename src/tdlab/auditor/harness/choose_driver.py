@@ -60,7 +60,8 @@ class _Examination:
         if best is None:
             return self._failure()
         if missed := self._missed(best):
-            return self._failure(f"{best.report.entry} is {best.report.seen()}, but {missed}")
+            seen = f"{best.report.entry} is {best.report.seen()}, but " * best.decided
+            return self._failure(seen + missed)
         if best.report.rule:
             check_habits(self.job, best, lambda attention: self._again(best.run, attention))
         self._add_caveats(best)
@@ -79,7 +80,7 @@ class _Examination:
         return next((name for name in candidates if name.isidentifier() and rule_named(name) == expect), None)
 
     def _timed_out(self) -> bool:
-        return any("time limit" in describe(run.failure) for run in self.runs if run.failure)
+        return any(map(_ran_out, self.runs))
 
     def _plans(self) -> Iterator[Plan]:
         job = self.job
@@ -88,7 +89,7 @@ class _Examination:
             if job.payload:
                 return
         yield from self._variants(Plan())
-        script = next(run for run in self.runs if not run.plan.entry)
+        script = max((run for run in self.runs if not run.plan.entry), key=_progress)
         if job.name:
             if not set(job.name.split(".")) <= set(script.names):
                 defined = ", ".join(script.entries) or "none"
@@ -97,7 +98,8 @@ class _Examination:
                 )
             return
         learned = script.learned and not script.failure
-        for entry in script.entries[:_MOST_ENTRIES]:
+        unreached = [name for name in script.definitions if rule_named(name) == job.expect]
+        for entry in list(dict.fromkeys(unreached * _ran_out(script) + script.entries))[:_MOST_ENTRIES]:
             if rule_named(entry) == job.expect or not (learned and self._has_q()):
                 yield from self._variants(Plan(entry))
 
@@ -119,11 +121,14 @@ class _Examination:
             elif not best.stage.probes[0].is_named:
                 yield from (replace(plan, env_id=env_id) for env_id in _OTHER_STATES)
         best = max(self.runs[before:], key=_progress)
-        if best.watcher.missed_stores and not isinstance(best.failure, Exception):
+        if best.watcher.missed_stores and not (isinstance(best.failure, Exception) or _ran_out(best)):
             yield replace(best.plan, attention=Attention(flat=True))
 
     def _run(self, plan: Plan) -> Run:
-        self.runs.append(run(self.job, plan, self.deadline, self.stalled))
+        # A script that has shown nothing yet must leave time to call its functions.
+        is_first = not plan.entry and not plan.attention.focus and not any(run.learned for run in self.runs)
+        deadline = self.deadline - is_first * 0.4 * (self.deadline - time.monotonic())
+        self.runs.append(run(self.job, plan, deadline, self.stalled))
         return self.runs[-1]
 
     def _again(self, outcome: Run, changes: dict[str, Any]) -> Run | None:
@@ -204,6 +209,10 @@ class _Examination:
         if cause == "audit" and not any(words in reason for words in unhelpable):
             report.adapter = ADAPTER
         return report
+
+
+def _ran_out(outcome: Run) -> bool:
+    return outcome.failure is not None and "time limit" in describe(outcome.failure)
 
 
 def _progress(outcome: Run) -> tuple[bool, int]:

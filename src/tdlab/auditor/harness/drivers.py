@@ -1,5 +1,6 @@
 """Call code that does not run itself: a function, a class that holds an environment, or an agent."""
 
+import ast
 import inspect
 import re
 import sys
@@ -50,6 +51,10 @@ def _is_of_a_step(name: str) -> bool:
     return role(name) in ("reward", "state") and not whole
 
 
+def _is_update(function: Any) -> bool:
+    return inspect.isfunction(function) and {"state", "action", "reward"} <= set(roles(function))
+
+
 def _trainers(functions: Mapping[str, Callable[..., Any]], expect: str) -> list[str]:
     names = [
         name
@@ -73,8 +78,10 @@ def entry_points(namespace: Mapping[str, Any], expect: str) -> list[str]:
         and not is_environment(cls)
         and (_trainers(_methods(cls), expect) or any("reward" in roles(m) for m in _methods(cls).values()))
     ]
-    functions = _trainers({name: f for name, f in own.items() if inspect.isfunction(f)}, expect)
+    plain = {name: f for name, f in own.items() if inspect.isfunction(f)}
+    functions = _trainers(plain, expect)
     ranked = sorted(functions + classes[::-1], key=lambda name: _preference(name, expect))
+    ranked += [name for name, function in plain.items() if _is_update(function) and name not in ranked]
     # What is only imported counts if it is named for the rule.
     imported = [name for name in ranked if homes[name] != namespace["__name__"]]
     return [name for name in ranked if name not in imported] + [
@@ -95,6 +102,10 @@ class Driver:
             target = self.caller.call(target)
             if self.stage.watcher.transitions and self.stage.watcher.tables and not method:
                 return  # it trains as it is built
+        elif _is_update(target):  # the functions of a module make up the agent
+            functions = {name: f for name, f in self.caller.namespace.items() if inspect.isfunction(f)}
+            self._play(target, functions | {target.__name__: target}, target.__name__)
+            return
         elif callable(target) and not _methods(target):
             result = self.caller.call(target)
             if inspect.isgenerator(result):
@@ -103,6 +114,9 @@ class Driver:
                 return
             target = result  # it only built the agent
         self.stage.watcher.subjects["agent"] = target
+        for name, value in getattr(target, "__dict__", {}).items():
+            if role(name) == "epsilon" and isinstance(value, float) and 0 < value < 0.01:
+                setattr(target, name, self.stage.chosen.setdefault(name, 0.25))  # or it would take too long
         methods = _methods(target)
         if "agent_init" in methods:  # RL-Glue's convention
             self.caller.call(methods["agent_init"])
@@ -143,7 +157,7 @@ class Driver:
         acts.sort(key=lambda name: bool(_NOT_EXPLORING.search(name)))
         if not learners or not (starts or acts):
             raise Stop(
-                f"{type(agent).__name__} has no method that trains on an environment, "
+                "it has no method that trains on an environment, "
                 "nor one that chooses an action and one that takes a reward"
             )
         learn, start, act = methods[learners[0]], methods[(starts or acts)[0]], methods[(acts or starts)[0]]
@@ -206,9 +220,16 @@ class Driver:
         later = [
             [p.name for p in parameters(learn) if role(p.name) == part][1:] for part in ("state", "action")
         ]
-        if any(None in usage.constants(name) for names in later for name in names):
+        lines = {line for *_, line in learn.__code__.co_lines()}
+        states, actions = (
+            [other for name in names for other in usage.compared_with(name) if other.lineno in lines]
+            for names in later
+        )
+        if any(isinstance(other, ast.Constant) and other.value is None for other in states + actions):
             return True
-        tests = (usage.name_of(other) for name in later[0] for other in usage.compared_with(name))
-        if any(not name or ENDING.search(name) for name in tests) and not usage.terminal_markers():
+        if (
+            any(not name or ENDING.search(name) for name in map(usage.name_of, states))
+            and not usage.terminal_markers()
+        ):
             self.excuses["terminal-bootstrap"] = "the agent tests for terminal states of its own environment"
         return False

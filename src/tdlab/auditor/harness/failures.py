@@ -13,7 +13,9 @@ from tdlab.auditor.recording.observations import Stop, Table
 from tdlab.auditor.variable_names import role
 
 _AUDITOR = Path(__file__).parents[1]
-_VERSIONS = re.compile(r"removed|deprecated|inhomogeneous|0-dimensional|Missing parentheses|is not installed")
+_VERSIONS = re.compile(
+    r"removed|deprecated|inhomogeneous|0-dimensional|for dtype|Missing parentheses|is not installed"
+)
 _NETWORKS = ("torch", "tensorflow", "keras", "sklearn", "jax")
 
 
@@ -79,6 +81,9 @@ def explain(runs: Sequence[Run], name: str | None, subject: str = "") -> tuple[C
     networks = [package for package in _NETWORKS if any(f"import {package}" in run.names for run in runs)]
     if networks and (needed or not skipped):
         return "audit", f"it uses {networks[0]}; the audit cannot check such function approximation"
+    features = {role(name) for run in runs for name in run.names} >= {"weights", "features"}
+    if features and not needed and not any(run.learned for run in runs):
+        return "audit", "it has weights and features; the audit cannot check function approximation"
     if needed:
         return "library", f"{subject or 'the code'} could not be audited: {describe(needed[0])}"
     if failed and (failure := failed[0].failure):

@@ -44,6 +44,11 @@ def tolerate(tree: ast.Module) -> ast.Module:
 
 
 def scalar(value: Any, container: Any = np.empty(0)) -> Any:  # noqa: B008
+    """`container` is what the value is about to be stored in."""
+    if type(container).__name__ == "DataFrame" and isinstance(value, float):  # whose columns used to widen
+        for column, dtype in container.dtypes.items():
+            if dtype.kind == "i":
+                container[column] = container[column].astype(float)
     is_single = type(value) is np.ndarray and value.size == 1 and type(container) is np.ndarray
     return value.item() if is_single else value
 

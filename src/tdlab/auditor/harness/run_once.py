@@ -50,7 +50,7 @@ class Run:
     broke_training: bool = False
     failed_after_cut: bool = False
     names: list[str] = field(default_factory=list)  # all that the source mentions
-    defined: list[str] = field(default_factory=list)
+    definitions: list[str] = field(default_factory=list)  # whether or not they were reached
     entries: list[str] = field(default_factory=list)
     environments: list[str] = field(default_factory=list)
     excuses: dict[str, str] = field(default_factory=dict)
@@ -142,7 +142,7 @@ def _run_file(job: Job, outcome: Run, stalled: dict[Site, Stalled]) -> Mapping[s
                 break
         for name in job.arguments.keys() & namespace.keys():
             namespace[name] = outcome.stage.chosen[name] = job.arguments[name]
-    outcome.defined = list(namespace)
+    outcome.definitions = usage.definitions(job.cells)
     outcome.entries = entry_points(namespace, job.expect)
     outcome.environments = [name for name, thing in namespace.items() if is_environment(thing)]
     return None if outcome.failure and _ends_run(outcome.failure) else namespace

@@ -29,7 +29,7 @@ from tdlab.auditor.harness.old_libraries import (
     old_gym,
     scalar,
 )
-from tdlab.auditor.harness.probe_env import Stage
+from tdlab.auditor.harness.probe_env import Probe, Stage
 from tdlab.auditor.harness.working_folder import mirrored
 from tdlab.auditor.recording.instrument import is_users
 from tdlab.auditor.recording.observations import Stalled
@@ -81,8 +81,8 @@ class _Missing(_Nothing):
         return super().__getattr__(name) if name[0] == "_" else _Missing(self._error, name, self._stage)
 
     def __call__(self, *arguments: Any, **_: Any) -> Any:
-        if len(arguments) == 1 and inspect.isfunction(arguments[0]):
-            return arguments[0]  # as a decorator
+        if len(arguments) == 1 and (inspect.isfunction(arguments[0]) or isinstance(arguments[0], Probe)):
+            return arguments[0]  # as a decorator or a wrapper
         if re.search(r"(?i)env(ironment)?$|world$", self._name):
             return self._stage.make()
         self._stage.needed.append(self._error)

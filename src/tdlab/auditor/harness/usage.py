@@ -79,6 +79,13 @@ def names() -> list[str]:
     return names_in(loaded.items())
 
 
+def definitions(cells: list[CodeCell]) -> list[str]:
+    """The top-level functions and classes."""
+    found = (use for file, text in cells for listed in _index(text, file).values() for use in listed)
+    kinds = ast.FunctionDef | ast.ClassDef
+    return [use.node.name for use in found if isinstance(use.node, kinds) and use.outer.outer is None]
+
+
 def imports(cells: list[CodeCell]) -> list[str]:
     """A relative import gives its dots."""
     return [name.removeprefix("import ") for name in names_in(cells) if name.startswith("import ")]

@@ -65,10 +65,12 @@ class Table:
     writes: list[Write] = field(default_factory=list)
     context: tuple[str, ...] = ()  # its name, then the options, classes and functions at its first change
     last_variables: Variables | None = None  # refreshed now and then after it has been studied
+    surplus: list[object] = field(default_factory=list)  # the latest keys written since then
     changed: int = 0
     quiet: int = 0
     last_store: int = 0  # how many transitions had been made by then
     last_tick: int = 0
+    is_log: bool = False  # whole tables are stored in it
     is_flat: bool = False  # one key leads to a number
     started: float = 0.0
     studied: bool = False

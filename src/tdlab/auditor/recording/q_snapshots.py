@@ -16,11 +16,16 @@ Changes = dict[Path, tuple[float | None, float]]
 
 NUMBERS = (float, int, np.floating, np.integer)
 _PLAIN_KEYS = {int, str, float, bool}
+_LARGEST_ROW = 10_000
 _MOST_ENTRIES = 20_000_000
 
 
 def _is_frame(thing: object) -> bool:
     return type(thing).__name__ == "DataFrame"
+
+
+def _size(thing: object) -> int:
+    return thing.size if isinstance(thing, np.ndarray) else 0
 
 
 def _depth(thing: Any, limit: int = 6) -> int:
@@ -34,7 +39,7 @@ def _depth(thing: Any, limit: int = 6) -> int:
     if limit and isinstance(thing, dict) and thing:
         key, value = next(iter(thing.items()))
         return _depth(value, limit - 1) + (2 if isinstance(key, tuple) and isinstance(value, NUMBERS) else 1)
-    if limit and isinstance(thing, list) and thing:
+    if limit and isinstance(thing, list) and thing and _size(thing[0]) <= _LARGEST_ROW:
         return _depth(thing[0], limit - 1) + 1
     if hasattr(type(thing), "tolist") and not isinstance(thing, np.ndarray | np.generic):  # such as a tensor
         return getattr(thing, "ndim", 1) or -99

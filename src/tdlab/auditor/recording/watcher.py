@@ -26,6 +26,7 @@ _MOST_TABLES = 60
 _STUDY_SECONDS = 4.0  # of processor time for one table, which only slow code reaches
 _QUIET_POLLS = 40  # a table that has never changed is left alone after this many looks
 _PATIENCE = (40_000, 3.0)  # laps or seconds with nothing new to see, before loops are cut short
+_LARGE = 5000
 _TIE_STUDY = 120
 _MOST_WRITES = 30_000
 _MOST_BLIND_STEPS = 20_000
@@ -63,7 +64,7 @@ class Watcher:
         self._properties: list[Table] = []
         self._cut_sites: set[Site] = set()
         self._spent: Counter[tuple[str, ...]] = Counter()  # the changes studied in each context
-        self._surplus: list[object] = []  # the keys written since anything was last studied
+        self._surplus = 0  # updates since anything was last studied
         self._wanted, self._enough = (
             wanted,
             math.inf,
@@ -112,7 +113,8 @@ class Watcher:
 
     def begin_statement(self, stall: float) -> None:
         """`stall` is how many seconds it may take while no table changes."""
-        self._stall, self._idle, self._idle_since = stall, 0, time.process_time()
+        self._stall, self._idle = stall, 0
+        self._began = self._idle_since = time.process_time()
 
     def broke_training(self, error: BaseException | None) -> bool:
         """Whether the error came from within a loop that was updating a table."""
@@ -146,6 +148,9 @@ class Watcher:
                 self._tables.pop(id(token.holder), None)  # as in `q = q + change`
                 self._tables[id(container)], token.holder = token, container
             token.quiet, token.last_store, token.last_tick = 0, len(self.transitions), self.ticks
+            if keys and len(atoms(keys)) < getattr(token.latest, "ndim", 0) - 1:
+                token.is_log = True
+                return
             self._marked = keys or self._marked
             if not token.studied or self._disturbs(token):
                 frame = sys._getframe(1)
@@ -194,6 +199,8 @@ class Watcher:
             raise Stop("enough was seen")
         waited = time.process_time() - self._idle_since
         laps, seconds = (limit / 8 if self.was_cut else limit for limit in _PATIENCE)
+        if self.importing and time.process_time() - self._began > self._stall:
+            raise Stalled(f"it was still running after {self._stall:g} s")
         if self.tables:
             if self._idle > laps or waited > seconds:
                 self._cut_loops()
@@ -234,13 +241,16 @@ class Watcher:
 
     def _skim(self, table: Table, keys: object) -> None:
         """Count an update of a table that has been studied, and end its training after enough of them."""
-        self._surplus.append(keys)
-        if len(self._surplus) % 29 == 0 and not (self.transitions and self.transitions[-1].ends):
+        self._surplus += 1
+        table.surplus.append(keys)
+        if len(table.surplus) % 29 == 0 and not (self.transitions and self.transitions[-1].ends):
             table.last_variables = self.variables()
-        if len(self._surplus) % _SURPLUS == 0 and not self._waits:
+        if len(table.surplus) >= _SURPLUS:
             # A loop that fills a table once, or builds a model, must be left to finish.
-            revisits = len(set(self._surplus[-_SURPLUS:])) < 0.9 * _SURPLUS and role(table.name) == "q"
-            if self.transitions or revisits or table is self.focus:
+            revisits = len(set(table.surplus)) < 0.9 * len(table.surplus) and role(table.name) == "q"
+            table.surplus.clear()
+            is_over = self._surplus >= _SURPLUS and not self._waits
+            if is_over and (self.transitions or revisits or table is self.focus):
                 self._cut_loops(needed=False)
 
     def _cut_loops(self, needed: bool = True) -> None:
@@ -283,6 +293,9 @@ class Watcher:
         live = [
             t for t in self._tables.values() if t.quiet < (2 if t.replaced else _QUIET_POLLS) or t.is_pending
         ]
+        # A large array that is being studied is read after its own stores, and that is enough.
+        live = [t for t in live if not t.is_log]
+        live = [t for t in live if t.studied or not t.last_store or getattr(t.latest, "size", 0) < _LARGE]
         due = [table for table in live if studied in (None, table.studied) or table is self.focus]
         return any([self._poll(table, site, None) for table in due])  # noqa: C419
 
@@ -325,7 +338,7 @@ class Watcher:
         if table.studied or (self._surplus and not table.changed and role(table.name) != "q"):
             return
         self._idle, self._idle_since, self._last_studied = 0, now, len(self.transitions)
-        self._surplus.clear()
+        self._surplus = 0
         slow = table.changed > 0 and now - table.started > _STUDY_SECONDS
         # An inline environment may be slow to yield a reward, and until then its writes change nothing.
         if not self._disturbs(table):
