@@ -5,7 +5,8 @@ import time
 import pytest
 
 from tdlab.auditor.harness.load_source import compile_module
-from tdlab.auditor.recording.watcher import Attention, Watcher
+from tdlab.auditor.recording.attention import Attention
+from tdlab.auditor.recording.watcher import Watcher
 from tests.auditor.corpus import RECIPES, write
 
 AWKWARD = """

@@ -167,6 +167,7 @@ def test_a_crash_during_training_is_no_pass_but_one_after_it_is_a_note(tmp_path)
     )
     after = audit_here(edited(tmp_path, path, "    main()", "    main()\n    1 / 0"))
     assert (during.exit_status, during.cause, after.exit_status) == (3, "code", 0)
+    assert after.verdict == "passed what could be decided"
     assert all("ZeroDivisionError" in str(report) for report in (during, after))
 
 

@@ -111,6 +111,7 @@ class AuditReport:
     reason: str | None = None
     adapter: str | None = None
     line: Line | None = None  # the one that updates the table
+    ran_whole: bool = True  # whether no line failed or had to be passed over
     other: str | None = None
     cause: Cause | None = None
     student: str | None = None  # in a folder, the subfolder or file that was handed in
@@ -138,7 +139,7 @@ class AuditReport:
         """The outcome in a few words."""
         if not self.ok:
             return VERDICTS[3 if self.errors else 4]
-        return VERDICTS[2 if self.warnings else 1 if self.undecided else 0]
+        return VERDICTS[2 if self.warnings else 1 if self.undecided or not self.ran_whole else 0]
 
     def without_verdict(self, cause: Cause, reason: str) -> "AuditReport":
         self.rule, self.cause, self.reason = None, cause, reason

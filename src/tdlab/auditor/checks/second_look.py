@@ -99,7 +99,7 @@ def _check_evaluation(verdict: Verdict, again: Again, runs: list[Run], disturbed
     later = play_after_training()
     explores = later and verdict.alone and not all(choice.action in choice.best for choice in later)
     hasty = outcome.failed_after_cut or any(run.failure for run in runs)
-    if (hasty or (later and (outcome.watcher.was_cut or runs) and not explores)) and not table.is_flat:
+    if (hasty or (later and (outcome.watcher.pace.was_cut or runs) and not explores)) and not table.is_flat:
         patient = again({"focus": table.context, "patient": True})
         if patient and (whole := _focus_of(patient)):
             outcome.failure, outcome.failed_after_cut = patient.failure, patient.failed_after_cut

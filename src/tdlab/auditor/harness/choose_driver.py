@@ -18,9 +18,9 @@ from tdlab.auditor.harness.load_source import repaired
 from tdlab.auditor.harness.probe_env import CONVENTIONS
 from tdlab.auditor.harness.run_once import Plan, Run, run
 from tdlab.auditor.isolation.job import Job
+from tdlab.auditor.recording.attention import Attention
 from tdlab.auditor.recording.observations import Site, Stalled
 from tdlab.auditor.recording.q_snapshots import entries
-from tdlab.auditor.recording.watcher import Attention
 from tdlab.auditor.variable_names import role, rule_named
 from tdlab.errors import InputError
 
@@ -183,7 +183,7 @@ class _Examination:
         report.notes += [
             f"nothing that ran takes {name}" for name in self.job.arguments.keys() - stage.chosen
         ]
-        if outcome.watcher.was_cut:
+        if outcome.watcher.pace.was_cut:
             report.notes.append("its loops were cut short once there was nothing more to see")
         passed_over = {describe(error): None for error in (*self.bad_lines[:1], *stage.skipped)}
         report.notes += [f"a line was passed over: {text}" for text in list(passed_over)[:3]]
@@ -191,6 +191,7 @@ class _Examination:
         failure = None if outcome.failed_after_cut else outcome.failure
         if failure and describe(failure) not in passed_over:
             report.notes.append(f"the code did not finish: {describe(failure)}")
+        report.ran_whole = not (failure or passed_over)
         crashed = outcome.broke_training and not verdict.table.studied
         if isinstance(failure, Exception) and crashed and not report.errors:
             if not outcome.plan.entry and outcome.stage.probes and self._has_time():

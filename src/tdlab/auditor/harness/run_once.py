@@ -18,11 +18,12 @@ from tdlab.auditor.harness.probe_env import CONVENTIONS, Convention, Stage
 from tdlab.auditor.harness.stubs import stubs
 from tdlab.auditor.harness.working_folder import LEVELS, mirrored, working_folder
 from tdlab.auditor.isolation.job import Job
+from tdlab.auditor.recording.attention import Attention
 from tdlab.auditor.recording.observations import Site, Stalled, Stop
-from tdlab.auditor.recording.watcher import Attention, Watcher
+from tdlab.auditor.recording.watcher import Watcher
 
 _LEARNING = 20  # changes to a table, after which the code is known to have got going
-_IMPORTING = 0.5  # seconds for a top-level statement, where the file is run only for its definitions
+_IMPORTING = 1.0  # seconds for a top-level statement, where the file is run only for its definitions
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,11 @@ class Run:
         """Keep the first failure, unless a later one breaks the training or ends the run."""
         breaks = self.watcher.broke_training(error) or bool(self.watcher.subjects)
         if self.failure is None or (not self.broke_training and (breaks or _ends_run(error))):
-            self.failure, self.broke_training, self.failed_after_cut = error, breaks, self.watcher.was_cut
+            self.failure, self.broke_training, self.failed_after_cut = (
+                error,
+                breaks,
+                self.watcher.pace.was_cut,
+            )
 
 
 def _ends_run(error: BaseException) -> bool:
@@ -121,19 +126,19 @@ def _run_file(job: Job, outcome: Run, stalled: dict[Site, Stalled]) -> Mapping[s
     """Run the file, and give its names unless the run is over. A failed statement is passed over."""
     assert job.path
     watcher, module = outcome.watcher, ModuleType("audited" if outcome.plan.entry else "__main__")
-    watcher.importing = outcome.plan.entry is not None
+    importing = outcome.plan.entry is not None
     sys.modules[module.__name__], namespace = module, vars(module)
     module.__file__, module.__package__ = mirrored(job.path), _package(job, job.path)
     for site, statement in statements(job.cells, module):
-        watcher.begin_statement(_IMPORTING if watcher.importing else job.time_limit / 5)
+        watcher.pace.begin_statement(_IMPORTING if importing else job.time_limit / 5, importing)
         try:
-            if site in stalled and watcher.importing:
+            if site in stalled and importing:
                 raise stalled[site]
             statement()
         except SystemExit as error:
             if error.code:
                 outcome.fail(error)
-            if not watcher.importing:
+            if not importing:
                 break
         except BaseException as error:
             outcome.fail(error)

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tdlab.auditor.recording.observations import Site, Table, Write
+from tdlab.auditor.recording.pace import LONG
 from tdlab.auditor.recording.q_snapshots import Path, atoms
 
 if TYPE_CHECKING:
     from tdlab.auditor.recording.watcher import Watcher
 
-LONG = 200  # laps, its inner loops' included, after which a loop may be cut
 _SPARED_LAPS = 4  # a loop over a few methods is never cut
 _MOST_PLAYED = 300  # laps recorded for one line
 _KEY_TYPES = (tuple, list, str)
@@ -32,7 +32,7 @@ class Loop:
         self, watcher: "Watcher", number: int, site: Site, names: tuple[str, ...], tallies: bool
     ) -> None:
         self.watcher, self.number, self.site = watcher, number, site
-        self.began, self.laps = watcher.ticks, 0
+        self.began, self.laps = watcher.pace.ticks, 0
         self.last_writes: dict[Table, Write] = {}
         self._names = names if watcher.focus and watcher.played[site] < _MOST_PLAYED else ()
         self._tallies = tallies
@@ -40,7 +40,7 @@ class Loop:
 
     @property
     def is_long(self) -> bool:
-        return self.watcher.ticks - self.began > LONG
+        return self.watcher.pace.ticks - self.began > LONG
 
     def lap(self) -> bool:
         """Count a lap, and say whether to leave the loop."""
@@ -48,7 +48,7 @@ class Loop:
         self.watcher.tick()
         if self._names:
             self._record()
-        return self.watcher.is_tired_of(self.site) and self.is_long and self.laps > _SPARED_LAPS
+        return self.watcher.pace.is_tired_of(self.site) and self.is_long and self.laps > _SPARED_LAPS
 
     def leave(self) -> None:
         if self._names:

@@ -6,6 +6,9 @@ from typing import Any, NamedTuple
 from tdlab.auditor.recording.frame_variables import Variables
 from tdlab.auditor.recording.q_snapshots import Changes, Path, freeze
 
+QUIET_POLLS = 40  # a table that has never changed is left alone after this many looks
+_LARGE = 5000
+
 Site = tuple[str, int]
 """A file and a line."""
 
@@ -80,6 +83,13 @@ class Table:
     @property
     def is_pending(self) -> bool:
         return bool(self.changed) and not (self.studied or self.replaced)
+
+    @property
+    def needs_polling(self) -> bool:
+        """A large array that is being studied is read after its own stores, and that is enough."""
+        is_live = self.quiet < (2 if self.replaced else QUIET_POLLS) or self.is_pending
+        is_read = self.last_store and not self.studied and getattr(self.latest, "size", 0) > _LARGE
+        return is_live and not (is_read or self.is_log)
 
     @property
     def priority(self) -> tuple[bool, int]:

@@ -1,22 +1,22 @@
-"""Record every change to every table while code runs, and keep the run within its limits."""
+"""Record every change to every table while code runs."""
 
 import builtins
-import math
 import sys
 import time
 import traceback
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from types import CodeType, FrameType
 from typing import Any, TypeVar
 
+from tdlab.auditor.recording.attention import Attention, context_of
 from tdlab.auditor.recording.disturbance import LIFT, Disturbance
 from tdlab.auditor.recording.frame_variables import Variables, frame_variables, reachable_tables, scopes
 from tdlab.auditor.recording.instrument import WATCHER, is_users
-from tdlab.auditor.recording.loops import LONG, Loop, Play, loops_in
-from tdlab.auditor.recording.observations import Site, Stalled, Stop, Table, Transition, Write
+from tdlab.auditor.recording.loops import Loop, Play, loops_in
+from tdlab.auditor.recording.observations import QUIET_POLLS, Site, Stalled, Stop, Table, Transition, Write
+from tdlab.auditor.recording.pace import LONG, Pace
 from tdlab.auditor.recording.q_snapshots import NUMBERS, Path, atoms, compare, is_flat, is_table
 from tdlab.auditor.variable_names import role, rule_named
 
@@ -24,53 +24,32 @@ T = TypeVar("T")
 
 _MOST_TABLES = 60
 _STUDY_SECONDS = 4.0  # of processor time for one table, which only slow code reaches
-_QUIET_POLLS = 40  # a table that has never changed is left alone after this many looks
-_PATIENCE = (40_000, 3.0)  # laps or seconds with nothing new to see, before loops are cut short
-_LARGE = 5000
-_TIE_STUDY = 120
 _MOST_WRITES = 30_000
 _MOST_BLIND_STEPS = 20_000
 _SURPLUS = 100  # updates that a studied table may take before its training is cut short
-
-
-@dataclass(frozen=True)
-class Attention:
-    """What to watch in a run, and for how long. Each table is studied for `budget` changes."""
-
-    budget: int = 300
-    flat: bool = False  # watch lists, vectors and dicts of numbers too
-    patient: bool = False  # let training go on after it has been studied
-    focus: tuple[str, ...] | None = None  # the context of the one table that matters
-    ties: int = 0  # for how many steps to make the actions tie, by the probe's rewards or in the table
-    studies: bool = True  # whether the updates matter, or only the actions chosen
 
 
 class Watcher:
     """Answers instrumented code and the probes."""
 
     def __init__(self, attention: Attention, deadline: float, wanted: str = "") -> None:
-        self.attention, self.budget, self.deadline = attention, attention.budget, deadline
+        self.attention, self.budget, self.pace = attention, attention.budget, Pace(deadline)
         self.transitions: list[Transition] = []
         self.subjects: dict[str, Any] = {}  # objects that the audit itself is driving
         self.focus: Table | None = None
         self.plays: dict[Site, list[Play]] = defaultdict(list)
         self.played: Counter[Site] = Counter()
-        self.importing = False  # what runs now only defines the code to be audited
         self._disturbance: Disturbance | None = None
         self._tables: dict[int, Table] = {}
         self._returned: dict[CodeType, Mapping[str, Any]] = {}
         self._misses: Counter[Site] = Counter()
         self._fruitful: set[Site] = set()
         self._properties: list[Table] = []
-        self._cut_sites: set[Site] = set()
         self._spent: Counter[tuple[str, ...]] = Counter()  # the changes studied in each context
         self._surplus = 0  # updates since anything was last studied
-        self._wanted, self._enough = (
-            wanted,
-            math.inf,
-        )  # the rest of a script may be long once that rule is seen
+        self._wanted = wanted  # the rule expected
         self._marked: tuple[Any, ...] = ()
-        self.ticks = self._loops = self._last_change = self._order = 0
+        self._loops = self._last_change = self._order = 0
         self.forget()
 
     def __enter__(self) -> "Watcher":
@@ -95,7 +74,7 @@ class Watcher:
     @property
     def missed_stores(self) -> bool:
         """Whether many stores went to something that is not watched."""
-        return max(self._misses.values(), default=0) > _QUIET_POLLS
+        return max(self._misses.values(), default=0) > QUIET_POLLS
 
     @property
     def hurrying(self) -> bool:
@@ -104,17 +83,11 @@ class Watcher:
 
     def forget(self) -> None:
         """Drop what was seen so far, before calling the part of the code that is to be audited."""
-        for kept in (self._tables, self._properties, self._misses, self._cut_sites, self._spent):
+        for kept in (self._tables, self._properties, self._misses, self._spent):
             kept.clear()
         self.transitions.clear()
         self.unchanged = self._last_studied = 0  # steps since a table last changed, and was last studied
-        self.was_cut = self.importing = False
-        self.begin_statement(math.inf)
-
-    def begin_statement(self, stall: float) -> None:
-        """`stall` is how many seconds it may take while no table changes."""
-        self._stall, self._idle = stall, 0
-        self._began = self._idle_since = time.process_time()
+        self.pace.restart()
 
     def broke_training(self, error: BaseException | None) -> bool:
         """Whether the error came from within a loop that was updating a table."""
@@ -135,7 +108,7 @@ class Watcher:
         frame = sys._getframe(1)
         site = (frame.f_code.co_filename, frame.f_lineno)
         misses = self._misses[site] = self._misses[site] + 1
-        if misses > _QUIET_POLLS and site not in self._fruitful:
+        if misses > QUIET_POLLS and site not in self._fruitful:
             return None
         if misses.bit_count() == 1:
             self._search()
@@ -147,9 +120,9 @@ class Watcher:
             if is_new and (is_flat if token.is_flat else is_table)(container):
                 self._tables.pop(id(token.holder), None)  # as in `q = q + change`
                 self._tables[id(container)], token.holder = token, container
-            token.quiet, token.last_store, token.last_tick = 0, len(self.transitions), self.ticks
-            if keys and len(atoms(keys)) < getattr(token.latest, "ndim", 0) - 1:
-                token.is_log = True
+            token.quiet, token.last_store, token.last_tick = 0, len(self.transitions), self.pace.ticks
+            token.is_log = 0 < len(atoms(keys)) < getattr(token.latest, "ndim", 0) - 1
+            if token.is_log:
                 return
             self._marked = keys or self._marked
             if not token.studied or self._disturbs(token):
@@ -166,7 +139,7 @@ class Watcher:
         return LIFT if is_disturbed and isinstance(value, NUMBERS) and value == 0 else value
 
     def returning(self, value: T) -> T:
-        if self._idle < LONG or self.transitions or not self.was_cut:
+        if self.pace.idle < LONG or self.transitions or not self.pace.was_cut:
             frame = sys._getframe(1)
             self._returned[frame.f_code] = {**frame.f_locals, f"{frame.f_code.co_name}()": value}
         return value
@@ -176,39 +149,24 @@ class Watcher:
         frame = sys._getframe(1)
         return Loop(self, self._loops, (frame.f_code.co_filename, frame.f_lineno), names, tallies)
 
-    def is_tired_of(self, site: Site) -> bool:
-        """Whether this loop has been cut before, and again has nothing to show."""
-        return self._idle > LONG and site in self._cut_sites
-
     def tick(self) -> None:
         """Count a lap or a step, and enforce the limits."""
-        self._idle += 1
-        self.ticks += 1
+        pace = self.pace
+        pace.idle += 1
+        pace.ticks += 1
         if not self.transitions:  # with no probe to prompt it, a table behind a property is read at each lap
-            if self._idle.bit_count() == 1 and self._idle > 1 and not self.tables:
+            if pace.idle.bit_count() == 1 and pace.idle > 1 and not self.tables:
                 self._search(only_properties=True)
             for table in self._properties:
                 if not table.studied:
                     self._poll(table, None, None)
-        if self.ticks % 64:
+        if pace.ticks % 64:
             return
-        if time.monotonic() > self.deadline:
-            raise Stop("it reached the time limit")
-        if time.process_time() > self._enough:
-            self.was_cut = True
-            raise Stop("enough was seen")
-        waited = time.process_time() - self._idle_since
-        laps, seconds = (limit / 8 if self.was_cut else limit for limit in _PATIENCE)
-        if self.importing and time.process_time() - self._began > self._stall:
-            raise Stalled(f"it was still running after {self._stall:g} s")
-        if self.tables:
-            if self._idle > laps or waited > seconds:
-                self._cut_loops()
-        elif self.unchanged > _MOST_BLIND_STEPS:
+        if pace.is_out_of_patience(bool(self.tables)):
+            self._cut_loops()
+        if self.unchanged > _MOST_BLIND_STEPS and not self.tables:
             self.unchanged = 0
             raise Stalled(f"it took {_MOST_BLIND_STEPS:,} steps, and no table was seen to change")
-        elif waited > self._stall:
-            raise Stalled(f"it ran for {self._stall:g} s, and no table was seen to change")
 
     # The call of the probes.
 
@@ -218,7 +176,7 @@ class Watcher:
         ties, focus = self.attention.ties, self.focus
         if ties and focus and len(self.transitions) - focus.writes[0].transitions > ties:
             raise Stop("enough was seen")
-        if self.unchanged in ((4,) if self.ticks > LONG else (1, 2, 4)) or self.unchanged % 256 == 0:
+        if self.unchanged in ((4,) if self.pace.ticks > LONG else (1, 2, 4)) or self.unchanged % 256 == 0:
             self._search()
         self.tick()
 
@@ -257,11 +215,10 @@ class Watcher:
         loops = loops_in(scopes(self._frames()))
         if not loops and needed:
             raise Stop("it reached the step limit")
-        for table in self.tables if loops else ():
-            table.cut_short |= table.last_tick > self.ticks - LONG
-            self.was_cut = True
-        self._cut_sites.update(loop.site for loop in loops if loop.is_long)
-        self._idle, self._idle_since = LONG, time.process_time()
+        if loops:
+            for table in self.tables:
+                table.cut_short |= table.last_tick > self.pace.ticks - LONG
+            self.pace.cut(loop.site for loop in loops if loop.is_long)
 
     def _search(self, only_properties: bool = False) -> None:
         for namespace in (*scopes(self._frames()), self.subjects):
@@ -280,8 +237,8 @@ class Watcher:
         table = Table(name, holder, is_property, len(self.transitions))
         table.is_flat = not is_property and not is_table(holder)
         # Traces may be made anew for each episode, and must not keep the run going.
-        if role(name) != "q" and not self.transitions and (self.was_cut or self._surplus):
-            table.studied = self._spent[_context(table, self._frames())] >= self._budget() / 2
+        if role(name) != "q" and not self.transitions and (self.pace.was_cut or self._surplus):
+            table.studied = self._spent[context_of(table.name, self._frames())] >= self._budget() / 2
         with suppress(Exception):  # a property may not be ready yet
             table.initial = table.latest = table.read()
             self._tables[id(holder)] = table
@@ -290,13 +247,11 @@ class Watcher:
         return None
 
     def _poll_all(self, site: Site | None, studied: bool | None) -> bool:
-        live = [
-            t for t in self._tables.values() if t.quiet < (2 if t.replaced else _QUIET_POLLS) or t.is_pending
+        due = [
+            t
+            for t in self._tables.values()
+            if t.needs_polling and (studied in (None, t.studied) or t is self.focus)
         ]
-        # A large array that is being studied is read after its own stores, and that is enough.
-        live = [t for t in live if not t.is_log]
-        live = [t for t in live if t.studied or not t.last_store or getattr(t.latest, "size", 0) < _LARGE]
-        due = [table for table in live if studied in (None, table.studied) or table is self.focus]
         return any([self._poll(table, site, None) for table in due])  # noqa: C419
 
     def _poll(self, table: Table, site: Site | None, keys: Path | None) -> bool:
@@ -307,7 +262,7 @@ class Watcher:
         changed = any(old is not None for old, _ in changes.values())
         table.quiet = 0 if changed else table.quiet + 1
         if changed:
-            self.unchanged, self._last_change, table.last_tick = 0, self.ticks, self.ticks
+            self.unchanged, self._last_change, table.last_tick = 0, self.pace.ticks, self.pace.ticks
         marked = atoms(self._marked) if keys == () else None  # a store to the whole table
         if not (changes or keys or marked):
             return False
@@ -332,19 +287,19 @@ class Watcher:
         write.variables = self.variables(namespaces) if self._is_telling(table, write) else {}
         now = time.process_time()
         if changed and not table.changed:
-            self._begin(table, _context(table, frames))
+            self._begin(table, context_of(table.name, frames))
         table.changed += changed
         self._spent[table.context] += changed
         if table.studied or (self._surplus and not table.changed and role(table.name) != "q"):
             return
-        self._idle, self._idle_since, self._last_studied = 0, now, len(self.transitions)
-        self._surplus = 0
+        self.pace.note_progress()
+        self._surplus, self._last_studied = 0, len(self.transitions)
         slow = table.changed > 0 and now - table.started > _STUDY_SECONDS
         # An inline environment may be slow to yield a reward, and until then its writes change nothing.
         if not self._disturbs(table):
             table.studied = table.changed >= self._budget() or len(table.writes) > _MOST_WRITES or slow
-        if table.studied and self._wanted in map(rule_named, table.context) and not self.importing:
-            self._enough = min(self._enough, now + _STUDY_SECONDS)
+        if table.studied and self._wanted in map(rule_named, table.context) and not self.pace.importing:
+            self.pace.enough = min(self.pace.enough, now + _STUDY_SECONDS)  # the rest may be long
 
     def _is_telling(self, table: Table, write: Write) -> bool:
         """Variables are costly to take. Counts need none, and nor do traces beside a table named Q."""
@@ -352,7 +307,7 @@ class Watcher:
             return self._disturbance.learns
         if role(table.name) == "q" or rule_named(table.name):
             return bool(write.changes)
-        recent = (other for other in self.tables if other.last_tick >= self.ticks - 1)
+        recent = (other for other in self.tables if other.last_tick >= self.pace.ticks - 1)
         is_beside = any(role(other.name) == "q" for other in recent) and len(write.changes) > 1
         return not is_beside and any(new % 1 for _, new in write.changes.values())
 
@@ -368,7 +323,11 @@ class Watcher:
         table.studied = self._spent[context] >= self._budget()
         for other in self.tables:
             other.replaced |= other.context == context
-        if context == self.attention.focus and not self.importing and not (self.focus and self.transitions):
+        if (
+            context == self.attention.focus
+            and not self.pace.importing
+            and not (self.focus and self.transitions)
+        ):
             if self.attention.ties and not self.transitions and not self.focus:
                 self._disturbance = Disturbance(table, self.attention.ties)
             self.focus = table
@@ -378,23 +337,4 @@ class Watcher:
         return frame_variables([*namespaces, self.subjects, *self._returned.values()])
 
     def _budget(self) -> int:
-        if self.importing or not self.attention.studies:
-            return 1
-        if self.attention.ties:
-            return _TIE_STUDY
-        return self.budget if self.transitions else 2 * self.budget
-
-
-def _context(table: Table, frames: list[FrameType]) -> tuple[str, ...]:
-    names = [table.name]
-    for frame in frames:
-        code, variables = frame.f_code, frame.f_locals
-        for name in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]:
-            value = variables.get(name)
-            if isinstance(value, str | bool) and role(name) is None:  # such as method="sarsa"
-                names.append(f"={value}")
-            elif role(name) == "lam" and isinstance(value, NUMBERS) and not value:
-                names.append("=0")
-        names += [type(variables["self"]).__name__] if "self" in variables else []
-        names += [code.co_name] if code.co_name != "<module>" else []
-    return tuple(names)
+        return 1 if self.pace.importing else self.attention.changes_to_study(bool(self.transitions))
