@@ -223,6 +223,20 @@ def test_a_saved_schedule_must_be_given_again(tmp_path):
     np.testing.assert_array_equal(tdlab.resume(path, steps=100, agent=agent).q, whole.q)
 
 
+def test_changed_code_resumes_only_when_allowed(tmp_path):
+    def scaled(scale):
+        class Scaled(tdlab.Sarsa):
+            def bootstrap(self, values, probabilities, action):
+                return scale * values[action]
+
+        return Scaled(**RATES, compiled=False)
+
+    tdlab.train("tiny", scaled(0.5), steps=10).save(path := tmp_path / "r.tdlab")
+    with pytest.raises(InputError, match="other code"):
+        tdlab.resume(path, steps=20, agent=scaled(0.25))
+    assert tdlab.resume(path, steps=20, agent=scaled(0.25), allow_changes=True).agent == scaled(0.25)
+
+
 def test_a_sweep_folder_notices_a_changed_function(tmp_path):
     def sweep(scale):
         class Scaled(tdlab.Sarsa):

@@ -79,6 +79,24 @@ def test_a_cache_that_cannot_be_written_does_no_harm(folder):
     assert output(call(3, folder))[0] == "6"
 
 
+@pytest.mark.parametrize("ending", ["nbi", "nbc"])
+def test_a_damaged_cache_is_made_anew(folder, ending):
+    output(call(3, folder))
+    [file] = folder.glob(f"__pycache__/*.{ending}")
+    file.write_bytes(file.read_bytes()[:40])
+    assert output(call(3, folder))[0] == "6"
+    assert output(call(3, folder)) == ["6", "0"]
+
+
+def test_numbas_own_pipeline_serves_if_its_internals_have_moved(folder):
+    moved = (
+        "import numba.core.compiler as c; init = c.Compiler.__init__; "
+        "c.Compiler.__init__ = lambda *arguments: init(*arguments); "
+        "from tdlab.jit.compiler import INLINE; assert INLINE['pipeline_class'] is c.Compiler"
+    )
+    assert output(call(3, folder, moved))[0] == "6"
+
+
 def test_a_second_start_compiles_nothing(tmp_path):
     tdlab.train("cliff-walking", steps=10, seed=0).scores()
     work = "import tdlab; tdlab.train('cliff-walking', steps=10, seed=0).scores()"

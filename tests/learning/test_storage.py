@@ -184,6 +184,17 @@ def test_files_of_format_1_still_load():
     assert policy.rows.labels == result.rows.labels
 
 
+@pytest.mark.parametrize("name", ["n_step_double_tiles", "true_online_tiles"])
+def test_format_1_resumes_in_the_middle_of_an_episode_whatever_the_method(name):
+    result = Result.load(FIXTURES / f"{name}.tdlab")
+    unbroken = tdlab.train(
+        "mountain-car", result.agent, steps=70, max_steps=30, runs=2, seed=0, compiled=False
+    )
+    np.testing.assert_allclose(
+        tdlab.resume(result, steps=70, compiled=False).weights, unbroken.weights, rtol=1e-12
+    )
+
+
 def test_a_changed_built_in_simulator_is_saved_as_it_is(tmp_path):
     longer = replace(tdlab.load("mountain-car"), time_limit=500)
     own = tdlab.Simulator(

@@ -46,9 +46,9 @@ def unpack_agent(content: Content) -> Agent:
     return saved
 
 
-def with_code(saved: Agent, given: Any) -> Agent:
+def with_code(saved: Agent, given: Any, allow_changes: bool = False) -> Agent:
     """The saved agent, with the class and functions of `given`, which must be those that it learned by."""
-    agent = _of_class(saved, type(given) if isinstance(given, Agent) else method_class(given))
+    agent = _of_class(saved, type(given) if isinstance(given, Agent) else method_class(given), allow_changes)
     for name in _RATES:
         rate = getattr(saved, name)
         offered: Any = getattr(given, name, None)
@@ -56,7 +56,7 @@ def with_code(saved: Agent, given: Any) -> Agent:
             offered = (
                 Function.of(offered) if callable(offered) and not isinstance(offered, Schedule) else offered
             )
-            if rate != offered:
+            if rate != offered and not (allow_changes and isinstance(offered, Function)):
                 raise InputError(
                     f"this result was learned with {name}={rate}; give that function, unchanged."
                 )
@@ -64,15 +64,16 @@ def with_code(saved: Agent, given: Any) -> Agent:
     return agent
 
 
-def _of_class(saved: Agent, kind: type[Agent]) -> Agent:
+def _of_class(saved: Agent, kind: type[Agent], allow_changes: bool = False) -> Agent:
     settings = {one.name: getattr(saved, one.name) for one in fields(saved)}
     if kind.method == saved.method and settings.keys() == {one.name for one in fields(kind)}:
         agent = kind(**settings)
-        if agent.code_digest() == saved.code_digest():
+        same_state = agent.source().outline.state == saved.source().outline.state
+        if agent.code_digest() == saved.code_digest() or (allow_changes and same_state):
             return agent
     raise InputError(
         f"this result was learned by other code than {kind.__name__} has now; give {saved.method} as it "
-        "was, or train again."
+        "was, or carry on with allow_changes=True (--allow-changes) if its settings and state are the same."
     )
 
 

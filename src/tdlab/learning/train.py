@@ -100,7 +100,7 @@ def resume(
     stretches = new != old and has_default_rates(result)
     if new != old:
         _check_extension(result.agent, old, new, stretches)
-    coded = result.agent if agent is None else with_code(result.agent, agent)
+    coded = result.agent if agent is None else with_code(result.agent, agent, allow_changes)
     coded = replace(coded, compiled=compiled and getattr(agent, "compiled", True))
     finished = finish(_copy(result, coded, problem, old), threads, progress)
     if stretches:
