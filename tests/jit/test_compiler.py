@@ -101,3 +101,14 @@ def test_a_second_start_compiles_nothing(tmp_path):
     tdlab.train("cliff-walking", steps=10, seed=0).scores()
     work = "import tdlab; tdlab.train('cliff-walking', steps=10, seed=0).scores()"
     assert output(start(work, tmp_path)) == ["0"]
+
+
+def test_the_generators_methods_hide_no_field_of_another_named_tuple():
+    import collections
+
+    import numba
+
+    import tdlab.jit.user_rng  # noqa: F401
+
+    parameters = collections.namedtuple("parameters", "gamma normal")
+    assert numba.njit(lambda given: given.gamma * given.normal)(parameters(0.5, 4)) == 2

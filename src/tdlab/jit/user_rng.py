@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numba
 import numpy as np
 from numba.core import types
-from numba.extending import overload, overload_method
+from numba.core.typing.templates import infer_getattr, make_overload_method_template
+from numba.extending import overload
 from numba.np.random import distributions, generator_core
 
 from tdlab.jit import user_builtins  # noqa: F401  # choice indexes tuples that mix kinds of number
@@ -152,10 +153,17 @@ def _next_uint64(bitgen):  # type: ignore[no-untyped-def]
 
 
 def _offer(method: Any) -> None:
-    @overload_method(types.BaseNamedTuple, method.__name__)
+    """`overload_method` would hide the field of that name, such as `gamma`, in every other named tuple."""
+
     @functools.wraps(method)
     def implementation(rng: Any, *_: Any, **__: Any) -> Any:
         return method if _is_rng(rng) else None
+
+    template = make_overload_method_template(types.BaseNamedTuple, method.__name__, implementation, "never")
+    resolve = template._resolve
+    template._resolve = lambda self, kind, name: resolve(self, kind, name) if _is_rng(kind) else None
+    infer_getattr(template)
+    overload(implementation)(implementation)
 
 
 for _method in _METHODS:
