@@ -147,7 +147,7 @@ def test_a_rare_gain_beats_any_finite_value_in_a_model_of_any_size(monkeypatch):
 def test_a_small_reward_between_two_that_cancel():
     model = from_rows([(0, 0, 0.25, 0, 1e12), (0, 0, 0.5, 0, 1e-3), (0, 0, 0.25, 0, -1e12)], 0.999)
     for answer in solve(model), evaluate(model, [0]):
-        assert (answer.value, answer.error_bound) == pytest.approx((0.5, 0), abs=1e-12)
+        assert abs(answer.value - 0.5) <= answer.error_bound < 1e-12
     loop = from_rows([(0, 0, 1, 1, 1e12), (1, 0, 1, 2, 1e-9), (2, 0, 1, 0, -1e12)])
     assert solve(loop).reward_per_step == evaluate(loop, [0] * 3).reward_per_step == pytest.approx(1e-9 / 3)
 

@@ -142,7 +142,9 @@ class _Solver:
     def _floats(self, gain: Decimals, bias: Decimals) -> Values:
         gains = np.sign(gain).astype(np.float64) * np.maximum(abs(gain).astype(np.float64), FAINTEST_GAIN)
         biases = np.where(abs(bias) <= self.resolution, 0, bias).astype(np.float64)
-        errors = ROUNDING * np.abs(biases) + 4 * float(self.resolution)
+        # A γ typed as 0.999 is not quite that float, and the bound should cover the value that was meant.
+        steps = 1 / float(self.delta) if _is_rounded(np.array([self.model.gamma], np.float64))[0] else 0
+        errors = CANCELLED * np.abs(biases) + ROUNDING * steps * largest(biases) + 4 * float(self.resolution)
         return Values(gains, ROUNDING * np.abs(gains), lambda: biases, lambda: errors)
 
 
