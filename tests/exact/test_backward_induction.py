@@ -37,6 +37,7 @@ def test_a_plan_keeps_its_value_in_a_file(pricing, name, tmp_path):
 
 def test_the_action_column_and_acting_earn_the_value(pricing):
     table = pricing.policy.table()[["steps_left", "observation", "action"]]
+    table.columns = ["Steps Left", "State", "Action"]
     assert tdlab.evaluate(pricing.model, table).value == pytest.approx(pricing.value, rel=1e-12)
     played = tdlab.evaluate(pricing.model, pricing.policy, exact=False, episodes=40, seed=0)
     assert abs(played.value - pricing.value) < 4 * played.returns.std() / math.sqrt(40)

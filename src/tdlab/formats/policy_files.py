@@ -38,10 +38,10 @@ from tdlab.support.paired_labels import MAX_BITS, Paired
 
 POLICY = Columns(
     required=("state", "action"),
-    optional=("probability",),
+    optional=("probability", STEPS_LEFT),
     numbers=r"probability(\[.*\])?|" + STEPS_LEFT,
     pattern=r"(observation|action)(_[1-9][0-9]{0,2}_ago(_bits)?|_bits)|probability\[.*\]|"
-    + f"{EXPORTED_ACTION}(_bits)?|{STEPS_LEFT}",
+    + f"{EXPORTED_ACTION}(_bits)?",
 )
 OTHERWISE = "*"
 _NOTHING, _OTHERWISE = -1, -2

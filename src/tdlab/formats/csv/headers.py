@@ -33,6 +33,7 @@ TITLES = {
     "episode": "(id)?(episodes?|ep|eps|trajectory|traj|trial|session|rollout|run)(id|no|number|index)?",
     "unit": f"(id)?({_UNITS})(id|no|number)?",
     "time": "t|time(stamp|step)?|date(time)?|step(id|no|number|index)?|day|week|month|period",
+    "steps_left": "(step|period)s?(left|remaining|togo)|remaining(step|period)s",
     "propensity": "propensity(score)?|propensities|pscore|(action|behaviou?r|logging)prob(s|ability)?",
 }
 """The titles that each role goes by, without case, spaces, punctuation or a unit in brackets."""
