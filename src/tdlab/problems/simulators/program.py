@@ -53,7 +53,6 @@ class Program:
         if not self.built_in:
             self._copier = Copier(jitted)
             self._compiled = tuple(map(self._copier, self.functions))
-            self._result_type(0)  # so that code which cannot be compiled is never run
         self.example = self._first_state()
         if not self.built_in:
             self._settle_types()
@@ -96,7 +95,9 @@ class Program:
     def _first_state(self) -> Any:
         reset = self.functions[0]
         state = call_in_python(f"{reset.__name__}()", reset, np.random.default_rng(0))
-        example = widened(state, numba.typeof(state) if self.built_in else self._result_type(0))
+        example = None
+        if isinstance(state, int | float | tuple | np.ndarray | np.generic):  # a dict takes long to compile
+            example = widened(state, numba.typeof(state) if self.built_in else self._result_type(0))
         if example is None or not 0 < len(flatten(example)) <= MOST_NUMBERS:
             raise self._wrong_result(
                 0, shown(state), f"a state: {_FORMS}, with 1 to {MOST_NUMBERS:,} numbers"
