@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
     from tdlab.agents.agent import Agent
     from tdlab.exact.evaluation.evaluate import Evaluation
+    from tdlab.exact.linear_td import FixedPoint
     from tdlab.exact.pomdp.belief.optimum import BeliefOptimum
     from tdlab.exact.pomdp.diagnose import Diagnosis
     from tdlab.exact.pomdp.policy_search import BestPolicy
@@ -246,6 +247,19 @@ def evaluate(
     from tdlab.learning.scoring.monte_carlo import roll_out
 
     return roll_out(problem, policy, episodes, horizon, seed)
+
+
+def fixed_point(
+    problem: Any, features: Any, policy: Any = None, target_policy: Any = None, *, lam: float = 0
+) -> "FixedPoint":
+    """Where TD(λ) settles with linear `features` on a model, and whether its expected update diverges.
+
+    `policy` acts, and is uniform by default. The values learned are its own, or those of `target_policy`.
+    """
+    from tdlab.exact import linear_td
+
+    model = _model(problem, None, "solved")
+    return linear_td.fixed_point(model, features, _policy(policy, model), _policy(target_policy, model), lam)
 
 
 def diagnose(

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Self, dataclass_transform
 import numpy as np
 
 from tdlab.agents.convergence_conditions import Convergence, check_schedules
+from tdlab.agents.features.feature_maps import FeatureFunction, check_features
 from tdlab.agents.method_outline import HOOKS, Source, is_built_in, read_method
 from tdlab.agents.method_state import State
 from tdlab.agents.methods.average_reward import AverageReward
@@ -19,14 +20,17 @@ from tdlab.agents.methods.one_step import OneStep
 from tdlab.agents.methods.rule import Rule
 from tdlab.agents.methods.sarsa_lambda import SarsaLambda
 from tdlab.agents.methods.true_online import TrueOnline
+from tdlab.agents.methods.upper_confidence import UpperConfidence
 from tdlab.agents.schedules import ByVisits, Function, Linear, as_schedule, counts_visits
 from tdlab.agents.setting_checks import (
     LARGEST,
+    LARGEST_ALPHA,
     OWN_SETTINGS,
     check_bounds,
     check_initial_q,
     check_memory,
     check_rate,
+    check_target_policy,
 )
 from tdlab.errors import InputError, check_count, check_flag, check_number
 from tdlab.jit.compiler import JIT_DISABLED
@@ -42,8 +46,12 @@ TRACES = {
     "true-online": run_state.DUTCH,
 }
 
+_LIMITS = "optimal", "on-policy", "target", "policy", None
+
 Rate = Any
 """A float, a `Schedule` or None, once checked."""
+TargetPolicy = Any
+"""A float, a table or None, once checked."""
 Memory = Any
 """A length, or "auto" until pilots have chosen one."""
 
@@ -68,7 +76,8 @@ class Agent(Rule):
     """The name on the command line."""
     title: ClassVar[str]
     converges_to: ClassVar[str | None] = None
-    """Q of the "optimal" policy, or of the best that explores as the agent does ("on-policy")."""
+    """Q of the "optimal" policy, or of the best that explores as the agent does ("on-policy"), or of
+    the "target" policy. With "policy", `q` holds the preferences of a softmax policy, which is scored."""
 
     alpha: Rate = None
     """The step size."""
@@ -76,6 +85,10 @@ class Agent(Rule):
     """The chance of a uniformly random legal action."""
     temperature: Rate = None
     """Explore by softmax instead."""
+    ucb: float = 0.0
+    """Explore by upper confidence bounds of this width. ε is then 0 unless it is given."""
+    target_policy: TargetPolicy = None
+    """π, if it is not the behaviour: ε-greedy on Q with this ε, or fixed, as a `Policy` or a table."""
     gamma: float | None = None
     """The discount that the agent learns with. By default, and in all scores, it is the problem's."""
     lam: float = LEFT_OUT
@@ -90,7 +103,9 @@ class Agent(Rule):
     memory_bits: int = 0
     """How many bits the agent sets with each action, and sees with the next observation."""
     initial_q: float | Floats = LEFT_OUT
-    """A number, or a (rows, actions) table."""
+    """A number, or a (rows, actions) table. With `features`, a table is of (features, actions) weights."""
+    features: Any = None
+    """Make Q linear in these: a (states, features) matrix, a function of the observation, or `Fourier`."""
     tilings: int | None = None
     """For continuous observations: how many grids of tiles overlap (8)."""
     tiles: int | None = None
@@ -128,20 +143,23 @@ class Agent(Rule):
         cls.method, cls.title = own.get("method", cls.__name__), own.get("title", cls.__name__)
         if not HOOKS.keys().isdisjoint(own):
             cls.converges_to = own.get("converges_to")
-        if cls.converges_to not in ("optimal", "on-policy", None):
-            raise InputError(f'converges_to is {cls.converges_to!r}; give "optimal", "on-policy" or None.')
+        if cls.converges_to not in _LIMITS:
+            raise InputError(f"converges_to is {cls.converges_to!r}; give one of {_LIMITS}.")
 
     def __post_init__(self) -> None:
         checked: dict[str, Any] = {
-            "alpha": check_rate("alpha", self.alpha, 1),
+            "alpha": check_rate("alpha", self.alpha, LARGEST_ALPHA),
             "epsilon": check_rate("epsilon", self.epsilon, 1),
             "temperature": check_rate("temperature", self.temperature, LARGEST),
             "gamma": None if self.gamma is None else check_number("gamma", self.gamma, 0, 1),
+            "ucb": check_number("ucb", self.ucb, 0, LARGEST),
+            "target_policy": check_target_policy(self.target_policy),
             "lam": check_number("lam", self.lam, 0, 1),
             "n_step": check_count("n_step", self.n_step, high=100_000),
             "memory": check_memory(self.memory),
             "memory_bits": check_count("memory_bits", self.memory_bits, 0, MAX_BITS),
             "initial_q": check_initial_q(self.initial_q),
+            "features": check_features(self.features),
             "tilings": None if self.tilings is None else check_count("tilings", self.tilings, high=1024),
             "tiles": None if self.tiles is None else check_count("tiles", self.tiles, high=10**6),
             "bounds": check_bounds(self.bounds),
@@ -167,6 +185,20 @@ class Agent(Rule):
 
     def _refuse_unsupported(self) -> None:
         outline, functions = self.source()
+        if self.learns_policy and (self.epsilon is not None or self.temperature is None or self.ucb):
+            raise InputError(f"{self.title} explores by its own softmax policy; leave out epsilon and ucb.")
+        if self.ucb and "ucb" not in outline.settings:
+            raise InputError(f"{self.title} has a preference of its own; leave out ucb.")
+        expects = self.method == "expected-sarsa" and not self.lam and self.n_step == 1
+        if self.target_policy is not None and not (
+            expects or outline.own_code or self.converges_to == "target"
+        ):
+            raise InputError(
+                f"{self.name} does not correct for a target_policy; use one-step ExpectedSarsa, "
+                "TreeBackup, Retrace, QSigma or ImportanceSampling."
+            )
+        if self.converges_to == "target" and self.n_step > 1 and outline.builds_on_td:
+            raise InputError(f"{self.title} works through traces; leave out n_step, and use lam.")
         if self.epsilon is not None and self.temperature is not None:
             raise InputError("epsilon and temperature are two ways to explore; give only one.")
         for name in () if outline.builds_on_td else ("lam", "n_step", "double", "average_reward"):
@@ -192,8 +224,12 @@ class Agent(Rule):
                 )
         if outline.traced and counts_visits(self.alpha) and not isinstance(self.alpha, ByVisits):
             raise InputError("alpha as a function of visits does not combine with traces; use ByVisits.")
-        if self.backoff and counts_visits(self.alpha):
-            raise InputError("a visit-count alpha does not combine with backoff; schedule it by time.")
+        if (self.backoff or self.features is not None) and counts_visits(self.alpha):
+            raise InputError(
+                "a visit-count alpha does not combine with backoff or features; schedule it by time."
+            )
+        if self.backoff and self.features is not None:
+            raise InputError("backoff is a choice of features itself; leave out one of the two.")
         if self.choose_after_update and outline.needs_next_action:
             raise InputError(
                 f"{self.name} learns from A′, so must choose it first; leave out choose_after_update."
@@ -205,7 +241,12 @@ class Agent(Rule):
         if self.lam:
             update = TrueOnline if self.trace == "true-online" else SarsaLambda
         parts = update, *[Double] * self.double, *[AverageReward] * self.average_reward
+        parts += (UpperConfidence,) * bool(self.ucb)
         return read_method(type(self), parts, Agent)
+
+    @property
+    def learns_policy(self) -> bool:
+        return self.converges_to == "policy"
 
     @property
     def own_gamma(self) -> float | None:
@@ -215,8 +256,13 @@ class Agent(Rule):
     @property
     def has_code(self) -> bool:
         """False for a saved agent whose class or schedule was the user's, until that is given again."""
-        schedules = (rate for rate in (self.alpha, self.exploration) if isinstance(rate, Function))
-        return bool(self.source().functions) and all(rate.function for rate in schedules)
+        return bool(self.source().functions) and all(one.function for one in self.function_settings)
+
+    @property
+    def function_settings(self) -> list[Function | FeatureFunction]:
+        """The settings that are plain functions."""
+        given = self.alpha, self.exploration, self.features
+        return [one for one in given if isinstance(one, Function | FeatureFunction)]
 
     def require_code(self) -> None:
         if not self.has_code:
@@ -237,8 +283,8 @@ class Agent(Rule):
 
     def fingerprint(self) -> str:
         """The method's name, with the digests of any code of the user's that takes part."""
-        rates = (rate.digest for rate in (self.alpha, self.exploration) if isinstance(rate, Function))
-        return ":".join(filter(None, [self.method, self.code_digest(), *rates]))
+        digests = (one.digest for one in self.function_settings)
+        return ":".join(filter(None, [self.method, self.code_digest(), *digests]))
 
     @property
     def counts_visits(self) -> bool:
@@ -280,7 +326,7 @@ class Agent(Rule):
         """The agent with these rates for those left out, and its schedules stretched over the budget."""
         changes: dict[str, Any] = {}
         exploration = "epsilon" if self.temperature is None else "temperature"
-        for name, default in (("alpha", alpha), (exploration, epsilon)):
+        for name, default in (("alpha", alpha), (exploration, 0.0 if self.ucb else epsilon)):
             given = getattr(self, name)
             rate = default if given is None else given
             rate = rate.over(episodes, steps) if isinstance(rate, Linear) else rate
@@ -301,11 +347,12 @@ class Agent(Rule):
     def name(self) -> str:
         """The method in full, such as "SARSA(0.9)" or "3-step Expected SARSA"."""
         words = [
-            f"{self.n_step}-step" if self.n_step > 1 else "",
+            f"{self.n_step}-step" if self.n_step > 1 and self.source().outline.builds_on_td else "",
             "double" if self.double else "",
             "differential" if self.average_reward else "",
             "true online" if self.trace == "true-online" and self.lam else "",
             f"{self.title}({self.lam:g})" if self.lam else self.title,
+            "with UCB" if self.ucb else "",
         ]
         return " ".join(filter(None, words))
 
@@ -332,12 +379,12 @@ class Agent(Rule):
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         """Another process cannot import code from a script or a notebook, so that code travels along."""
-        schedules = [rate.function for rate in vars(self).values() if isinstance(rate, Function)]
-        if is_built_in(type(self)) and self.has_code and not schedules:
+        functions = [one.function for one in self.function_settings]
+        if is_built_in(type(self)) and self.has_code and not functions:
             return super().__reduce_ex__(protocol)
         import cloudpickle
 
-        for code in (*type(self).__mro__, *filter(None, schedules)):
+        for code in (*type(self).__mro__, *filter(None, functions)):
             if code.__module__.startswith("tdlab_user_"):  # from file.py:Name
                 cloudpickle.register_pickle_by_value(sys.modules[code.__module__])
         return _unpickled, (cloudpickle.dumps((type(self), vars(self))),)

@@ -5,6 +5,7 @@ from typing import Any
 
 from tdlab.agents import method_state
 from tdlab.agents.agent import SETTINGS, Agent
+from tdlab.agents.features.feature_maps import pack_features, unpack_features, with_function
 from tdlab.agents.method_outline import Outline, Source, is_built_in
 from tdlab.agents.methods.registry import METHODS, method_class
 from tdlab.agents.schedules import ByVisits, Exponential, Function, Inverse, Linear, Schedule
@@ -34,6 +35,7 @@ def unpack_agent(content: Content) -> Agent:
         if isinstance(rate := settings.get(name), dict):
             expect(rate.get("function") is None, "a schedule is not one")
             settings[name] = _SCHEDULES[rate.pop("schedule")](**rate)
+    settings["features"] = unpack_features(settings.get("features"))
     if "class" not in content:
         return METHODS[content["method"]](**settings)
     saved = _without_code(content["method"], content["class"], settings)(**settings)
@@ -61,7 +63,7 @@ def with_code(saved: Agent, given: Any, allow_changes: bool = False) -> Agent:
                     f"this result was learned with {name}={rate}; give that function, unchanged."
                 )
             agent = replace(agent, **{name: offered})
-    return agent
+    return replace(agent, features=with_function(saved.features, getattr(given, "features", None)))
 
 
 def _of_class(saved: Agent, kind: type[Agent], allow_changes: bool = False) -> Agent:
@@ -80,7 +82,11 @@ def _of_class(saved: Agent, kind: type[Agent], allow_changes: bool = False) -> A
 def _pack_setting(value: Any) -> Any:
     if isinstance(value, Function):
         value = replace(value, function=None, saved_digest=value.digest)
-    return {"schedule": type(value).__name__, **asdict(value)} if isinstance(value, Schedule) else value  # type: ignore[call-overload]
+    return (
+        {"schedule": type(value).__name__, **asdict(value)}
+        if isinstance(value, Schedule)
+        else pack_features(value)
+    )  # type: ignore[call-overload]
 
 
 def _without_code(method: str, facts: Content, settings: Content) -> type[Agent]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from tdlab.agents.agent import Agent
+from tdlab.agents.features.feature_maps import FeatureFunction
 from tdlab.agents.method_outline import Outline, function_of, is_built_in
 from tdlab.agents.method_state import Array, Number, Table
 from tdlab.agents.schedules import Function
@@ -15,7 +16,9 @@ from tdlab.jit.pointers import Pointer, array_at
 from tdlab.jit.rng import below, draw
 from tdlab.jit.structs import new_struct
 from tdlab.jit.user_rng import Rng
+from tdlab.kernels.behaviour import action_selection
 from tdlab.kernels.values import table
+from tdlab.kernels.values.fourier import find_cosines
 
 
 class MethodCode(NamedTuple):
@@ -56,6 +59,10 @@ class _Self:
     def rng(self) -> Rng:
         return Rng((self._q.run,))
 
+    @property
+    def behaviour(self) -> Any:
+        return action_selection.behaviour(self._q)
+
     def flip_coin(self) -> int:
         return below(draw(self._q.run), 2)
 
@@ -64,27 +71,30 @@ class _Self:
 
     exploration_at = alpha_at
 
+    def find_features(self, point: Pointer, features: Pointer) -> None:
+        find_cosines(self._q.buffers.tiling, self._q.spec.features, point, features)
+
 
 _FIELDS = {"_record": Any, "_shapes": Pointer, "_floats": Pointer, "_ints": Pointer, "_q": table.Table}
 
 
-def method_code(agent: Agent) -> MethodCode:
+def method_code(agent: Agent, continuous: bool = False) -> MethodCode:
     """Users' functions are taken as they are now, with the values that they read."""
     outline, functions = agent.source()
     rates = {"alpha_at": agent.alpha, "exploration_at": agent.exploration}
-    schedules = {name: rate for name, rate in rates.items() if isinstance(rate, Function)}
+    settings: dict[str, Any] = {name: rate for name, rate in rates.items() if isinstance(rate, Function)}
+    if continuous and isinstance(agent.features, FeatureFunction):  # otherwise they have been tabulated
+        settings["find_features"] = agent.features
     agent.require_code()
-    if not outline.own_code and not schedules:
+    if not outline.own_code and not settings:
         return _built_in(outline, tuple(functions.items()))
     from tdlab.agents.user_code import UserCode
 
-    users = UserCode(agent, functions, schedules)
+    users = UserCode(agent, functions, settings)
 
     def members() -> dict[str, Any]:
         taken = {key: _in_turn(*(users.take(key, one) for one in chain)) for key, chain in functions.items()}
-        return _members(
-            outline, taken | {key: users.take_schedule(key, one) for key, one in schedules.items()}
-        )
+        return _members(outline, taken | {key: users.take_setting(key, one) for key, one in settings.items()})
 
     if not agent.compiled:
         return MethodCode(dataclass(type(agent.title, (_Self,), members()), repr=False), users)

@@ -26,7 +26,7 @@ _OPTIONAL = {"state_visits"}
 _CALLED_BY_THE_LOOP = "preference", "begin_step", "update", "end_episode"
 _SHARED = "begin_step", "end_episode"
 """A method's own is called as well as the built-in update's, not in its place."""
-GIVEN = {"alpha", "epsilon", "temperature", "gamma", "rng", "flip_coin"}
+GIVEN = {"alpha", "epsilon", "temperature", "gamma", "rng", "flip_coin", "behaviour"}
 """What `self` always has."""
 
 
@@ -107,7 +107,7 @@ def read_method(kind: Any, parts: tuple[type[Rule], ...], base: type) -> Source:
         settings=tuple(sorted(names & settings - GIVEN)),
         state=tuple(state.items()),
         traced="traces" in names,
-        prefers="preference" in own,
+        prefers="preference" in own | added,
         draws_preferences=any({"rng", "flip_coin"} & _names(member) for member in in_preference),
         needs_next_action=any(_needs_next_action(name, chain[-1]) for name, chain in functions.items()),
         builds_on_td=builds_on_td,

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from tdlab.errors import InputError, check_count, check_flag, check_number
 
 Size = int | str
-"""A count, or the name of one: "states", "actions", or a setting."""
+"""A count, or the name of one: "states", "actions", a setting, or "transitions" (room for all)."""
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,8 @@ from tdlab.errors import InputError, check_count, check_flag, check_number
 from tdlab.support.arrays import Floats
 
 LARGEST = 1e100
+LARGEST_ALPHA = 1000
+"""Features share α, so it may exceed 1. A table refuses that, once the problem is known."""
 
 OWN_SETTINGS: dict[str, Callable[[str, Any], Any]] = {
     "float": check_number,
@@ -53,6 +55,24 @@ def check_initial_q(value: Any) -> float | Floats:
     if table.ndim != 2 or np.isnan(table).all() or (np.abs(table) > LARGEST).any():
         raise InputError(
             "initial_q cannot be used; give a number or a (rows, actions) table of finite numbers."
+        )
+    table.flags.writeable = False
+    return table
+
+
+def check_target_policy(value: Any) -> float | Floats | None:
+    if value is None or isinstance(value, Real | str):
+        return (
+            None if value is None else check_number("target_policy", 0 if value == "greedy" else value, 0, 1)
+        )
+    try:
+        table = np.array(getattr(value, "probabilities", value), np.float64)
+    except (TypeError, ValueError):
+        table = np.empty(0)
+    if table.ndim != 2 or not (table >= 0).all() or (np.abs(table.sum(axis=1) - 1) > 1e-9).any():
+        raise InputError(
+            "target_policy cannot be used; give an ε, a Policy, or a (rows, actions) table of probabilities "
+            "whose rows add up to 1."
         )
     table.flags.writeable = False
     return table

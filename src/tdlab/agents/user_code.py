@@ -6,11 +6,13 @@ import math
 import traceback
 from typing import Any
 
+from numba import literal_unroll
 from numba.core import types
 from numba.core.untyped_passes import ReconstructSSA
 from numba.extending import overload
 
 from tdlab.agents.agent import Agent
+from tdlab.agents.features.feature_maps import FeatureFunction
 from tdlab.agents.method_outline import function_of, is_built_in
 from tdlab.agents.schedules import Function
 from tdlab.errors import InputError
@@ -18,9 +20,11 @@ from tdlab.jit.array_like import ArraysWhereNeeded
 from tdlab.jit.bytecode import instructions
 from tdlab.jit.compiler import INLINE, inline, source_digest
 from tdlab.jit.faults import require
+from tdlab.jit.pointers import Pointer, array_at
 from tdlab.jit.user_digest import digest
 from tdlab.jit.user_errors import CompileError, Wording, compile_failure, place
 from tdlab.jit.user_functions import Copier, checked_options, jitted
+from tdlab.kernels.values.features import LARGEST_FEATURE
 from tdlab.kernels.values.traces import NO_VALUE_ABOVE
 
 _WORDING = Wording(
@@ -31,11 +35,11 @@ _WORDING = Wording(
 
 
 class UserCode:
-    def __init__(self, agent: Agent, functions: dict[str, Any], schedules: dict[str, Function]) -> None:
+    def __init__(self, agent: Agent, functions: dict[str, Any], settings: dict[str, Any]) -> None:
         self._title, self._compiled = agent.title, agent.compiled
         self._softmax = agent.temperature is not None
         own = {name: one for name, chain in functions.items() for one in chain if not is_built_in(one)}
-        own |= {name: schedule.function for name, schedule in schedules.items()}
+        own |= {name: setting.function for name, setting in settings.items()}
         self._files = {function_of(one).__code__.co_filename for one in own.values()}
         self._failures: list[str] = []
         self._own = sorted(own.items())
@@ -57,11 +61,13 @@ class UserCode:
             function.jit_options = checked_options(**self._options)
         return property(function) if isinstance(member, property) else function
 
-    def take_schedule(self, name: str, schedule: Function) -> Any:
-        function = self._copy(schedule.function) if self._compiled else schedule.function
+    def take_setting(self, name: str, setting: Function | FeatureFunction) -> Any:
+        function = self._copy(setting.function) if self._compiled else setting.function
+        if isinstance(setting, FeatureFunction):
+            return _feature_finder(function, _place_of_result(setting.function))
         most = 1e100 if name == "exploration_at" and self._softmax else 1.0
-        reason = f"the schedule at {_place_of_result(schedule.function)} gave a rate outside 0 to {most:g}"
-        clock = Function.CLOCKS.index(schedule.clock)
+        reason = f"the schedule at {_place_of_result(setting.function)} gave a rate outside 0 to {most:g}"
+        clock = Function.CLOCKS.index(setting.clock)
 
         def rate_at(self: Any, steps: int, episodes: int, visits: float) -> float:
             rate = _number(function((float(steps), float(episodes), visits)[clock]))
@@ -142,6 +148,36 @@ def _compiled_target_and_delta(result: Any) -> Any:
     if isinstance(result, types.BaseTuple) and len(result) == 2:
         return lambda result: (_number(result[0]), _number(result[1]))
     return lambda result: (math.nan, math.nan)
+
+
+def _feature_finder(function: Any, where: str) -> Any:
+    reason = f"the features at {where} are not all finite numbers, or not always as many"
+
+    def find_features(self: Any, point: Pointer, features: Pointer) -> None:
+        result = function(array_at(point, self._q.buffers.point_shape, 1))
+        require(len(result) == self._q.spec.features, reason)
+        _copy_numbers(result, features)
+        for index in range(len(result)):
+            require(abs(features[index]) < LARGEST_FEATURE, reason)
+
+    find_features.jit_options = INLINE | {"_nrt": True}  # type: ignore[attr-defined]
+    return find_features
+
+
+def _copy_numbers(numbers: Any, out: Pointer) -> None:
+    for index in range(len(numbers)):
+        out[index] = _number(numbers[index])
+
+
+@overload(_copy_numbers, jit_options=INLINE | {"_nrt": True})
+def _compiled_copy_numbers(numbers: Any, out: Any) -> Any:
+    def of_mixed_kinds(numbers: Any, out: Any) -> None:
+        index = 0
+        for number in literal_unroll(numbers):
+            out[index] = _number(number)
+            index += 1  # noqa: SIM113
+
+    return of_mixed_kinds if isinstance(numbers, types.Tuple) else _copy_numbers
 
 
 def _of_next_state(function: Any, where: str) -> Any:

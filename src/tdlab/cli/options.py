@@ -151,7 +151,12 @@ class AgentOptions:
     """Each is text, so that it can be a list with commas."""
 
     method: Annotated[
-        Text, _agent("NAME", "sarsa, expected-sarsa, q-learning, or your own as file.py:Name.")
+        Text,
+        _agent(
+            "NAME",
+            "sarsa, expected-sarsa, q-learning, dyna-q, monte-carlo, retrace, tree-backup, q-sigma, "
+            "importance-sampling, reinforce, actor-critic, or your own as file.py:Name.",
+        ),
     ] = None
     alpha: Annotated[
         Text,
@@ -164,6 +169,10 @@ class AgentOptions:
     ] = None
     epsilon: Annotated[Text, _agent("RATE", "The chance ε of a random action. It is tuned with α.")] = None
     temperature: Annotated[Text, _agent("RATE", "Explore by softmax instead.")] = None
+    ucb: Annotated[Text, _agent("C", "Explore by upper confidence bounds of this width.")] = None
+    target_policy: Annotated[
+        Text, _agent("X", "Learn about another policy: greedy, an ε, or a table as file.py:name.")
+    ] = None
     lam: Annotated[Text, _agent("X", "λ, for eligibility traces.")] = None
     trace: Annotated[Text, _agent("KIND", "replacing (default), accumulating, clearing or true-online.")] = (
         None
@@ -178,6 +187,9 @@ class AgentOptions:
     backoff: Annotated[Text, _agent(YES_OR_NO, "Let a long memory start from what shorter ones know.")] = None
     initial_q: Annotated[Text, _agent("X", "The value that Q starts from (0).")] = None
     agent_gamma: Annotated[Text, _agent("X", "Learn with this discount; scores keep the problem's.")] = None
+    features: Annotated[
+        Text, _agent("X", "Make Q linear in features: fourier:3, or a function or a matrix as file.py:name.")
+    ] = None
     tilings: Annotated[Text, _agent("N", "For continuous states: how many grids overlap (8).")] = None
     tiles: Annotated[Text, _agent("N", "The tiles along each dimension (8; fewer beyond four).")] = None
     bounds: Annotated[
@@ -188,7 +200,8 @@ class AgentOptions:
     ] = None
     compiled: Annotated[Text, _agent(YES_OR_NO, "With no, run in plain Python, for a debugger.")] = None
     own: Annotated[
-        list[str] | None, _agent("NAME=VALUE", "A setting of your own method. Repeat it for more.", "--set")
+        list[str] | None,
+        _agent("NAME=VALUE", "A method's own setting, such as planning=50. Repeat it for more.", "--set"),
     ] = None
 
     def lists(self) -> dict[str, list[Any]]:

@@ -116,14 +116,14 @@ def named_policy(text: str, run: str) -> Any:
 def _uniform(problem: "Problem") -> Any:
     import numpy as np
 
-    from tdlab.agents.features.tile_coder import TileCoder
+    from tdlab.agents.features.coder import Coder
     from tdlab.agents.methods.sarsa import Sarsa
     from tdlab.agents.policies.linear_policy import TilePolicy
     from tdlab.agents.policies.tabular_policy import Policy
     from tdlab.learning.engine.choose_features import layout_for
 
     rows = layout_for(problem, Sarsa()).rows
-    if isinstance(rows, TileCoder):
+    if isinstance(rows, Coder):
         return TilePolicy(rows, np.zeros((len(rows), problem.n_actions)))
     return Policy(rows, rows.uniform)
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tdlab.agents.features.tile_coder import TileCoder
+from tdlab.agents.features.coder import Coder
 from tdlab.learning.engine.choose_features import layout_for
 from tdlab.learning.learned_policies import divergence_message
 from tdlab.learning.scoring.reference_values import main_measure
@@ -27,7 +27,7 @@ def notes_on(comparison: "Comparison") -> Iterator[str]:
             f"{sum(tuning.steps for tuning in tunings):,} steps that the scores do not count."
         )
     coders = (layout_for(problem, agent).rows for agent in comparison.agents[:MOST_DESCRIBED])
-    yield from dict.fromkeys(f"Features: {coder}." for coder in coders if isinstance(coder, TileCoder))
+    yield from dict.fromkeys(f"Features: {coder}." for coder in coders if isinstance(coder, Coder))
     if cut := int(kept["cut_episodes"].sum()):
         yield (
             f"{cut:,} of {kept['episodes'].sum():,.0f} episodes were cut by a time limit, in "

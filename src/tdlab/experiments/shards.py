@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tdlab.agents.agent import Agent
-from tdlab.agents.schedules import Function
 from tdlab.kernels.batch_loop import LANES
 from tdlab.kernels.run_state import KernelSpec
 from tdlab.learning.budget import Budget, with_defaults, with_restarts
@@ -120,12 +119,25 @@ def cut_into_pieces(conditions: Conditions, agents: Sequence[Agent], runs: range
 
 def _what_shapes_rows(agent: Agent) -> tuple[Any, ...]:
     tiles = agent.tilings, agent.tiles, agent.bounds, isinstance(agent.initial_q, np.ndarray)
-    return agent.memory, agent.remember_actions, agent.memory_bits, agent.backoff, agent.counts_visits, *tiles
+    features = agent.features.tobytes() if isinstance(agent.features, np.ndarray) else agent.features
+    return (
+        features,
+        agent.memory,
+        agent.remember_actions,
+        agent.memory_bits,
+        agent.backoff,
+        agent.counts_visits,
+        *tiles,
+    )
 
 
 def _what_shapes_code(agent: Agent) -> tuple[Any, ...]:
-    functions = (rate for rate in (agent.alpha, agent.exploration) if isinstance(rate, Function))
-    return type(agent), id(agent.source()), agent.compiled, *(id(rate.function) for rate in functions)
+    return (
+        type(agent),
+        id(agent.source()),
+        agent.compiled,
+        *(id(one.function) for one in agent.function_settings),
+    )
 
 
 def _runs_per_piece(conditions: Conditions, layout: Layout, all_runs: int) -> int:

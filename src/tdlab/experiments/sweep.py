@@ -13,8 +13,9 @@ from typing import Any
 import numpy as np
 
 from tdlab.agents.agent import Agent
+from tdlab.agents.features.feature_maps import FeatureFunction, Fourier
 from tdlab.agents.methods.registry import CLASSIC, as_agent, check_setting_names
-from tdlab.agents.schedules import Function, Schedule
+from tdlab.agents.schedules import Schedule
 from tdlab.errors import InputError
 from tdlab.support.caching import cache
 
@@ -94,13 +95,17 @@ def spelled(value: Any) -> str:
     if isinstance(value, np.ndarray):
         return "table"
     if isinstance(value, FunctionType):
-        return str(Function.of(value))
+        return f"{value.__name__.strip('<>')}({', '.join(value.__code__.co_varnames[:1])})"
     return f"{value:.10g}" if isinstance(value, Real) and not isinstance(value, bool) else str(value)
 
 
 def cell(value: Any) -> Any:
     """A setting's value for a table: numbers stay numbers."""
-    return spelled(value) if isinstance(value, Schedule | FunctionType | np.ndarray | tuple) else value
+    return (
+        spelled(value)
+        if isinstance(value, Schedule | Fourier | FeatureFunction | FunctionType | np.ndarray | tuple)
+        else value
+    )
 
 
 @cache
@@ -134,7 +139,7 @@ def _values(name: str, given: Any) -> list[Any]:
     if not values:
         raise InputError(f"{name} is an empty list; give at least one value.")
     # A table of initial values, or a pair of bounds for each dimension, is one value, not many.
-    if name in ("initial_q", "bounds") and any(map(_is_row_of_numbers, values)):
+    if name in ("initial_q", "features", "target_policy", "bounds") and any(map(_is_row_of_numbers, values)):
         return [given]
     return [value.item() if isinstance(value, np.generic) else value for value in values]
 

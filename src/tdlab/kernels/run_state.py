@@ -10,6 +10,7 @@ import numpy as np
 from tdlab.jit.pointers import Pointer
 
 EPSILON_GREEDY, SOFTMAX, FIXED_POLICY = range(3)
+ON_POLICY = -1
 NO_TRACE, REPLACING, ACCUMULATING, CLEARING, DUTCH = range(5)
 CONSTANT, LINEAR, EXPONENTIAL, INVERSE, BY_VISITS, FUNCTION = range(6)
 DETERMINISTIC, STOCHASTIC, SIMULATED = range(3)
@@ -45,6 +46,8 @@ class KernelSpec(NamedTuple):
     bits: int
     """Memory bits. An action's number is then their setting · the environment's actions + its own action."""
     behaviour: int
+    target: int
+    """The kind of the target policy, which may be ON_POLICY."""
     exploration_kind: int
     """How ε or the temperature changes from step to step; CONSTANT if only between episodes."""
     alpha_kind: int
@@ -65,8 +68,8 @@ VALUE, VISITS, TRACE, SETTLED_AT = range(4)
 RETURNS, DISCOUNTED_RETURNS, LENGTHS, EPISODES_ENDED, REWARDS = range(5)
 
 # The working rows, each of them padded to whole vectors.
-WORKING_ROWS = 4
-Q_NEXT, PREFERENCES, EXPONENTS, WEIGHTS = range(WORKING_ROWS)
+WORKING_ROWS = 5
+Q_NEXT, PREFERENCES, EXPONENTS, WEIGHTS, TARGET_WEIGHTS = range(WORKING_ROWS)
 
 ILLEGAL = -1e300
 """Added to the value of an illegal action. Unlike −∞, it can be given a weight of 0."""
@@ -138,6 +141,9 @@ RUN = _record(
     # Where the run's part of each array begins.
     number=np.int64,
     table_start=np.int64,
+    # The target policy: its ε, or where its table begins.
+    target_epsilon=float,
+    target_start=np.int64,
 )
 Run = Any
 """One record of type RUN."""
@@ -169,13 +175,15 @@ SIMULATED_REWARD, SIMULATED_END, SIMULATED_FAILURE, SIMULATED_OBSERVATION = rang
 
 
 class Tiling(NamedTuple):
-    """How continuous observations are cut into tiles."""
+    """How continuous observations are cut into tiles, or turned into cosines."""
 
     dimensions: Pointer
     n_dimensions: int
     rows_each: int
     """Each tiling has rows of its own, so that two active tiles never collide."""
     hashed: bool
+    waves: Pointer = Pointer(np.zeros(0))
+    """(features, dimensions + 1): the frequencies and the amplitude of each cosine."""
 
 
 class Buffers(NamedTuple):
@@ -191,12 +199,17 @@ class Buffers(NamedTuple):
     """(states, features), or if continuous (runs, ring, features): the active features' rows."""
     feature_values: Pointer
     """The same shape, where features are weighted."""
+    points: Pointer
+    """(runs, dimensions): the continuous observation whose weighted features are to be found next."""
+    point_shape: Pointer
     curves: Pointer
     """(runs, curves, bins)"""
     legal: Pointer
     """(states, actions): 0 or ILLEGAL. One row serves all where `legal_stride` is 0."""
     fixed_policy: Pointer
     """(states, actions): the probabilities of a fixed policy."""
+    target_policies: Pointer
+    """(agents, states, actions): those of fixed target policies."""
     powers: Pointer
     """The `power_table` of each schedule by visits, from where its `powers` says."""
     history_offsets: Pointer

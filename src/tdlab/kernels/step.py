@@ -16,10 +16,12 @@ from tdlab.kernels.behaviour.action_selection import (
     load_q,
     load_terminal,
     loaded_values,
+    target_policy,
 )
 from tdlab.kernels.behaviour.probabilities import Probabilities
 from tdlab.kernels.run_state import BY_VISITS, DRAW, FUNCTION, NO_TRACE, TERMINAL, Method
 from tdlab.kernels.schedule_values import by_visits, scheduled, tick
+from tdlab.kernels.values.features import weigh_point
 from tdlab.kernels.values.rows import Values
 from tdlab.kernels.values.table import Table
 
@@ -85,6 +87,7 @@ def begin_episode(agent: Any, q: Table, state: int, forced_action: int) -> None:
         if schedule.by_episodes:
             schedule.now = scheduled(schedule.kind, schedule, float(run.episodes))
     run.state = state
+    weigh_point(agent, q, state)
     run.action = act(agent, q, state, forced_action)
     run.in_episode = True
 
@@ -104,6 +107,7 @@ def observe(agent: Any, q: Table, next_state: int, terminated: bool) -> None:
     run.steps += 1
     tick(q.spec.exploration_kind, run.exploration, run.steps)
     if not rarely(terminated):
+        weigh_point(agent, q, next_state)
         load_q(agent, q, next_state)
     elif q.spec.checks_tables:
         load_terminal(q)
@@ -138,7 +142,7 @@ def learn(
         next_action,
         terminated,
         loaded_values(q, next_action, next_value),
-        behaviour(q),
+        target_policy(q),
         run.alpha.now,
         run.gamma,
         run.steps - 1,

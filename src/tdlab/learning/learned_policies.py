@@ -7,7 +7,7 @@ import numpy as np
 
 from tdlab.agents.agent import Agent
 from tdlab.agents.exploration import epsilon_greedy, softmax
-from tdlab.agents.features.tile_coder import TileCoder
+from tdlab.agents.features.coder import Coder
 from tdlab.agents.policies.linear_policy import TilePolicy
 from tdlab.agents.policies.tabular_policy import Policy
 from tdlab.agents.schedules import Function, Schedule, counts_visits
@@ -20,12 +20,12 @@ from tdlab.support.arrays import Floats, Ints
 
 
 def values_named(batch: Batch, name: str) -> Floats:
-    """The learned values, read-only, under the name that fits them: "q", or "weights" for tiles."""
-    right = "weights" if batch.spec.continuous else "q"
-    if name != right:
+    """The learned values, read-only, under the name that fits them: "q", or "weights" for features."""
+    right, of_matrix = "weights" if batch.spec.continuous else "q", batch.layout.matrix is not None
+    if name != right and not of_matrix:
         kind = "continuous" if batch.spec.continuous else "discrete"
         raise AttributeError(f"{kind} observations give `{right}` in place of `{name}`.")
-    values = batch.values()
+    values = batch.values() if name == right else batch.weights()[:, : batch.layout.n_features]
     values.flags.writeable = False
     return values
 
@@ -35,10 +35,12 @@ def policy_of(batch: Batch, run: int, epsilon: float, temperature: float | None)
     if epsilon and temperature is not None:
         raise InputError("epsilon and temperature are two ways to explore; give only one.")
     temperature = None if temperature is None else check_number("temperature", temperature, 0)
+    if batch.agents[0].learns_policy and temperature is None and not epsilon:
+        temperature = float(np.nan_to_num(last_exploration(batch)[run], nan=1.0))
     rows, only = batch.layout.rows, slice(run, run + 1)
     values, visits = batch.values(only)[0], batch.visits(only)[0]
-    if isinstance(rows, TileCoder):
-        return TilePolicy(rows, values, epsilon, temperature, visits)
+    if isinstance(rows, Coder):
+        return TilePolicy(rows, values, epsilon, temperature, None if batch.spec.weighted else visits)
     probabilities = epsilon_greedy(values, epsilon) if temperature is None else softmax(values, temperature)
     return Policy(rows, probabilities, values, visits)
 

@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 from tdlab.agents.action_masks import as_mask
 from tdlab.agents.agent import Agent
 from tdlab.agents.agent_archive import pack_agent, unpack_agent, with_code
+from tdlab.agents.features.coder import Coder
 from tdlab.agents.features.tabular import Rows
-from tdlab.agents.features.tile_coder import TileCoder
 from tdlab.agents.methods.registry import as_agent
 from tdlab.agents.methods.rule import Rule
 from tdlab.agents.policies.linear_policy import TilePolicy
@@ -94,6 +94,8 @@ class Learner:
     def _set_up(self, agent: Agent, problem: Sampled, seed: int | None, policy: Any) -> None:
         self.agent, self.seed = agent.with_defaults(TABLE_RATE, TABLE_RATE), seed_or_new(seed)
         layout = _without_illegal_pairs(layout_for(problem, self.agent), self.agent.initial_q)
+        if agent.alpha is None:
+            self.agent = replace(self.agent, alpha=TABLE_RATE / layout.sensitivity)
         followed = followed_policy(problem, layout, policy)
         self._batch = Batch(
             problem, [self.agent], layout, Budget(None, None, None), self.seed, range(1), followed
@@ -203,7 +205,7 @@ class Learner:
         return deltas
 
     @property
-    def rows(self) -> Rows | TileCoder:
+    def rows(self) -> Rows | Coder:
         return self._batch.layout.rows
 
     @property

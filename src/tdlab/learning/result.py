@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tdlab.agents.agent import Agent
+from tdlab.agents.features.coder import Coder
 from tdlab.agents.features.tabular import Rows
-from tdlab.agents.features.tile_coder import TileCoder
 from tdlab.agents.policies.linear_policy import TilePolicy
 from tdlab.agents.policies.tabular_policy import Policy
 from tdlab.errors import InputError, check_count
@@ -83,7 +83,7 @@ class Result:
         return len(self.batch.records)
 
     @property
-    def rows(self) -> Rows | TileCoder:
+    def rows(self) -> Rows | Coder:
         """What the rows of `q` stand for (see its `labels`), or the tiles behind `weights`."""
         return self.batch.layout.rows
 
@@ -95,7 +95,7 @@ class Result:
     @property
     def followed(self) -> Policy | None:
         """The fixed policy that the runs followed, if they were given one."""
-        if self.batch.followed is None or isinstance(self.rows, TileCoder):
+        if self.batch.followed is None or isinstance(self.rows, Coder):
             return None
         return Policy(self.rows, self.batch.followed)
 
@@ -106,7 +106,7 @@ class Result:
 
     @cached_property
     def weights(self) -> Floats:
-        """(runs, rows, actions): in place of `q` where observations are continuous."""
+        """(runs, features, actions): with `features`, and in place of `q` for continuous observations."""
         return values_named(self.batch, "weights")
 
     @cached_property
@@ -173,7 +173,7 @@ class Result:
     def notes(self) -> tuple[str, ...]:
         """What a reader of the numbers should know."""
         notes = list(self.problem.notes)
-        if isinstance(self.rows, TileCoder):
+        if isinstance(self.rows, Coder):
             notes.append(f"Features: {self.rows}.")
         if self.cut_episodes.any() and isinstance(self.problem, Model) and self.problem.continuing:
             notes.append(f"Play never ends, so training began it anew every {self.budget.max_steps:,} steps.")
@@ -240,7 +240,7 @@ class Result:
 
         `exact` is a table, or what `solve` or `evaluate` gave. Only pairs that can be reached count.
         """
-        if isinstance(self.rows, TileCoder):
+        if isinstance(self.rows, Coder):
             raise InputError("continuous observations have no table of Q to compare; use scores instead.")
         table = as_floats("the exact table", getattr(exact, "q", exact))
         if table.shape != self.q.shape[1:]:

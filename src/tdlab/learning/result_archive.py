@@ -1,14 +1,14 @@
 """A result as one file, and back. All that the kernels will index with is checked on the way in."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
 
 from tdlab.agents.agent import SETTINGS
 from tdlab.agents.agent_archive import pack_agent, unpack_agent
+from tdlab.agents.features.coder import Coder
 from tdlab.agents.features.tabular import Rows
-from tdlab.agents.features.tile_coder import TileCoder
 from tdlab.agents.policies.policy_archive import pack_coder
 from tdlab.errors import check_count, check_seed
 from tdlab.formats.problem_archive import pack_problem, unpack_problem
@@ -26,9 +26,11 @@ from tdlab.support.files import PathLike
 
 def save_result(result: Result, path: PathLike, overwrite: bool = False) -> None:
     batch = result.batch
+    # A function of discrete states is kept as its table, so the result needs no code to go on.
+    features = getattr(result.rows, "features", batch.layout.matrix)
     content = {
         "problem": pack_problem(batch.problem),
-        **pack_agent(result.agent),
+        **pack_agent(replace(result.agent, features=features)),
         "budget": asdict(batch.budget),
         "seed": batch.seed,
         "first_run": batch.run_numbers.start,
@@ -98,14 +100,14 @@ def _unpack_budget(content: Content) -> Budget:
     return Budget(episodes, steps, max_steps)
 
 
-def _pack_rows(rows: Rows | TileCoder) -> Content:
+def _pack_rows(rows: Rows | Coder) -> Content:
     """Rows follow from the problem and the agent. These are kept to show that they still follow the same."""
     if isinstance(rows, Rows):
         return {"histories": rows.histories}
     return {name: value for name, value in pack_coder(rows).items() if name != "actions"}
 
 
-def checked_policy(followed: Any, rows: Rows | TileCoder) -> Any:
+def checked_policy(followed: Any, rows: Rows | Coder) -> Any:
     if followed is not None:
         expect(isinstance(rows, Rows), "it follows a table over tiles")
         checked_array(followed, np.float64, len(rows), len(rows.actions))

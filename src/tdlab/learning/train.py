@@ -120,7 +120,12 @@ def has_default_rates(result: Result) -> bool:
 
 def _same_problem(old: Problem, new: Problem, allow_changes: bool) -> Problem:
     if isinstance(old, Model):
-        raise InputError(f"this result holds its own model of {old.name}; leave out the problem.")
+        if allow_changes and isinstance(new, Model) and _fits_the_same_table(old, new):
+            return new
+        raise InputError(
+            f"this result holds its own model of {old.name}; leave out the problem, or give one with the "
+            "same states, legal actions and γ, none of it hidden, and allow_changes=True (--allow-changes)."
+        )
     if isinstance(new, Model) or _outline(old) != _outline(new):
         raise InputError(
             f"this result was learned by stepping {old.name}; give that problem, loaded as before."
@@ -132,6 +137,11 @@ def _same_problem(old: Problem, new: Problem, allow_changes: bool) -> Problem:
             "allow_changes=True (--allow-changes)."
         )
     return replace(new, gamma=old.gamma)
+
+
+def _fits_the_same_table(old: Model, new: Model) -> bool:
+    one, other = ((tuple(model.states), tuple(model.actions), model.gamma) for model in (old, new))
+    return one == other and not (old.hidden or new.hidden) and np.array_equal(old.legal, new.legal)
 
 
 def _outline(problem: Sampled) -> tuple[Any, ...]:

@@ -44,3 +44,15 @@ def epsilon_greedy(values, epsilon):
 def assert_same(found, expected):
     assert np.abs(expected).max() > 0.01, "nothing was learned, so nothing is tested"
     np.testing.assert_allclose(found, expected, rtol=0, atol=1e-9)
+
+
+def with_returns(steps, value_after, longest=1000):
+    """Each step with its return, a piece of an episode at a time. `value_after` values what a cut leaves."""
+    piece = []
+    for step in steps:
+        piece.append(step)
+        if step.ended or len(piece) == longest:
+            rewards = [one.reward for one in piece] + [0 if step.terminated else value_after(step)]
+            for time, one in enumerate(piece):
+                yield one, sum(GAMMA**k * reward for k, reward in enumerate(rewards[time:]))
+            piece = []

@@ -5,14 +5,25 @@ from dataclasses import MISSING, fields
 from typing import Any
 
 from tdlab.agents.agent import Agent
+from tdlab.agents.methods.actor_critic import ActorCritic
+from tdlab.agents.methods.dyna_q import DynaQ
 from tdlab.agents.methods.expected_sarsa import ExpectedSarsa
+from tdlab.agents.methods.importance_sampling import ImportanceSampling
+from tdlab.agents.methods.monte_carlo import MonteCarlo
 from tdlab.agents.methods.q_learning import QLearning
+from tdlab.agents.methods.q_sigma import QSigma
+from tdlab.agents.methods.reinforce import Reinforce
+from tdlab.agents.methods.retrace import Retrace
 from tdlab.agents.methods.sarsa import Sarsa
+from tdlab.agents.methods.tree_backup import TreeBackup
 from tdlab.errors import InputError, suggestion
 
 CLASSIC = Sarsa, ExpectedSarsa, QLearning
 """What `compare` runs unless told otherwise."""
-METHODS: dict[str, type[Agent]] = {kind.method: kind for kind in CLASSIC}
+_OFF_POLICY = ImportanceSampling, TreeBackup, Retrace, QSigma
+METHODS: dict[str, type[Agent]] = {
+    kind.method: kind for kind in (*CLASSIC, *_OFF_POLICY, DynaQ, MonteCarlo, Reinforce, ActorCritic)
+}
 
 
 def method_class(method: object) -> type[Agent]:

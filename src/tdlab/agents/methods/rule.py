@@ -1,11 +1,13 @@
 """The functions that a method may define, and what each does where it defines none.
 
 They are plain Python, and are compiled into the learning loop. In them, `self` has the method's settings and
-state, the present `alpha`, `epsilon` and `gamma`, and the run's generator `rng`.
+state, the present `alpha`, `epsilon` and `gamma`, the run's generator `rng`, and `behaviour`, which is
+b(· | S′). That is also π, unless the agent has a `target_policy`.
 """
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
+from tdlab.jit.compiler import INLINE
 from tdlab.jit.primitives import rarely
 from tdlab.kernels.behaviour.probabilities import Probabilities
 from tdlab.kernels.step import Step
@@ -16,11 +18,22 @@ Update = tuple[float, float]
 """The target and δ, which `Learner.update` reports."""
 
 
+Function = TypeVar("Function")
+
+
+def bounds_checked(function: Function) -> Function:
+    """For a built-in method that indexes by counts, which a damaged file could put out of range."""
+    vars(function)["jit_options"] = INLINE | {"boundscheck": True}
+    return function
+
+
 class Rule:
     if TYPE_CHECKING:
         gamma: Any
         lam: float
         n_step: int
+        rng: Any
+        behaviour: Probabilities
 
         def flip_coin(self) -> int: ...
 
@@ -58,6 +71,11 @@ class Rule:
         if rarely(step.terminated):
             return 0.0
         return self.bootstrap(step.next_values, step.next_probabilities, step.next_action)
+
+    def importance_ratio(self, probabilities: Probabilities, action: int) -> float:
+        """ρ = π(A′|S′) / b(A′|S′). It is 0 for an action that was forced on the agent against b."""
+        taken = self.behaviour[action]
+        return float(probabilities[action] / taken) if taken > 0 else 0.0
 
     def table_to_update(self, q: Table) -> Table:
         return q

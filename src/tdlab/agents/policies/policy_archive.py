@@ -2,6 +2,9 @@
 
 import numpy as np
 
+from tdlab.agents.features.basis import Basis
+from tdlab.agents.features.coder import Coder
+from tdlab.agents.features.feature_maps import pack_features, unpack_features
 from tdlab.agents.features.tabular import Rows
 from tdlab.agents.features.tile_coder import TileCoder
 from tdlab.errors import check_count
@@ -29,24 +32,25 @@ def unpack_rows(content: Content) -> Rows:
     return Rows(observations, actions, histories, legal, remember_actions)
 
 
-def pack_coder(coder: TileCoder) -> Content:
-    return {
+def pack_coder(coder: Coder) -> Content:
+    content = {
         "bounds": np.array([coder.low, coder.high], np.float64),
-        "tilings": coder.tilings,
-        "tiles": coder.tiles,
         "actions": pack_labels(coder.actions),
         "clipped": coder.clipped,
     }
+    if isinstance(coder, Basis):
+        return content | {"features": pack_features(coder.features)}
+    assert isinstance(coder, TileCoder)
+    return content | {"tilings": coder.tilings, "tiles": coder.tiles}
 
 
-def unpack_coder(content: Content) -> TileCoder:
+def unpack_coder(content: Content) -> Coder:
     low, high = checked_array(content["bounds"], np.float64, 2, None)
     expect(len(low) and (np.isfinite(high - low) & (low <= high)).all(), "its bounds are out of order")
-    return TileCoder(
-        tuple(low.tolist()),
-        tuple(high.tolist()),
-        check_count("tilings", content["tilings"], high=1024),
-        check_count("tiles", content["tiles"], high=10**6),
-        unpack_labels(content["actions"]),
-        tuple(check_count("a dimension", index, 0, len(low) - 1) for index in content["clipped"]),
-    )
+    box, actions = (tuple(low.tolist()), tuple(high.tolist())), unpack_labels(content["actions"])
+    clipped = tuple(check_count("a dimension", index, 0, len(low) - 1) for index in content["clipped"])
+    if "features" in content:
+        expect(isinstance(content["features"], str | dict), "its features are of no known kind")
+        return Basis(*box, unpack_features(content["features"]), actions, clipped)  # type: ignore[arg-type]
+    tilings = check_count("tilings", content["tilings"], high=1024)
+    return TileCoder(*box, tilings, check_count("tiles", content["tiles"], high=10**6), actions, clipped)

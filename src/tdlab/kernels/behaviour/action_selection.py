@@ -13,11 +13,14 @@ from tdlab.kernels.run_state import (
     BY_VISITS,
     DRAW,
     EXPONENTS,
+    FIXED_POLICY,
     FUNCTION,
     ILLEGAL,
     LOWEST_LEGAL,
+    ON_POLICY,
     PREFERENCES,
     Q_NEXT,
+    TARGET_WEIGHTS,
     WEIGHTS,
 )
 from tdlab.kernels.schedule_values import by_visits
@@ -48,6 +51,18 @@ def behaviour(q: Table) -> Probabilities:
 
 
 @inline
+def target_policy(q: Table) -> Probabilities:
+    """In the state last loaded."""
+    spec = q.spec
+    if spec.target == ON_POLICY:
+        return behaviour(q)
+    exponents, weights = working_row(q, EXPONENTS), working_row(q, TARGET_WEIGHTS)
+    return Probabilities(
+        spec, spec.target, q.run.target_epsilon, loaded_values(q, DRAW, 0.0), exponents, weights
+    )
+
+
+@inline
 def load_q(agent: Any, q: Table, state: int) -> None:
     """Read Q(state, ·), and the agent's preferences and rate of exploring there."""
     spec, run, values = q.spec, q.run, working_row(q, Q_NEXT)
@@ -59,6 +74,8 @@ def load_q(agent: Any, q: Table, state: int) -> None:
     elif spec.exploration_kind == FUNCTION:
         run.exploration.now = agent.exploration_at(run.steps, run.episodes, 1 + q.count_in_state(state))
     behaviour(q).prepare(q.buffers.fixed_policy + state * spec.actions)
+    if spec.target == FIXED_POLICY:
+        target_policy(q).prepare(q.buffers.target_policies + int(run.target_start + state * spec.actions))
 
 
 @inline
@@ -94,7 +111,7 @@ def load_terminal(q: Table) -> None:
         exists = action < q.spec.actions
         working_row(q, Q_NEXT)[action] = working_row(q, PREFERENCES)[action] = 0.0 if exists else ILLEGAL
         working_row(q, EXPONENTS)[action] = 0.0 if exists else LOWEST_EXPONENT
-        working_row(q, WEIGHTS)[action] = exists
+        working_row(q, WEIGHTS)[action] = working_row(q, TARGET_WEIGHTS)[action] = exists
 
 
 @inline

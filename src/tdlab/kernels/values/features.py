@@ -4,7 +4,7 @@ Q(s, a) = Σᵢ xᵢ(s)·w(i, a) over the active features i, each of which has a
 feature for each state. Tiles, the suffixes of a history and rows of a matrix are several at once.
 """
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tdlab.jit.compiler import inline
 from tdlab.jit.pointers import Pointer
@@ -13,6 +13,8 @@ from tdlab.kernels.values.tile_coding import find_tiles
 
 if TYPE_CHECKING:
     from tdlab.kernels.values.table import Table
+
+LARGEST_FEATURE = 1e30
 
 
 @inline
@@ -34,8 +36,26 @@ def remember(q: "Table", observation: int, starting: bool) -> int:
 def encode_point(q: "Table", observation: Pointer, starting: bool) -> int:
     """List the features of a continuous observation. Its state is the time at which it was made."""
     state: int = q.run.steps if starting else q.run.steps + 1
-    find_tiles(q.buffers.tiling, q.spec.features, observation, q.buffers.feature_rows + listed_at(q, state))
+    if q.spec.weighted:
+        for dimension in range(q.buffers.tiling.n_dimensions):
+            kept_point(q)[dimension] = observation[dimension]
+    else:
+        find_tiles(
+            q.buffers.tiling, q.spec.features, observation, q.buffers.feature_rows + listed_at(q, state)
+        )
     return state
+
+
+@inline
+def weigh_point(agent: Any, q: "Table", state: int) -> None:
+    """The rest of `encode_point` where features are weighted. They may come from the agent's own code."""
+    if q.spec.weighted and q.spec.continuous:
+        agent.find_features(kept_point(q), q.buffers.feature_values + listed_at(q, state))
+
+
+@inline
+def kept_point(q: "Table") -> Pointer:
+    return q.buffers.points + int(q.run.number) * q.buffers.tiling.n_dimensions
 
 
 @inline
@@ -52,6 +72,8 @@ def n_active(spec: KernelSpec) -> int:
 
 @inline
 def feature_row(q: "Table", state: int, feature: int) -> int:
+    if q.spec.weighted and q.spec.continuous:  # all are active
+        return feature
     row: int = q.buffers.feature_rows[listed_at(q, state) + feature] if q.spec.features else state
     return row
 

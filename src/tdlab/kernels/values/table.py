@@ -185,8 +185,8 @@ class Table(Indexed):
                 require(0 <= state < self.buffers.states, "there is no such state")
 
     def may_change(self, state: int, action: int, amount: Any) -> bool:
-        if not self.spec.checks_tables:
-            return True
+        if not self.spec.checks_tables:  # an update that waits for the episode's end reports no δ to watch
+            return check_change(self.run, amount) if self.spec.features else True
         require(self.field != VISITS, "tdlab keeps the visit counts; count in a Table of your own")
         require(state != TERMINAL, "a terminal state's values stay 0")
         self.check_state(state)

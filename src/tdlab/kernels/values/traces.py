@@ -91,7 +91,19 @@ class Traces:
         for feature in range(n_active(spec)):
             x = feature_value(q, state, feature)
             if x != 0:
-                self.mark_row(feature_row(q, state, feature), action, kept, added * x)
+                self.mark_row(feature_row(q, state, feature), action, kept, added * x, False)
+
+    def add(self, state: int, action: int, amount: float) -> None:
+        """e ← e + amount·x, as for a gradient. The agent's `trace` must be "accumulating"."""
+        q, spec = self.q, self.q.spec
+        if spec.checked:
+            require(
+                spec.trace == ACCUMULATING and not self.hold_alpha,
+                "add needs accumulating traces, and α by time",
+            )
+        for feature in range(n_active(spec) if q.may_change(state, action, amount) else 0):
+            added = amount * feature_value(q, state, feature) / q.run.decay_so_far
+            self.mark_row(feature_row(q, state, feature), action, 1.0, added, True)
 
     def update(self, alpha: float, delta: float) -> None:
         """Q ← Q + α·δ·e, for every pair."""
@@ -119,7 +131,7 @@ class Traces:
         buffers = self.q.buffers
         return buffers.live + int(self.q.run.number) * (buffers.rows * self.q.spec.actions + 1)
 
-    def mark_row(self, row: int, action: int, kept: float, added: float) -> None:
+    def mark_row(self, row: int, action: int, kept: float, added: float, signed: bool) -> None:
         spec, run = self.q.spec, self.q.run
         entries, trace = self.q.row(row), TRACE * spec.actions
         if spec.trace == CLEARING:
@@ -132,7 +144,7 @@ class Traces:
         self.live[run.live_count] = row * spec.fields * spec.actions + action
         run.live_count += not is_listed(entry[trace])
         marked = kept * entry[trace] + added if spec.trace == ACCUMULATING or spec.trace == DUTCH else added
-        may_vanish = self.hold_alpha or spec.weighted or spec.checks_tables
+        may_vanish = signed or self.hold_alpha or spec.weighted or spec.checks_tables
         entry[trace] = ZERO_BUT_LISTED if may_vanish and marked == 0 else marked
 
     def flush(self, entry: Pointer) -> None:

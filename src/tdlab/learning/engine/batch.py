@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from tdlab.agents.agent import Agent
+from tdlab.agents.features.coder import Coder
 from tdlab.agents.features.tabular import Rows
-from tdlab.agents.features.tile_coder import TileCoder
 from tdlab.agents.method_code import MethodCode, method_code, own_tables
 from tdlab.agents.method_state import Table
 from tdlab.agents.schedules import Function
@@ -26,6 +26,7 @@ from tdlab.learning.engine.method_buffers import MethodBuffers
 from tdlab.learning.engine.run_records import new_records, power_tables, spec_of
 from tdlab.problems import Problem
 from tdlab.problems.live_environment import Sampled
+from tdlab.problems.model import Model
 from tdlab.support.arrays import Bools, Floats, Ints, aligned_zeros, check_fits
 
 _NO_TILING = Tiling(Pointer(np.zeros(0, run_state.DIMENSION)), 0, 0, False)
@@ -33,6 +34,16 @@ _NO_TILING = Tiling(Pointer(np.zeros(0, run_state.DIMENSION)), 0, 0, False)
 
 def seed_or_new(seed: int | None) -> int:
     return secrets.randbits(32) if seed is None else check_seed(seed)
+
+
+def _discrete_sizes(problem: Problem, layout: Layout) -> dict[str, int]:
+    """The counts that a method's arrays may be declared by."""
+    states = len(layout.rows)
+    pairs = states * len(layout.rows.actions)
+    room = max(2**16, 32 * pairs)
+    if isinstance(problem, Model):
+        room = 2 * len(problem.outcomes.pair) * -(-pairs // problem.legal.size) + room * problem.hidden
+    return {"states": states, "transitions": 1 + min(room, pairs * (states + 1))}
 
 
 class Batch:
@@ -83,13 +94,13 @@ class Batch:
         self.records["max_steps"] = budget.max_steps or run_state.NEVER
         self.records["step_budget"] = budget.steps or 0
         self.powers = power_tables(self.records, spec)
-        sizes = {"actions": actions} | ({} if spec.continuous else {"states": len(layout.rows)})
+        sizes = {"actions": actions} | ({} if spec.continuous else _discrete_sizes(problem, layout))
         self.method = MethodBuffers(agents, len(run_numbers), sizes)
         self.table = aligned_zeros(runs, rows, spec.fields, actions)
         self.curves = np.zeros((runs, n_curves, budget.bins))
         self.live = np.zeros((runs, rows * actions + 1 if spec.trace else 0), np.int64)
-        self.active = np.zeros((runs, *listed), np.int64)
-        """The rows of the features of the latest continuous states."""
+        self.active = np.zeros((runs, *listed), np.float64 if spec.weighted else np.int64)
+        """The features of the latest continuous states: their rows or, if weighted, their values."""
         self.simulation = np.zeros((runs, simulation_size))
         self.offered = np.zeros((runs, len(layout.rows), actions), np.bool_)
         """The actions that a live environment's masks have allowed each run in each state."""
@@ -100,7 +111,7 @@ class Batch:
 
     @cached_property
     def code(self) -> MethodCode:
-        return method_code(self.agents[0])
+        return method_code(self.agents[0], self.spec.continuous)
 
     @property
     def behaviour_needs_code(self) -> bool:
@@ -120,22 +131,33 @@ class Batch:
         return run_state.VALUE, *range(self.spec.fields - self.spec.averaged, self.spec.fields)
 
     def _fill_tables(self) -> None:
-        shared = n_active(self.spec)
+        n_features = self.layout.n_features
         for name, state in self.agents[0].source().outline.state:
             if isinstance(state, Table) and state.initial and not state.averaged:
-                self.table[:, :, self.own_fields[name]] = state.initial / shared
+                self.table[:, :n_features, self.own_fields[name]] = self._weights_for(state.initial)
         tables = self.table.reshape(len(self.agents), -1, *self.table.shape[1:])
         for agent, table in zip(self.agents, tables, strict=True):
-            if isinstance(agent.initial_q, np.ndarray):
-                for field in self._value_fields:
-                    table[:, : len(self.layout.rows), field] = self._initial_table(agent.initial_q)
-            elif agent.initial_q:
-                table[:, :, self._value_fields] = agent.initial_q / shared
+            for field in self._value_fields:
+                if isinstance(agent.initial_q, np.ndarray):
+                    table[:, : len(agent.initial_q), field] = self._initial_table(agent.initial_q)
+                elif agent.initial_q:
+                    table[:, :n_features, field] = self._weights_for(agent.initial_q)
+
+    def _weights_for(self, value: float) -> Any:
+        """Those that give every pair this value, or come nearest to it."""
+        if not self.spec.weighted:
+            return value / n_active(self.spec)
+        if not self.agents[0].has_code:  # then the table is about to be loaded
+            return 0.0
+        features = self.layout.typical_features
+        return np.linalg.lstsq(features, np.full((len(features), 1), value))[0]
 
     def _initial_table(self, initial_q: Floats) -> Floats:
-        legal = self.ever_legal
+        legal, rows = self.ever_legal, "features" if self.spec.weighted else "rows"
+        if self.spec.weighted:
+            legal = np.ones((self.layout.n_features, self.spec.actions), np.bool_)
         if initial_q.shape != legal.shape:
-            raise InputError(f"initial_q has shape {initial_q.shape}; give (rows, actions) = {legal.shape}.")
+            raise InputError(f"initial_q has shape {initial_q.shape}; give ({rows}, actions) = {legal.shape}.")
         missing = np.argwhere(np.isnan(initial_q) & legal & ~np.isnan(initial_q).all(axis=1, keepdims=True))
         if len(missing):
             raise InputError(
@@ -147,7 +169,7 @@ class Batch:
     def ever_legal(self) -> Bools:
         """(rows, actions): what the problem allows, before any mask."""
         rows = self.layout.rows
-        return np.ones(self.offered.shape[1:], np.bool_) if isinstance(rows, TileCoder) else rows.legal
+        return np.ones(self.offered.shape[1:], np.bool_) if isinstance(rows, Coder) else rows.legal
 
     def legal(self, runs: Any = slice(None)) -> Bools:
         """(runs or 1, rows, actions). With masks, an action is illegal in a row only ever seen without it."""
@@ -242,21 +264,29 @@ class Batch:
         """Each thread needs its own. `masked` makes room for masks that come with the steps."""
         layout, spec = self.layout, self.spec
         by_state = (masked or spec.masked) and not spec.continuous
+        listed = layout.feature_rows, layout.feature_values
+        if spec.continuous:
+            listed = (listed[0], self.active) if spec.weighted else (self.active, listed[1])
+        tiling = layout.rows.tiling if isinstance(layout.rows, Coder) else _NO_TILING
+        fixed_targets = self.agents if spec.target == run_state.FIXED_POLICY else ()
         buffers = Buffers(
             working=Pointer(aligned_zeros(lanes, run_state.WORKING_ROWS, padded(spec.actions))),
             table=Pointer(self.table),
             live=Pointer(self.live),
-            feature_rows=Pointer(self.active if spec.continuous else layout.feature_rows),
-            feature_values=Pointer(layout.feature_values),
+            feature_rows=Pointer(listed[0]),
+            feature_values=Pointer(listed[1]),
+            points=Pointer(np.zeros((len(self.records), tiling.n_dimensions * spec.weighted))),
+            point_shape=Pointer(np.array([tiling.n_dimensions])),
             curves=Pointer(self.curves),
             legal=Pointer(
                 np.where(self.ever_legal, 0.0, run_state.ILLEGAL) if by_state else np.zeros(spec.actions)
             ),
             fixed_policy=Pointer(np.zeros(0) if self.followed is None else self.followed),
+            target_policies=Pointer(np.array([agent.target_policy for agent in fixed_targets], np.float64)),
             powers=Pointer(self.powers),
             history_offsets=Pointer(layout.offsets),
             history_successors=Pointer(layout.successors),
-            tiling=layout.rows.tiling if isinstance(layout.rows, TileCoder) else _NO_TILING,
+            tiling=tiling,
             observations=self.problem.n_observations or 0,
             states=len(layout.rows),
             rows=layout.n_rows,

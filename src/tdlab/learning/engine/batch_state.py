@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tdlab.agents.features.tabular import Rows
+from tdlab.agents.setting_checks import LARGEST_ALPHA
 from tdlab.errors import InputError
 from tdlab.kernels import run_state
 from tdlab.kernels.values.traces import RESTART_ABOVE, RESTART_BELOW
@@ -98,13 +99,13 @@ def _check_ranges(batch: Batch) -> None:
     limits: dict[str, tuple[Any, Any]] = {
         "run.state": (0, last_state),
         "run.action": (0, spec.actions - 1),
-        "active": (0, len(rows) - 1),
+        "active": (-_LARGE, _LARGE) if spec.weighted else (0, len(rows) - 1),
         "run.hidden_state": (0, problem.n_states - 1 if isinstance(problem, Model) else 0),
         "run.steps": (0, batch.budget.steps or run_state.NEVER),
         "run.episodes": (0, run_state.NEVER),
         "run.episode_began": (0, records["steps"]),
         "run.decay_so_far": (RESTART_BELOW, RESTART_ABOVE),
-        "run.alpha": (0, 1),
+        "run.alpha": (0, LARGEST_ALPHA),
         "run.exploration": (0, _LARGE),
     }
     unchecked = {"simulation"}

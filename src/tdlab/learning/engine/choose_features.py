@@ -6,6 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tdlab.agents.agent import Agent
+from tdlab.agents.features.basis import Basis
+from tdlab.agents.features.coder import Coder
+from tdlab.agents.features.feature_maps import matrix_on
 from tdlab.agents.features.tabular import Rows
 from tdlab.agents.features.tile_coder import TileCoder
 from tdlab.agents.policies.tabular_policy import Policy
@@ -23,7 +26,7 @@ _NOTHING = np.zeros(0, np.uint32)
 
 
 class Layout(NamedTuple):
-    rows: Rows | TileCoder
+    rows: Rows | Coder
     offsets: NDArray[np.uint32] = _NOTHING
     successors: NDArray[np.uint32] = _NOTHING
     """With memory, the next row is `successors[offsets[row] + symbol]`."""
@@ -31,11 +34,35 @@ class Layout(NamedTuple):
     """(states, features): the rows of weights that make up each state's Q, if it has more than its own."""
     feature_values: Floats = np.zeros((0, 0))
     """The same shape, unless they are all 1."""
+    matrix: Floats | None = None
+    """(states, features): the agent's `features` of discrete states, which those two list."""
 
     @property
     def n_rows(self) -> int:
         """Each state has a row of the table, which holds its visits. Rows that states share come after."""
-        return max(len(self.rows), int(self.feature_rows.max(initial=0)) + 1)
+        shared = self.feature_rows.max(initial=0) + 1 if self.matrix is None else self.matrix.shape[1]
+        return max(len(self.rows), int(shared))
+
+    @property
+    def weighted(self) -> bool:
+        return self.matrix is not None or isinstance(self.rows, Basis)
+
+    @property
+    def n_features(self) -> int:
+        """How many rows hold weights."""
+        return self.n_rows if self.matrix is None else self.matrix.shape[1]
+
+    @property
+    def typical_features(self) -> Floats:
+        """(n, features), where they are weighted: those of every state, or of points all over the box."""
+        typical = self.rows.typical if isinstance(self.rows, Basis) else self.matrix
+        assert typical is not None
+        return typical
+
+    @property
+    def sensitivity(self) -> float:
+        """About how far Q(S, A) moves when α·δ is 1. A default α is divided by this."""
+        return float(np.square(self.typical_features).sum(axis=1).mean()) or 1.0 if self.weighted else 1.0
 
     def values_from(self, weights: Floats) -> Floats:
         """From (runs, rows, actions) to (runs, states, actions), adding up in the kernels' order."""
@@ -52,8 +79,13 @@ class Layout(NamedTuple):
 def layout_for(problem: Problem, agent: Agent) -> Layout:
     if agent.memory == "auto":
         raise InputError("memory='auto' needs pilots, which only train and compare run; give a number.")
+    check_fit(agent, layout := _layout(problem, agent))
+    return layout
+
+
+def _layout(problem: Problem, agent: Agent) -> Layout:
     if isinstance(problem.observations, Box):
-        return Layout(_tile_coder(problem.observations, problem.actions, agent))
+        return Layout(_coder(problem.observations, problem.actions, agent))
     for name in ("tilings", "tiles", "bounds"):
         if getattr(agent, name) is not None:
             raise InputError(
@@ -66,6 +98,9 @@ def layout_for(problem: Problem, agent: Agent) -> Layout:
         layout = _every_history(problem.observations, problem.actions, agent)
     else:
         layout = Layout(Rows.plain(problem.observations, problem.actions))
+    if agent.features is not None:
+        assert isinstance(layout.rows, Rows)
+        return _with_matrix(layout, matrix_on(agent.features, layout.rows.labels))
     if agent.backoff and agent.memory > 1:
         assert isinstance(layout.rows, Rows)
         return layout._replace(feature_rows=layout.rows.suffix_rows)
@@ -79,9 +114,9 @@ def followed_policy(problem: Problem, layout: Layout, policy: Any) -> Floats | N
     from tdlab.exact.evaluation.align_policy import match_policy, match_rows
 
     rows = layout.rows
-    if isinstance(rows, TileCoder):
+    if isinstance(rows, Coder):
         raise InputError(
-            "following a fixed policy does not combine with tile coding; use evaluate to score it."
+            "a fixed policy cannot be followed on continuous observations; use evaluate to score it."
         )
     memory = (policy.rows.memory, policy.rows.remember_actions) if isinstance(policy, Policy) else (1, False)
     if memory != (rows.memory, rows.remember_actions):
@@ -95,15 +130,55 @@ def followed_policy(problem: Problem, layout: Layout, policy: Any) -> Floats | N
     return np.ascontiguousarray(match_rows(problem.name, rows, policy))
 
 
-def _tile_coder(box: Box, actions: Labels, agent: Agent) -> TileCoder:
+def _with_matrix(layout: Layout, matrix: Floats) -> Layout:
+    """Only the features that are not 0 are listed, so a sparse matrix costs little."""
+    listed = np.argsort(matrix == 0, axis=1, kind="stable")[
+        :, : np.count_nonzero(matrix, axis=1).max()
+    ].copy()
+    values = np.ascontiguousarray(np.take_along_axis(matrix, listed, axis=1))
+    return layout._replace(feature_rows=listed, feature_values=values, matrix=matrix)
+
+
+def check_fit(agent: Agent, layout: Layout) -> None:
+    """Refuse the settings that these features cannot serve."""
+    alpha = agent.alpha if isinstance(agent.alpha, float) else getattr(agent.alpha, "start", 0)
+    alpha = max(alpha, getattr(agent.alpha, "end", 0))
+    if alpha > 1 and isinstance(layout.rows, Rows) and not layout.feature_rows.size:
+        raise InputError(
+            f"alpha is {agent.alpha}; give a number from 0 to 1, as only features can share more."
+        )
+    if agent.ucb and isinstance(layout.rows, Basis):
+        raise InputError("ucb counts visits, which these features cannot; use tiles, or explore by epsilon.")
+    if isinstance(target := agent.target_policy, np.ndarray):
+        if not isinstance(layout.rows, Rows):
+            raise InputError("continuous observations have no rows for a table; give target_policy an ε.")
+        if target.shape != (legal := layout.rows.legal).shape:
+            raise InputError(f"target_policy has shape {target.shape}; give (rows, actions) = {legal.shape}.")
+        if len(illegal := np.argwhere((target > 0) & ~legal)):
+            raise InputError(f"target_policy takes the illegal pair {illegal[0].tolist()}; give it 0.")
+    replaces = layout.weighted and agent.trace in ("replacing", "clearing") and agent.source().outline.traced
+    if replaces and (layout.matrix is None or not np.isin(layout.matrix, (0, 1)).all()):
+        raise InputError(
+            f"{agent.trace} traces are for features that are 0 or 1; give trace='accumulating' "
+            "(--trace accumulating) or, with SARSA, 'true-online'."
+        )
+
+
+def _coder(box: Box, actions: Labels, agent: Agent) -> Coder:
     if agent.counts_visits:
         raise InputError(
-            "visit-count schedules do not combine with tile coding; schedule by steps or episodes."
+            "visit-count schedules do not combine with continuous observations; schedule by time."
         )
     if agent.remembers or agent.backoff:
-        raise InputError("memory does not combine with tile coding; put what matters in the observation.")
+        raise InputError(
+            "memory does not combine with continuous observations; put what matters in the observation."
+        )
+    if agent.features is not None:
+        return Basis.for_agent(agent, box.low, box.high, actions)
     if isinstance(agent.initial_q, np.ndarray):
-        raise InputError("a table for initial_q does not combine with tile coding; give a number.")
+        raise InputError(
+            "a table for initial_q does not combine with continuous observations; give a number."
+        )
     return TileCoder.for_agent(agent, box.low, box.high, actions)
 
 

@@ -29,6 +29,7 @@ def rollouts(batch: Batch, threads: int, episodes: int, exploring: bool, horizon
     limit = batch.budget.max_steps if horizon is None else check_count("horizon", horizon)
     if limit is None:
         raise InputError(f"{batch.problem.name} never ends an episode; give a horizon.")
+    exploring |= batch.agents[0].learns_policy
     agent, own_code = batch.agents[0], exploring and batch.behaviour_needs_code
     by_visits = exploring and counts_visits(agent.exploration)
     rate = "temperature" if exploring and agent.temperature is not None else "epsilon"

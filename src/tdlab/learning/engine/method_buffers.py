@@ -61,6 +61,11 @@ class MethodBuffers:
         if not isinstance(size, str):
             return size
         agent = agent or self._first
+        if size in ("states", "transitions") and size not in self._sizes:
+            raise InputError(
+                f"{agent.title} keeps a table of {size}, and these observations are continuous; "
+                "use another method, or make them discrete with observe=."
+            )
         if size not in self._sizes and not hasattr(agent, size):
             raise InputError(
                 f"{agent.title} declares a size {size!r}; give a count, the name of a setting, "

@@ -9,15 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tdlab.agents.agent import TRACES, Agent, Rate
+from tdlab.agents.features.coder import Coder
 from tdlab.agents.features.tabular import Rows
-from tdlab.agents.features.tile_coder import TileCoder
 from tdlab.agents.method_state import Table
 from tdlab.agents.schedules import Numbers, as_schedule
 from tdlab.jit.rng import GOLDEN_GAMMA, mix
 from tdlab.kernels import run_state
 from tdlab.kernels.run_state import RUN, KernelSpec
 from tdlab.kernels.schedule_values import power_table
-from tdlab.learning.engine.choose_features import Layout
+from tdlab.learning.engine.choose_features import Layout, check_fit
 from tdlab.support.arrays import Floats, Ints
 
 Records = NDArray[Any]
@@ -34,7 +34,14 @@ def _kind_within_episodes(rate: Rate) -> int:
     return run_state.CONSTANT if numbers.by_episodes else numbers.kind
 
 
+def _kind_of_target(policy: Any) -> int:
+    if policy is None:
+        return run_state.ON_POLICY
+    return run_state.EPSILON_GREEDY if isinstance(policy, float) else run_state.FIXED_POLICY
+
+
 def spec_of(agent: Agent, layout: Layout, follows_policy: bool) -> KernelSpec:
+    check_fit(agent, layout)
     outline, rows = agent.source().outline, layout.rows
     tables = [state for _, state in outline.state if isinstance(state, Table)]
     behaviour = run_state.EPSILON_GREEDY if agent.temperature is None else run_state.SOFTMAX
@@ -43,13 +50,14 @@ def spec_of(agent: Agent, layout: Layout, follows_policy: bool) -> KernelSpec:
         fields=(4 if outline.traced else 2) + len(tables),
         averaged=sum(table.averaged for table in tables),
         trace=TRACES[agent.trace] if outline.traced else run_state.NO_TRACE,
-        features=rows.tilings if isinstance(rows, TileCoder) else layout.feature_rows.shape[1],
-        weighted=layout.feature_values.size > 0,
-        continuous=isinstance(rows, TileCoder),
+        features=rows.n_active if isinstance(rows, Coder) else layout.feature_rows.shape[1],
+        weighted=layout.weighted,
+        continuous=isinstance(rows, Coder),
         masked=isinstance(rows, Rows) and not rows.legal.all(),
         remembers=agent.remembers,
         bits=agent.memory_bits,
         behaviour=run_state.FIXED_POLICY if follows_policy else behaviour,
+        target=_kind_of_target(agent.target_policy),
         prefers=outline.prefers and not follows_policy,
         exploration_kind=run_state.CONSTANT if follows_policy else _kind_within_episodes(agent.exploration),
         alpha_kind=_kind_within_episodes(agent.alpha),
@@ -78,6 +86,10 @@ def new_records(agents: Sequence[Agent], gamma: float, seed: int, run_numbers: I
     for name in ("alpha", "exploration"):
         schedules = [_numbers(getattr(agent, name)) for agent in agents]
         first[name] = [(numbers.start, *numbers, math.exp(-numbers.rate), 0) for numbers in schedules]
+    if isinstance(target := agents[0].target_policy, np.ndarray):
+        first["target_start"] = np.arange(len(agents)) * target.size
+    elif target is not None:
+        first["target_epsilon"] = [agent.target_policy for agent in agents]
     first["score_gamma"] = gamma
     first["discount"] = first["decay_so_far"] = 1.0
     # Copying as plain words is several times faster than copying field by field.

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tdlab.agents.action_masks import as_mask
-from tdlab.agents.features.tile_coder import TileCoder
+from tdlab.agents.features.coder import Coder
 from tdlab.errors import InputError
 from tdlab.jit.pointers import Pointer
 from tdlab.kernels.online_loop import online_loop
@@ -33,7 +33,7 @@ class Stepper:
     def __init__(self, batch: Batch, index: int) -> None:
         self.batch, self.index = batch, index
         rows = batch.layout.rows
-        self._rows = None if isinstance(rows, TileCoder) else rows
+        self._rows = None if isinstance(rows, Coder) else rows
         self._has_illegal_pairs = batch.spec.masked
         self._is_live = isinstance(batch.problem, Live)
         self._actions, self._observations = (
@@ -41,7 +41,7 @@ class Stepper:
             Numbering("observation", () if self._rows is None else without_bits(self._rows.observations)),
         )
         self._numbers: dict[Any, int] = {}
-        self._point = np.zeros(len(rows.low) if isinstance(rows, TileCoder) else 0)
+        self._point = np.zeros(len(rows.low) if isinstance(rows, Coder) else 0)
         self._mask = np.ones(len(rows.actions), np.bool_)
         self._mask_by_setting = self._mask.reshape(-1, len(self._actions))
         self._transition_bytes = bytearray(TRANSITION.itemsize)

@@ -5,16 +5,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tdlab.agents.features.coder import Coder
 from tdlab.agents.features.tabular import Rows
-from tdlab.agents.features.tile_coder import TileCoder
 from tdlab.errors import InputError
 from tdlab.kernels.run_state import DRAW, GOES_ON, TERMINATES, TRANSITION, TRUNCATES
 from tdlab.problems.build_model import LARGEST_REWARD
 
 
-def transitions_from_columns(rows: Rows | TileCoder, *columns: ArrayLike) -> tuple[Any, Any]:
+def transitions_from_columns(rows: Rows | Coder, *columns: ArrayLike) -> tuple[Any, Any]:
     """The columns of `Learner.replay` as checked transitions, and the place of each step among them."""
-    if isinstance(rows, TileCoder):
+    if isinstance(rows, Coder):
         raise InputError("replay takes discrete observations; call update for each continuous one.")
     try:
         arrays = np.broadcast_arrays(*(np.ravel(np.asarray(column, np.float64)) for column in columns))

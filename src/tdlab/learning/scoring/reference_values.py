@@ -8,12 +8,14 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from tdlab.agents.agent import Agent
+from tdlab.agents.features.tabular import Rows
 from tdlab.agents.policies.tabular_policy import Policy
 from tdlab.agents.schedules import ByVisits, Function, as_schedule
 from tdlab.errors import InputError
 from tdlab.exact.evaluation.evaluate import evaluate
 from tdlab.exact.linalg.csr import TIED
 from tdlab.exact.solving import Solution, solve
+from tdlab.learning.engine.choose_features import layout_for
 from tdlab.problems import Problem
 from tdlab.problems.memory_bits import with_memory_bits
 from tdlab.problems.model import Model
@@ -120,6 +122,8 @@ class Limit(NamedTuple):
     """It is the Q of the best policy that explores this much, or with None that of the policy followed."""
     gamma: float | None
     """None for the problem's."""
+    fixed_target: bytes = b""
+    """The probabilities of a fixed target policy, which then takes the place of the one followed."""
 
 
 def limit_of(agent: Agent, following: bool = False) -> Limit | None:
@@ -128,7 +132,10 @@ def limit_of(agent: Agent, following: bool = False) -> Limit | None:
         return None
     if agent.converges_to == "optimal":
         return Limit(0.0, agent.gamma)
-    if agent.converges_to != "on-policy" or isinstance(agent.exploration, Function):
+    if agent.converges_to in ("on-policy", "target") and (target := agent.target_policy) is not None:
+        fixed = isinstance(target, np.ndarray)
+        return Limit(None, agent.gamma, target.tobytes()) if fixed else Limit(target, agent.gamma)
+    if agent.converges_to not in ("on-policy", "target") or isinstance(agent.exploration, Function):
         return None
     if following:
         return Limit(None, agent.gamma)
@@ -144,8 +151,11 @@ def limiting_table(problem: Problem, agent: Agent, followed: Policy | None = Non
         return None
     model = problem if limit.gamma is None else replace(problem, gamma=limit.gamma)
     if limit.epsilon is None:
-        assert followed
-        evaluation = evaluate(model, followed)
+        rows = layout_for(problem, agent).rows
+        assert isinstance(rows, Rows)
+        policy = Policy(rows, agent.target_policy) if limit.fixed_target else followed
+        assert policy
+        evaluation = evaluate(model, policy)
         return evaluation.q if np.isfinite(evaluation.value) else None
     if model.hidden or agent.remembers:
         return None

@@ -6,13 +6,14 @@ from functools import cached_property
 import numpy as np
 
 from tdlab.agents.agent import Agent
+from tdlab.agents.exploration import softmax
 from tdlab.errors import InputError
 from tdlab.exact.evaluation.product_mdp import ProductMDP, product_mdp
 from tdlab.exact.judging import score_policies
 from tdlab.kernels import run_state
 from tdlab.learning.engine.batch import Batch
 from tdlab.learning.engine.frozen_runs import rollouts
-from tdlab.learning.learned_policies import exploring_policies, has_exploring_table
+from tdlab.learning.learned_policies import exploring_policies, has_exploring_table, last_exploration
 from tdlab.learning.scoring.reachable_policy import distinct_greedy_choices
 from tdlab.learning.scoring.reference_values import main_measure
 from tdlab.problems import Problem
@@ -41,6 +42,7 @@ class RunScores:
     def of(self, measure: str | None = None, exploring: bool = False, horizon: int | None = None) -> Floats:
         """(runs,): a measure of each run's greedy or exploring policy."""
         measure = self._checked(measure, horizon)
+        exploring |= self._batch.agents[0].learns_policy
         key = measure, exploring, horizon
         if key in self._known:
             return self._known[key].copy()
@@ -64,9 +66,15 @@ class RunScores:
 
     def of_tables(self, tables: Floats, measure: str | None = None, horizon: int | None = None) -> Floats:
         """Exactly, for the greedy policy of each of (..., rows, actions). NaN for a table that is all NaN."""
-        choices = distinct_greedy_choices(self._product, tables.reshape(-1, *tables.shape[-2:]))
-        found = self._greedy(*choices, measure, horizon).reshape(tables.shape[:-2])
-        return np.where(np.isnan(tables).all(axis=(-2, -1)), np.nan, found)
+        listed, missing = tables.reshape(-1, *tables.shape[-2:]), np.isnan(tables).all(axis=(-2, -1))
+        if self._batch.agents[0].learns_policy:
+            levels = np.repeat(np.nan_to_num(last_exploration(self._batch), nan=1.0), missing[0].size)
+            listed = np.where(missing.reshape(-1, 1, 1) & self._batch.ever_legal, 0.0, listed)
+            policies = softmax(listed, levels[:, None, None])
+            found = self._exact(policies.__getitem__, len(policies), measure, horizon)
+        else:
+            found = self._greedy(*distinct_greedy_choices(self._product, listed), measure, horizon)
+        return np.where(missing, np.nan, found.reshape(missing.shape))
 
     @property
     def _product(self) -> ProductMDP:

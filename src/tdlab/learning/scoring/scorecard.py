@@ -116,8 +116,9 @@ class Scorecard:
 
     @property
     def can_play(self) -> bool:
-        """A saved file holds no environment's code."""
-        return type(self.result.problem) is not Sampled
+        """A saved file holds no environment's code, and no function of features."""
+        coded = getattr(self.result.agent.features, "function", True)
+        return type(self.result.problem) is not Sampled and coded is not None
 
     @property
     def horizon(self) -> int:

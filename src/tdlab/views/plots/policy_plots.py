@@ -197,8 +197,8 @@ def value_surface(
     x, y = np.meshgrid(*np.linspace(policy.coder.low, policy.coder.high, SURFACE_POINTS).T)
     points = np.column_stack([x.ravel(), y.ravel()])
     values = policy.action_values(points).max(axis=1)
-    if policy.visits is not None:
-        values[(policy.visits.sum(axis=1)[policy.coder.active_rows(points)] == 0).any(axis=1)] = np.nan
+    if (visits := policy.visits_near(points)) is not None:
+        values[(visits == 0).any(axis=1)] = np.nan
     heights, ax = np.ma.masked_invalid(values.reshape(x.shape)), axes_or_new(ax, 5.4)
     ax.set(xlabel="Observation 0", ylabel="Observation 1")
     if ax.name == "3d":
