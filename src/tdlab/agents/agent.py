@@ -268,7 +268,7 @@ class Agent(Rule):
         if not self.has_code:
             raise InputError(
                 f"a saved file holds no code, and this needs that of {self!r}; give it again as agent= "
-                "(on the command line, --method file.py:Name)."
+                "(on the command line, --method file.py:Name or --features file.py:name)."
             )
 
     def code_digest(self) -> str:

@@ -82,11 +82,9 @@ def _of_class(saved: Agent, kind: type[Agent], allow_changes: bool = False) -> A
 def _pack_setting(value: Any) -> Any:
     if isinstance(value, Function):
         value = replace(value, function=None, saved_digest=value.digest)
-    return (
-        {"schedule": type(value).__name__, **asdict(value)}
-        if isinstance(value, Schedule)
-        else pack_features(value)
-    )  # type: ignore[call-overload]
+    if isinstance(value, Schedule):
+        return {"schedule": type(value).__name__, **asdict(value)}  # type: ignore[call-overload]
+    return pack_features(value)
 
 
 def _without_code(method: str, facts: Content, settings: Content) -> type[Agent]:

@@ -104,6 +104,9 @@ def resume(
     method: Annotated[
         str | None, Option(metavar="FILE:NAME", help="Your own method or agent again, as file.py:Name.")
     ] = None,
+    features: Annotated[
+        str | None, Option(metavar="FILE:NAME", help="Your function of a continuous observation again.")
+    ] = None,
     keywords: Keywords = None,
     live: Annotated[bool, Option("--live", help="Step the environment, as before.")] = False,
     allow_changes: Annotated[
@@ -124,12 +127,17 @@ def resume(
       tdlab resume pole.tdlab --problem CartPole-v1
     """
     from tdlab import api
+    from tdlab.agents.methods.registry import agent_with
     from tdlab.formats.loading import load_again
     from tdlab.learning.result import Result
     from tdlab.problems.live_environment import Sampled
 
     result = Result.load(file)
     agent = AgentOptions(method=method).lists().get("method", [None])[0]
+    if features:
+        agent = agent_with(
+            agent or result.agent, {"features": AgentOptions(features=features).lists()["features"][0]}
+        )
     if source is None and type(result.problem) is Sampled:
         raise InputError(f"{file} holds no code for {result.problem.name}; give it again with --problem.")
     if result.finished and not (episodes or steps):

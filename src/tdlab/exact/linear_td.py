@@ -82,10 +82,10 @@ def fixed_point(model: Model, features: Any, policy: Any, target_policy: Any, la
     shares, x = _long_run_shares(model, behaviour), np.kron(of_states, np.eye(model.n_actions))
     onward = model.gamma * _between_pairs(model, target)
     try:
-        traced = splu(sparse.csc_array(sparse.eye_array(len(x)) - lam * onward))
+        traced = splu(sparse.csc_array(sparse.eye_array(len(x)) - lam * onward.T))
     except RuntimeError:
         raise InputError("the target policy may never end an episode, so λ must be below 1.") from None
-    weighted = traced.solve(shares[:, None] * x, "T").T
+    weighted = traced.solve(shares[:, None] * x).T
     matrix, vector = weighted @ (x - onward @ x), weighted @ mdp_matrices(model).rewards.ravel()
 
     span = _span(x, shares > 0)
@@ -117,13 +117,13 @@ def _between_pairs(model: Model, policy: Floats) -> Any:
 def _long_run_shares(model: Model, policy: Floats) -> Floats:
     """(pairs,), with an episode's end followed by a start."""
     staying = (1 - _RESTART) * _between_pairs(model, policy)
-    solver = splu(sparse.csc_array(sparse.eye_array(policy.size) - staying))
-    visits = solver.solve((model.start[:, None] * policy).ravel(), "T")
+    solver = splu(sparse.csc_array(sparse.eye_array(policy.size) - staying.T))
+    visits = solver.solve((model.start[:, None] * policy).ravel())
     shares = visits / visits.sum()
     return np.where(shares > _NEGLIGIBLE, shares, 0.0)
 
 
-def _span(x: Floats, visited: Bools) -> Floats:
+def _span(x: Any, visited: Bools) -> Floats:
     """An orthonormal basis of the directions in which learning can move the weights."""
     _, lengths, directions = np.linalg.svd(x[visited], full_matrices=False)
     if not lengths[0]:

@@ -245,7 +245,7 @@ class Learner:
         reached = self._last_update_reached
         content = {
             "problem": pack_problem(self._batch.problem),
-            **pack_agent(self.agent),
+            **pack_agent(self._batch.layout.to_save(self.agent)),
             "seed": self.seed,
             "followed": self._batch.followed,
             "state": state_arrays(self._batch),

@@ -1,6 +1,6 @@
 """A result as one file, and back. All that the kernels will index with is checked on the way in."""
 
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -26,11 +26,9 @@ from tdlab.support.files import PathLike
 
 def save_result(result: Result, path: PathLike, overwrite: bool = False) -> None:
     batch = result.batch
-    # A function of discrete states is kept as its table, so the result needs no code to go on.
-    features = getattr(result.rows, "features", batch.layout.matrix)
     content = {
         "problem": pack_problem(batch.problem),
-        **pack_agent(replace(result.agent, features=features)),
+        **pack_agent(batch.layout.to_save(result.agent)),
         "budget": asdict(batch.budget),
         "seed": batch.seed,
         "first_run": batch.run_numbers.start,

@@ -7,7 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tdlab.agents.agent import Agent
+from tdlab.agents.features.basis import Basis
+from tdlab.agents.features.feature_maps import with_function
 from tdlab.agents.features.tabular import Rows
+from tdlab.agents.features.tile_coder import TileCoder
 from tdlab.agents.methods.registry import as_agent
 from tdlab.agents.policies.linear_policy import TilePolicy
 from tdlab.agents.policies.tabular_policy import Policy
@@ -54,7 +57,11 @@ def _still_learning(agent: Agent) -> Agent:
 
 def _from_tiles(policy: TilePolicy, agent: Agent) -> WarmStart:
     coder = policy.coder
-    agent = replace(agent, tilings=coder.tilings, tiles=coder.tiles, bounds=None, initial_q=0.0)
+    agent = replace(agent, bounds=None, initial_q=0.0)
+    if isinstance(coder, Basis):
+        agent = replace(agent, features=with_function(coder.features, agent.features))
+    elif isinstance(coder, TileCoder):
+        agent = replace(agent, tilings=coder.tilings, tiles=coder.tiles)
     return WarmStart(agent, described(agent, Box(coder.low, coder.high), coder.actions), policy.weights)
 
 
@@ -71,7 +78,7 @@ def _from_table(policy: Policy, agent: Agent) -> WarmStart:
     agent = replace(
         agent, memory=theirs.memory, remember_actions=theirs.remember_actions, memory_bits=theirs.bits
     )
-    ours = layout_for(problem, agent).rows
+    ours = (layout := layout_for(problem, agent)).rows
     assert isinstance(ours, Rows)
 
     # Histories that the policy never met start at 0, with the actions that their last observation allows.
@@ -81,6 +88,10 @@ def _from_table(policy: Policy, agent: Agent) -> WarmStart:
     row = np.array([theirs.number_of_history.get(tuple(history), -1) for history in histories.tolist()])
     unmet = np.where(theirs.legal_on_seeing(number[seen[:, -1]]), 0.0, np.nan)
     initial_q = np.where(row[:, None] >= 0, _values_that_act_alike(policy)[row], unmet)
+    if layout.matrix is not None:
+        if np.isnan(initial_q).any():
+            raise InputError("with features, a Learner cannot take over illegal actions; leave out features.")
+        initial_q = np.linalg.lstsq(layout.matrix, initial_q)[0]
     return WarmStart(replace(agent, initial_q=initial_q), problem)
 
 

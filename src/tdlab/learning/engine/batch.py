@@ -157,7 +157,9 @@ class Batch:
         if self.spec.weighted:
             legal = np.ones((self.layout.n_features, self.spec.actions), np.bool_)
         if initial_q.shape != legal.shape:
-            raise InputError(f"initial_q has shape {initial_q.shape}; give ({rows}, actions) = {legal.shape}.")
+            raise InputError(
+                f"initial_q has shape {initial_q.shape}; give ({rows}, actions) = {legal.shape}."
+            )
         missing = np.argwhere(np.isnan(initial_q) & legal & ~np.isnan(initial_q).all(axis=1, keepdims=True))
         if len(missing):
             raise InputError(
@@ -264,7 +266,7 @@ class Batch:
         """Each thread needs its own. `masked` makes room for masks that come with the steps."""
         layout, spec = self.layout, self.spec
         by_state = (masked or spec.masked) and not spec.continuous
-        listed = layout.feature_rows, layout.feature_values
+        listed: tuple[Any, Any] = layout.feature_rows, layout.feature_values
         if spec.continuous:
             listed = (listed[0], self.active) if spec.weighted else (self.active, listed[1])
         tiling = layout.rows.tiling if isinstance(layout.rows, Coder) else _NO_TILING

@@ -1,5 +1,6 @@
 """What the rows of an agent's table stand for on a problem."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -51,6 +52,10 @@ class Layout(NamedTuple):
     def n_features(self) -> int:
         """How many rows hold weights."""
         return self.n_rows if self.matrix is None else self.matrix.shape[1]
+
+    def to_save(self, agent: Agent) -> Agent:
+        """A function of discrete states is kept as its table, so that going on needs no code."""
+        return replace(agent, features=getattr(self.rows, "features", self.matrix))
 
     @property
     def typical_features(self) -> Floats:

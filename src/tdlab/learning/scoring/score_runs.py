@@ -68,7 +68,9 @@ class RunScores:
         """Exactly, for the greedy policy of each of (..., rows, actions). NaN for a table that is all NaN."""
         listed, missing = tables.reshape(-1, *tables.shape[-2:]), np.isnan(tables).all(axis=(-2, -1))
         if self._batch.agents[0].learns_policy:
-            levels = np.repeat(np.nan_to_num(last_exploration(self._batch), nan=1.0), missing[0].size)
+            levels = np.repeat(
+                np.nan_to_num(last_exploration(self._batch), nan=1.0), tables[0, ..., 0, 0].size
+            )
             listed = np.where(missing.reshape(-1, 1, 1) & self._batch.ever_legal, 0.0, listed)
             policies = softmax(listed, levels[:, None, None])
             found = self._exact(policies.__getitem__, len(policies), measure, horizon)

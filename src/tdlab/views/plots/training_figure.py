@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tdlab.agents.features.tile_coder import TileCoder
+from tdlab.agents.features.coder import Coder
 from tdlab.exact.evaluation.evaluate import Evaluation
 from tdlab.exact.solving import Solution
 from tdlab.learning.scoring.scorecard import Scorecard
@@ -83,7 +83,7 @@ def _checkpoint_panels(card: Scorecard) -> list[Panel]:
 def _learned_panels(card: Scorecard) -> list[Panel]:
     result, (run, name) = card.result, card.shown_run
     values = f"{Units.of(result.problem).words('Values')} of {name}"
-    if isinstance(result.rows, TileCoder):
+    if isinstance(result.rows, Coder):
         surface: Panel = (values, lambda ax: policy_plots.value_surface(result, run, ax=ax))
         return [surface] if len(result.rows.low) == 2 else []
     if not card.exact and card.model and not result.rows_are_states:
