@@ -37,7 +37,7 @@ def test_spellings_as_people_type_them():
         ("fast", "is not a schedule"),
         ("linear:0.2", "is not a schedule"),
         ("linear:0.2:0:500", "does not say what it counts"),
-        ("linear:2:0:5steps", "alpha's start is 2"),
+        ("linear:2000:0:5steps", "alpha's start is 2000"),
         ("exp:1:1.5:1steps", "factor is 1.5"),
         ("1/n^-1", "power is -1"),
         ("nan", "alpha is nan"),

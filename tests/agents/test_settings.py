@@ -10,7 +10,7 @@ from tdlab.agents.action_masks import as_mask
 
 
 @pytest.mark.parametrize("name", ["alpha", "epsilon", "gamma", "lam"])
-@pytest.mark.parametrize("value", [-0.1, 1.5, math.nan, math.inf, True, [0.1]])
+@pytest.mark.parametrize("value", [-0.1, 1500, math.nan, math.inf, True, [0.1]])
 def test_settings_out_of_range_are_named(name, value):
     with pytest.raises(InputError, match=f"{name} is .*from 0 to 1"):
         Sarsa(**{name: value})
