@@ -60,7 +60,11 @@ class _LeftOut(float):
     """0, where the user gave nothing. A 0 that was given is not tuned."""
 
 
-LEFT_OUT = _LeftOut()
+class _Usual(str):
+    """A default that gives way where it cannot serve."""
+
+
+LEFT_OUT, _REPLACING = _LeftOut(), _Usual("replacing")
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True)
@@ -92,8 +96,8 @@ class Agent(Rule):
     gamma: float | None = None
     """The discount that the agent learns with. By default, and in all scores, it is the problem's."""
     lam: float = LEFT_OUT
-    trace: str = "replacing"
-    """Or "accumulating", "clearing" or "true-online"."""
+    trace: str = _REPLACING
+    """Or "accumulating", which is the default with `features`, or "clearing" or "true-online"."""
     n_step: int = 1
     double: bool = False
     memory: Memory = 1
@@ -174,6 +178,8 @@ class Agent(Rule):
                 checked[name] = LEFT_OUT
         for name, check in _own_settings(type(self)).items():
             checked[name] = check(name, getattr(self, name))
+        if type(self.trace) is _Usual and self.features is not None:
+            checked["trace"] = "accumulating"
         vars(self).update(checked)
         if not isinstance(self.trace, str) or self.trace not in TRACES:
             raise InputError(f"trace is {self.trace!r}; give one of {', '.join(TRACES)}.")
@@ -302,22 +308,30 @@ class Agent(Rule):
     @property
     def left_out(self) -> tuple[str, ...]:
         """The numbers that pilots are to choose. Where a rate is given, only memory="auto" asks for any."""
+        if self.learns_policy:
+            return ("alpha",) * (self.alpha is None)
         tuned = self.alpha is None and self.exploration is None
         names = ("lam", "initial_q") if tuned else ("lam",) if self.memory == "auto" else ()
-        return ("alpha", "epsilon") * tuned + tuple(n for n in names if type(getattr(self, n)) is _LeftOut)
+        rates = ("alpha",) if self.ucb else ("alpha", "epsilon")
+        return rates * tuned + tuple(n for n in names if type(getattr(self, n)) is _LeftOut)
 
     @property
     def needs_tuning(self) -> bool:
-        return (self.alpha is None and self.exploration is None) or self.memory == "auto"
+        explores_unaided = self.exploration is None or self.learns_policy
+        return (self.alpha is None and explores_unaided) or self.memory == "auto"
 
     def settings(self) -> dict[str, Any]:
         """A method's own, and the others that differ from the defaults. They make an equal agent again."""
         given = ((name, getattr(self, name), default) for name, default in _defaults(type(self)))
         zeros = ("lam", "initial_q") if self.needs_tuning else ()
+        kept = () if self.features is None else ("trace",)
         return {
             name: value
             for name, value, default in given
-            if isinstance(value, np.ndarray) or value != default or (name in zeros and type(value) is float)
+            if isinstance(value, np.ndarray)
+            or name in kept
+            or value != default
+            or (name in zeros and type(value) is float)
         }
 
     def with_defaults(

@@ -7,7 +7,9 @@ import numpy as np
 
 from tdlab.agents.agent import Agent
 from tdlab.agents.schedules import Linear
+from tdlab.agents.setting_checks import LARGEST_ALPHA
 from tdlab.errors import InputError, check_count
+from tdlab.learning.engine.choose_features import layout_for
 from tdlab.problems import Problem
 from tdlab.problems.live_environment import Box, Live
 from tdlab.problems.model import DEFAULT_MAX_STEPS, Model
@@ -22,6 +24,8 @@ TABLE_RATE = 0.1
 TILE_RATE = 0.3
 # A row that stands for several states has noisier targets, and a greedy policy is more easily trapped.
 HIDDEN_ALPHA, HIDDEN_EPSILON = 0.02, 0.4
+POLICY_ALPHA = 0.001
+"""A gradient step is as large as the return, and one that is too large leaves a policy that tries nothing."""
 
 
 @dataclass(frozen=True)
@@ -109,9 +113,22 @@ def _default_steps(problem: Problem) -> int:
     return 20_000_000 if pairs <= 20_000 else 100_000_000
 
 
+def sensitivity_of(problem: Problem, agent: Agent) -> float:
+    return 1.0 if agent.features is None else layout_for(problem, agent).sensitivity
+
+
+def scaled_rate(alpha: float, sensitivity: float) -> float:
+    """The α that moves Q with these features about as far as `alpha` moves a table."""
+    return alpha if sensitivity == 1 else min(float(f"{alpha / sensitivity:.2g}"), LARGEST_ALPHA)
+
+
 def with_defaults(agent: Agent, problem: Problem, budget: Budget) -> Agent:
     """The agent as it will be trained: α and ε, if left out, fall to 0 over the budget."""
     alpha = epsilon = TILE_RATE if isinstance(problem.observations, Box) else TABLE_RATE
     if isinstance(problem, Model) and problem.hidden:
         alpha, epsilon = HIDDEN_ALPHA, HIDDEN_EPSILON
+    if agent.learns_policy:
+        alpha = POLICY_ALPHA
+    if agent.alpha is None:
+        alpha = scaled_rate(alpha, sensitivity_of(problem, agent))
     return agent.with_defaults(Linear(alpha), Linear(epsilon), budget.episodes, budget.steps)

@@ -22,7 +22,7 @@ from tdlab.formats.gym.spaces import action_labels, labels_of
 from tdlab.formats.problem_archive import pack_problem, unpack_problem
 from tdlab.kernels.online_loop import DIVERGED, ENDED
 from tdlab.kernels.run_state import BEGINS, DRAW, ILLEGAL
-from tdlab.learning.budget import TABLE_RATE, Budget
+from tdlab.learning.budget import POLICY_ALPHA, TABLE_RATE, Budget, scaled_rate
 from tdlab.learning.engine.batch import Batch, seed_or_new
 from tdlab.learning.engine.batch_state import restore, state_arrays
 from tdlab.learning.engine.choose_features import Layout, followed_policy, layout_for
@@ -95,7 +95,10 @@ class Learner:
         self.agent, self.seed = agent.with_defaults(TABLE_RATE, TABLE_RATE), seed_or_new(seed)
         layout = _without_illegal_pairs(layout_for(problem, self.agent), self.agent.initial_q)
         if agent.alpha is None:
-            self.agent = replace(self.agent, alpha=TABLE_RATE / layout.sensitivity)
+            self.agent = replace(
+                self.agent,
+                alpha=scaled_rate(POLICY_ALPHA if agent.learns_policy else TABLE_RATE, layout.sensitivity),
+            )
         followed = followed_policy(problem, layout, policy)
         self._batch = Batch(
             problem, [self.agent], layout, Budget(None, None, None), self.seed, range(1), followed

@@ -86,6 +86,12 @@ def test_only_binary_features_have_replacing_traces(trace):
             experience(tdlab.Sarsa(gamma=1, features=features, lam=0.8, trace=trace), **where)
 
 
+def test_traces_over_features_accumulate_unless_told_otherwise():
+    assert tdlab.Sarsa(features=BINARY).trace == "accumulating"
+    replacing = tdlab.Sarsa(features=BINARY, trace="replacing")
+    assert tdlab.Sarsa(**replacing.settings()).trace == "replacing"
+
+
 def test_a_tabulated_function_is_saved_as_its_table_and_resumes(tmp_path):
     agent = tdlab.Sarsa(alpha=0.05, epsilon=0.2, features=of_state, initial_q=2)
     whole = tdlab.train("tiny", agent, steps=300, seed=0, checkpoints=[0])

@@ -20,7 +20,7 @@ from tdlab.problems.model import Model
 
 def sarsa_with_rows_of(agent: Agent) -> Sarsa:
     """Any method acts as SARSA does on the same values, and that loop is likely to be compiled already."""
-    kept = "memory", "remember_actions", "memory_bits", "compiled"
+    kept = "memory", "remember_actions", "memory_bits", "features", "compiled"
     return Sarsa(alpha=0.0, **{name: getattr(agent, name) for name in kept})
 
 

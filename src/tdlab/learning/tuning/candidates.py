@@ -8,9 +8,12 @@ from typing import Any, NamedTuple
 
 from tdlab.agents.agent import Agent
 from tdlab.agents.schedules import ByVisits, Linear
+from tdlab.learning.budget import scaled_rate
 
 RATES = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0)
 """Where α and ε start, to fall linearly to 0."""
+POLICY_RATES = tuple(float(f"{digit}e{power}") for power in range(-8, 2) for digit in (1, 3))
+"""A policy gradient's α has the units of 1 / reward, so it may lie anywhere."""
 VISIT_SCALES = (1.0, 3.0, 10.0, 30.0, 100.0)
 """c in α = c/n."""
 LAMBDAS = (0.5, 0.8, 0.9, 0.97)
@@ -45,6 +48,8 @@ class Family(NamedTuple):
     agent: Agent
     traces: bool = False
     by_visits: bool = False
+    sensitivity: float = 1.0
+    """Of the agent's features."""
 
 
 class Candidate(NamedTuple):
@@ -58,7 +63,9 @@ class Candidate(NamedTuple):
         """The family's agent, with what it leaves out taken from here."""
         start = 0.0 if self.optimism is None else _rounded(scale.value + self.optimism, scale.near)
         ours = {
-            "alpha": ByVisits(scale=self.alpha) if family.by_visits else Linear(self.alpha),
+            "alpha": ByVisits(scale=self.alpha)
+            if family.by_visits
+            else Linear(scaled_rate(self.alpha, family.sensitivity)),
             "epsilon": Linear(self.epsilon),
             "lam": self.lam,
             "initial_q": start,
@@ -69,6 +76,8 @@ class Candidate(NamedTuple):
 
 def first_candidates(family: Family, scale: Scale) -> list[Candidate]:
     """A wide spread. Among equals the first wins, so one that explores leads: it may yet find more."""
+    if family.agent.learns_policy:
+        return [Candidate(alpha, RATES[0]) for alpha in POLICY_RATES[::2]]
     alphas = (3.0, 30.0) if family.by_visits else (0.01, 0.1) if family.traces else (0.1, 0.3)
     lam = 0.9 if family.traces else 0.0
     starts = 0.0, None if scale.ends else -scale.near
@@ -89,7 +98,7 @@ def neighbours(best: Candidate, family: Family, scale: Scale) -> list[Candidate]
         starts = [0.0, best.optimism / 3]
     else:
         starts = [0.0, scale.near, -scale.near]
-    alphas = VISIT_SCALES if family.by_visits else RATES
+    alphas = VISIT_SCALES if family.by_visits else POLICY_RATES if family.agent.learns_policy else RATES
     return [
         best,
         *(best._replace(alpha=alpha) for alpha in _beside(best.alpha, alphas)),

@@ -80,11 +80,12 @@ class Pilots:
         values = layout.values_from(batch.weights()) if values is None else values
         # Rates of the pilots' kind share their compiled loop.
         still = Linear(0.0, steps=1) if batch.budget.steps else 0.0
+        rate = {"temperature": agent.temperature} if agent.learns_policy else {"epsilon": still}
         limit = batch.budget.max_steps or DEFAULT_MAX_STEPS
         horizon = min(self.horizon or (horizon_of(problem.gamma) if problem.gamma < 1 else limit), limit)
         fresh = Batch(
             problem if isinstance(problem, Model) else replace(problem, training_seed=batch.seed),
-            [replace(sarsa_with_rows_of(agent), alpha=still, epsilon=still)]
+            [replace(sarsa_with_rows_of(agent), alpha=still, **rate)]
             * (len(values) // len(batch.run_numbers)),
             Layout(layout.rows, layout.offsets, layout.successors),
             Budget(None, steps, min(horizon, steps // FEWEST_EPISODES)),

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tdlab.agents.features.tile_coder import UNBOUNDED
+from tdlab.agents.features.coder import UNBOUNDED
 from tdlab.learning.scoring.monte_carlo import roll_out
 from tdlab.learning.tuning.pilots import Pilots, derived_seed
 from tdlab.problems.live_environment import Box

@@ -12,7 +12,7 @@ from tdlab.agents.agent import Agent
 from tdlab.agents.features.tile_coder import DEFAULT_TILINGS
 from tdlab.agents.methods.sarsa import Sarsa
 from tdlab.errors import InputError
-from tdlab.learning.budget import Budget, budget_for, with_defaults, with_restarts
+from tdlab.learning.budget import Budget, budget_for, sensitivity_of, with_defaults, with_restarts
 from tdlab.learning.engine.choose_features import layout_for
 from tdlab.learning.engine.run_batch import Progress
 from tdlab.learning.scoring.reference_values import never_ends_undiscounted
@@ -172,11 +172,11 @@ def _race_memories(
 
 def _families(problem: Problem, agent: Agent) -> list[Family]:
     """The plain one first, and then those that the method and the features allow."""
-    families = [Family(agent)]
-    if "alpha" in agent.left_out and _changed(problem, agent, alpha="1/n"):
+    families = [Family(agent, sensitivity=sensitivity_of(problem, agent))]
+    if "alpha" in agent.left_out and not agent.learns_policy and _changed(problem, agent, alpha="1/n"):
         families.append(Family(agent, by_visits=True))
     if "lam" in agent.left_out and _changed(problem, agent, lam=0.5):
-        families.append(Family(agent, traces=True))
+        families.append(families[0]._replace(traces=True))
     return families
 
 
