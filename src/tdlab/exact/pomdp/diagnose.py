@@ -165,7 +165,8 @@ def diagnose(
         discrepancy = lambda_discrepancy(model, policy)
     else:
         weighing.left_out.append("the λ-discrepancy")
-    found = conflicts(model, full_state, max(clock.left / 4, 0.25) - 4 * solving)
+    # Forcing an action can trap the agent, and such a model can take twenty times as long to solve.
+    found = conflicts(model, full_state, max(clock.left / 4 - 20 * solving, 0.25 * (model.n_states < 1000)))
     if weighing.has_time_for(2 * model.n_actions):
         belief = try_belief_optimum(model, clock.left / 4, full_state)
     else:
