@@ -61,8 +61,8 @@ class Race:
             own = [
                 Entry(family, agents[one], one, earned) for one, earned, diverged in scored if not diverged
             ]
-            entries += sorted(own, key=_rank)[:1]
-        self.leaders = sorted(entries, key=_rank) or self.leaders
+            entries += sorted(own, key=rank)[:1]
+        self.leaders = sorted(entries, key=rank) or self.leaders
 
     @property
     def best(self) -> Earned:
@@ -82,6 +82,6 @@ class Race:
         return Scale(value, near, far, best.terminated or self.random.terminated)
 
 
-def _rank(entry: Entry) -> float:
+def rank(entry: Entry) -> float:
     """Rounding must not part policies that earned the same."""
     return -float(f"{entry.earned.value:.12g}")

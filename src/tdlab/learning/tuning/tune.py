@@ -18,7 +18,7 @@ from tdlab.learning.engine.run_batch import Progress
 from tdlab.learning.scoring.reference_values import never_ends_undiscounted
 from tdlab.learning.tuning.candidates import MEMORIES, Family
 from tdlab.learning.tuning.pilots import Pilots
-from tdlab.learning.tuning.race import FEWEST_PLAYED, Race
+from tdlab.learning.tuning.race import FEWEST_PLAYED, Race, rank
 from tdlab.learning.tuning.ranges import observed_bounds
 from tdlab.problems import Problem
 from tdlab.problems.live_environment import Live
@@ -30,7 +30,7 @@ LAST_PART = 4
 SHORTEST_PILOT = {"steps": 1_000, "episodes": 5}
 OTHER_LOOPS_FROM = 50_000
 """Pilots shorter than this would not repay compiling another loop."""
-MEMORY_ROUNDS = ((128, 4), (32, 2), (8, 1))
+MEMORY_ROUNDS = ((128, 4), (32, 2), (8, 2))
 """The part of the budget, and how many kinds of memory then go on."""
 STEPS_PER_PAIR_REMEMBERED = 100
 """A memory that leaves less of the budget than this for each pair is tried one shorter, or not at all."""
@@ -153,7 +153,7 @@ def _race_rates(race: Race, agent: Agent, parts: list[int]) -> bool:
         race.round(others, parts[-1])
         # A rival that is level now often pulls ahead later. One that is behind is not worth its cost.
         leaders += [entry for entry in race.leaders[:1] if not leaders[0].earned.beats(entry.earned)]
-        race.leaders = sorted(leaders, key=lambda entry: -entry.earned.value)
+        race.leaders = sorted(leaders, key=rank)
     before = race.best
     race.round([entry.family for entry in leaders] or families, LAST_PART)
     return race.best.beats(before) or race.blind.beats(race.best)
@@ -163,11 +163,15 @@ def _race_memories(
     race: Race,
     families: list[Family],
 ) -> None:
-    """A longer memory learns later, so no round is skipped. Among equals the simplest wins."""
+    """`families` are simplest first. A longer memory learns later, so no round is skipped."""
     for part, kept in MEMORY_ROUNDS:
         race.round(families, part)
         leading = [entry.family for entry in race.leaders[:kept]] or families
         families = [family for family in families if family in leading]
+    # So too the longer wins a close race, unless both have found the very same policy.
+    close = [entry for entry in race.leaders if not race.best.beats(entry.earned)]
+    if len({rank(entry) for entry in close}) > 1:
+        race.leaders = [max(close, key=lambda entry: families.index(entry.family))]
 
 
 def _families(problem: Problem, agent: Agent) -> list[Family]:
