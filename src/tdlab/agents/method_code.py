@@ -11,7 +11,9 @@ from tdlab.agents.features.feature_maps import FeatureFunction
 from tdlab.agents.method_outline import Outline, function_of, is_built_in
 from tdlab.agents.method_state import Array, Number, Table
 from tdlab.agents.schedules import Function
-from tdlab.jit.compiler import INLINE, inline, source_digest
+from tdlab.jit.compiler import INLINE, inline
+from tdlab.jit.disk_cache import source_digest
+from tdlab.jit.pipelines import METHOD_PREFIX, OWN_METHOD_PREFIX
 from tdlab.jit.pointers import Pointer, array_at
 from tdlab.jit.rng import below, draw
 from tdlab.jit.structs import new_struct
@@ -98,7 +100,7 @@ def method_code(agent: Agent, continuous: bool = False) -> MethodCode:
 
     if not agent.compiled:
         return MethodCode(dataclass(type(agent.title, (_Self,), members()), repr=False), users)
-    name = f"Method_{users.digest()}_{_digest_of_built_ins(outline, tuple(functions.items()))}"
+    name = f"{OWN_METHOD_PREFIX}{users.digest()}_{_digest_of_built_ins(outline, tuple(functions.items()))}"
     if name not in _made:
         _made[name] = MethodCode(new_struct(name, _Self, members()), users)
     return _made[name]
@@ -110,7 +112,7 @@ _made: dict[str, MethodCode] = {}
 @functools.cache
 def _built_in(outline: Outline, functions: tuple[Any, ...]) -> MethodCode:
     members = {name: _in_turn(*chain) for name, chain in functions}
-    name = f"Method_{_digest_of_built_ins(outline, functions)}"
+    name = f"{METHOD_PREFIX}{_digest_of_built_ins(outline, functions)}"
     return MethodCode(new_struct(name, _Self, _members(outline, members)))
 
 

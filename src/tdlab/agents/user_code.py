@@ -18,7 +18,8 @@ from tdlab.agents.schedules import Function
 from tdlab.errors import InputError
 from tdlab.jit.array_like import ArraysWhereNeeded
 from tdlab.jit.bytecode import instructions
-from tdlab.jit.compiler import INLINE, inline, source_digest
+from tdlab.jit.compiler import INLINE, inline
+from tdlab.jit.disk_cache import source_digest
 from tdlab.jit.faults import require
 from tdlab.jit.pointers import Pointer, array_at
 from tdlab.jit.user_digest import digest

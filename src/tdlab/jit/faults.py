@@ -14,8 +14,18 @@ PLACED = 15
 """The status code of an error that names its line already."""
 
 
+def fault(reason: str) -> str:
+    """Declare a reason when its module is imported, since the code that gives it may come from the cache."""
+    REASONS[_code(reason)] = reason
+    return reason
+
+
+def _code(reason: str) -> int:
+    return PLACED + 1 + zlib.crc32(reason.encode()) // 4
+
+
 def require(condition: Any, reason: str) -> None:
-    """`reason` must be a constant. If it names a line of its own, no other is added."""
+    """`reason` must be a constant. A user's line is added to it if it comes from `fault`."""
     if not condition:
         raise InputError(reason)
 
@@ -23,10 +33,7 @@ def require(condition: Any, reason: str) -> None:
 @lowers(require, lambda _, text: types.none(types.boolean, text) if isinstance(text, types.Literal) else None)
 def _require(context: Any, builder: Any, signature: Any, args: Any) -> None:
     reason = signature.args[1].literal_value
-    code = PLACED
-    if ", line " not in reason:
-        code += 1 + zlib.crc32(reason.encode()) // 4
-        REASONS[code] = reason
+    code = _code(reason) if _code(reason) in REASONS else PLACED
     with cgutils.if_unlikely(builder, builder.not_(args[0])):
         context.call_conv.set_static_user_exc(builder, InputError, (reason,))
         builder.ret(cgutils.int32_t(code))

@@ -12,7 +12,8 @@ import numba
 import numpy as np
 from numba.core.ccallback import CFunc
 
-from tdlab.jit.compiler import cache_on_disk, inline, source_digest
+from tdlab.jit.compiler import inline
+from tdlab.jit.disk_cache import cache_on_disk, source_digest
 from tdlab.jit.pointers import Pointer, PointerType
 from tdlab.jit.user_functions import jitted, takes_rng
 from tdlab.jit.user_rng import GENERATOR, Rng
