@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from tdlab.jit import simd
 from tdlab.jit.array_like import ArrayLike
 from tdlab.jit.compiler import inline
-from tdlab.jit.faults import require
+from tdlab.jit.faults import fault, require
 from tdlab.jit.pointers import Pointer
 from tdlab.jit.primitives import count_bits, either, lowest_bit
 from tdlab.jit.simd import WIDTH, Vec4
@@ -18,6 +18,8 @@ from tdlab.kernels.run_state import LOWEST_LEGAL, KernelSpec
 
 _WORD = 64
 """So many actions have a bit each in one number."""
+
+_NO_SUCH_ACTION = fault("there is no such action")
 
 
 @inline
@@ -28,7 +30,7 @@ def padded(actions: int) -> int:
 @inline
 def check_action(spec: KernelSpec, action: int) -> None:
     if spec.checked:
-        require(0 <= action < spec.actions, "there is no such action")
+        require(0 <= action < spec.actions, _NO_SUCH_ACTION)
 
 
 class ActionRow(ArrayLike):

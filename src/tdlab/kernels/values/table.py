@@ -4,7 +4,7 @@ from typing import Any
 
 from tdlab.jit import simd
 from tdlab.jit.array_like import Indexed
-from tdlab.jit.faults import require
+from tdlab.jit.faults import fault, require
 from tdlab.jit.pointers import Pointer
 from tdlab.jit.primitives import prefetch, rarely
 from tdlab.jit.simd import Vec4
@@ -25,6 +25,12 @@ from tdlab.kernels.run_state import (
 from tdlab.kernels.values.features import feature_row, feature_value, n_active, shared_step_size
 from tdlab.kernels.values.rows import Values, check_action
 from tdlab.kernels.values.traces import Traces, check_change, pending_update
+
+_NO_TRACES = fault("only q has traces")
+_FORGOTTEN = fault("a continuous state is known only for the episode's last n_step steps")
+_NO_SUCH_STATE = fault("there is no such state")
+_VISITS_ARE_OURS = fault("tdlab keeps the visit counts; count in a Table of your own")
+_TERMINAL_IS_FIXED = fault("a terminal state's values stay 0")
 
 
 @struct
@@ -66,7 +72,7 @@ class Table(Indexed):
     @property
     def traces(self) -> Traces:
         if self.spec.checks_tables:
-            require(self.traced, "only q has traces")
+            require(self.traced, _NO_TRACES)
         return Traces(self)
 
     @property
@@ -180,15 +186,15 @@ class Table(Indexed):
         if self.spec.checks_tables and not self.is_terminal(state):
             if self.spec.continuous:
                 recent = 0 <= self.run.steps - state < self.buffers.ring and state >= self.run.episode_began
-                require(recent, "a continuous state is known only for the episode's last n_step steps")
+                require(recent, _FORGOTTEN)
             else:
-                require(0 <= state < self.buffers.states, "there is no such state")
+                require(0 <= state < self.buffers.states, _NO_SUCH_STATE)
 
     def may_change(self, state: int, action: int, amount: Any) -> bool:
         if not self.spec.checks_tables:  # an update that waits for the episode's end reports no δ to watch
             return check_change(self.run, amount) if self.spec.features else True
-        require(self.field != VISITS, "tdlab keeps the visit counts; count in a Table of your own")
-        require(state != TERMINAL, "a terminal state's values stay 0")
+        require(self.field != VISITS, _VISITS_ARE_OURS)
+        require(state != TERMINAL, _TERMINAL_IS_FIXED)
         self.check_state(state)
         check_action(self.spec, action)
         return check_change(self.run, amount)

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tdlab.jit.compiler import inline
-from tdlab.jit.faults import require
+from tdlab.jit.faults import fault, require
 from tdlab.jit.pointers import Pointer
 from tdlab.jit.primitives import rarely
 from tdlab.jit.structs import struct
@@ -32,6 +32,9 @@ ZERO_BUT_LISTED = -0.0
 """A trace of +0 is not in the live list. This one is, and must not be listed again."""
 DIVERGED_ABOVE, NO_VALUE_ABOVE = 1e110, 1e200
 
+_NO_VALUE = fault("the new value is NaN, infinite or that of an illegal action")
+_BAD_FACTOR = fault("traces are multiplied by a negative number, or by none")
+
 
 @inline
 def pending_update(run: Run, trace: Any, settled_at: Any) -> Any:
@@ -42,7 +45,7 @@ def pending_update(run: Run, trace: Any, settled_at: Any) -> Any:
 def check_change(run: Run, amount: float) -> bool:
     """Whether a user's change to a table can be made. Values that keep growing stop the run as diverged."""
     if rarely(not abs(amount) < DIVERGED_ABOVE):
-        require(abs(amount) < NO_VALUE_ABOVE, "the new value is NaN, infinite or that of an illegal action")
+        require(abs(amount) < NO_VALUE_ABOVE, _NO_VALUE)
         run.diverged = True
         run.alarm = 0
         return False
@@ -116,7 +119,7 @@ class Traces:
         """e ← factor·e, for every pair."""
         run = self.q.run
         if self.q.spec.checked:
-            require(0 <= factor < DIVERGED_ABOVE, "traces are multiplied by a negative number, or by none")
+            require(0 <= factor < DIVERGED_ABOVE, _BAD_FACTOR)
         run.decay_so_far *= factor
         if run.decay_so_far < RESTART_BELOW or rarely(run.decay_so_far > RESTART_ABOVE):
             self.restart(run.decay_so_far)
