@@ -2,7 +2,6 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-YARDSTICK ?= ../shared/yardstick
 
 .PHONY: demo test wheel benchmarks
 
@@ -21,9 +20,10 @@ wheel: $(VENV)/installed-dev
 	rm -rf dist
 	$(BIN)/pip wheel --quiet --no-deps --wheel-dir dist .
 
+# Also needs a C compiler. ONLY=training picks a benchmark; YARDSTICK=folder times another cliff.c.
 benchmarks: $(VENV)/installed-dev
 	$(BIN)/pip install --quiet --group peers
-	$(BIN)/python -m benchmarks --yardstick $(YARDSTICK) $(ONLY)
+	$(BIN)/python -m benchmarks $(if $(YARDSTICK),--yardstick $(YARDSTICK)) $(ONLY)
 
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

@@ -1,7 +1,8 @@
-"""Time every feature beside its peers, and print the ratios: python -m benchmarks --yardstick FOLDER"""
+"""Time every feature beside its peers, and print the ratios: python -m benchmarks [NAME ...]"""
 
 import argparse
 import importlib
+import shutil
 import sys
 from pathlib import Path
 
@@ -21,11 +22,18 @@ def describe(figure: Figure) -> str:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--yardstick", type=Path, required=True, help="the folder that holds cliff.c")
+    parser.add_argument(
+        "--yardstick", type=Path, default=HERE, help="a folder with another cliff.c to time against"
+    )
     parser.add_argument("names", nargs="*", help=f"any of {', '.join(NAMES)} (default: all)")
     options = parser.parse_args()
     if unknown := set(options.names) - set(NAMES):
         parser.error(f"there is no benchmark {', '.join(sorted(unknown))}; choose from {', '.join(NAMES)}")
+
+    if not (options.yardstick / "cliff.c").is_file():
+        parser.error(f"there is no cliff.c in {options.yardstick}; leave --yardstick out to use tdlab's own")
+    if not shutil.which("cc"):
+        parser.error("the C baseline needs a compiler named cc; install gcc or clang")
 
     yardstick = Yardstick.measure(options.yardstick.resolve())
     print(f"C: plain {yardstick.plain / 1e6:.0f}, vector {(yardstick.vector or 0) / 1e6:.0f} M steps/s")

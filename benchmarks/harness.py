@@ -33,6 +33,7 @@ class Yardstick:
     plain: float
     vector: float | None
     folder: Path
+    """Where cliff.c is. Some benchmarks add figures for problem files, if they find those beside it."""
 
     @classmethod
     def measure(cls, folder: Path) -> "Yardstick":
