@@ -123,6 +123,7 @@ def compare(
     measure: str | None = None,
     checkpoints: int | Sequence[int] | None = None,
     pick_by: str | None = "final",
+    policy: Any = None,
     output: PathLike | None = None,
     threads: int | None = None,
     executor: "Executor | None" = None,
@@ -136,10 +137,12 @@ def compare(
     There are 30 `runs` by default, or 5 in a live environment, and run i of each setting is run i of `train`
     with the same seed. After a sweep, each agent's best setting by the score `pick_by` is measured again.
 
+    Given a `policy`, the agents follow it and predict, and on a model they are ranked by the score "error".
+
     `measure` is "return", "discounted_return" or "reward_per_step". Finished work is kept in the folder
     `output`, so that the same call does only what is missing. `executor` takes the place of the threads.
     """
-    from tdlab.experiments.compare import conditions_for, run_comparison
+    from tdlab.experiments.compare import conditions_for, policy_to_follow, run_comparison
     from tdlab.experiments.run_experiment import Resources
     from tdlab.experiments.shard_store import Folder
     from tdlab.experiments.sweep import sweep_of
@@ -155,15 +158,24 @@ def compare(
     budget = budget_for(problem, episodes, steps, max_steps)
     first_release = folder is not None and folder.from_first_release
     restarts, tuned = max_steps is None and not first_release, {}
-    if not first_release and (to_tune := [agent for agent in sweep.agents if agent.needs_tuning]):
+    if (
+        policy is None
+        and not first_release
+        and (to_tune := [agent for agent in sweep.agents if agent.needs_tuning])
+    ):
         conditions_for(problem, budget, seed, measure, None)  # refuses before any pilot has run
         with progress_bar(f"Tuning on {problem.name}", progress) as show:
             tuner = Tuner(problem, seed, threads_or_all(threads), restarts, show)
             if episodes is None and steps is None:
                 budget = tuner.default_budget(sweep.agents, max_steps)
             tuned = {agent: tuner.tune(agent, budget) for agent in to_tune}
+    if policy is not None and isinstance(problem, Model) and pick_by == "final":
+        pick_by = "error"  # one policy earns the same whoever follows it
+    if checkpoints is None and (pick_by == "error" or (policy is not None and isinstance(problem, Model))):
+        checkpoints = 1
     conditions = conditions_for(problem, budget, seed, measure, checkpoints)
-    conditions = replace(conditions, restarts=restarts, tuned=tuned)
+    followed = None if policy is None else policy_to_follow(problem, sweep.agents, _policy(policy, problem))
+    conditions = replace(conditions, restarts=restarts, tuned=tuned, followed=followed)
     with progress_bar(f"Comparing on {problem.name}", progress) as show:
         resources = Resources(threads_or_all(threads), executor, folder, show)
         comparison = run_comparison(conditions, sweep, runs, pick_by, resources)

@@ -49,7 +49,7 @@ def test_falling_alpha_reaches_the_best_epsilon_greedy_table():
     )
     errors = np.abs(result.q[:, :3] - TINY_AT_EPSILON).max(axis=(1, 2))
     assert np.median(errors) < 0.004
-    over_time = result.errors(tdlab.solve("tiny", epsilon=0.15), at_checkpoints=True)
+    over_time = result.errors(tdlab.solve("tiny", epsilon=0.15), "max", at_checkpoints=True)
     assert over_time[:, 1] == pytest.approx(errors, abs=1e-8)
     assert (over_time[:, 0] > over_time[:, 1]).all()
 

@@ -21,6 +21,7 @@ from tdlab.cli.options import (
     tell,
     under,
 )
+from tdlab.cli.show_export import POLICY_HELP, find_policy
 from tdlab.support.files import write_text
 
 _NO_PART_IN_RESULTS = (
@@ -49,11 +50,15 @@ class ExperimentOptions:
         _experiment(
             "SCORE",
             "What picks the winners of a sweep, which are then measured again: early, final (default), "
-            "overall, greedy, exploring, or none.",
+            "overall, greedy, exploring, error (of Q; the default with --policy), or none.",
         ),
     ] = None
     checkpoints: Annotated[
         Text, _experiment("N", "Score Q exactly at N even times, for the page's figures.")
+    ] = None
+    policy: Annotated[
+        Text,
+        _experiment("POLICY", f"Follow this policy, and compare predictions of its values. {POLICY_HELP}"),
     ] = None
     folder: Annotated[
         Path | None,
@@ -103,6 +108,7 @@ def compare(
                     measure=experiment.measure and experiment.measure.replace("-", "_"),
                     checkpoints=parse_count("checkpoints", experiment.checkpoints),
                     pick_by=None if pick_by == "none" else pick_by,
+                    policy=find_policy(experiment.policy, loaded, "best") if experiment.policy else None,
                     output=experiment.folder,
                     executor=executor,
                     **keywords,

@@ -3,7 +3,11 @@
 from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
+from typing import Any
 
+from tdlab.agents.agent import Agent
+from tdlab.agents.features.tabular import Rows
+from tdlab.agents.policies.tabular_policy import Policy
 from tdlab.errors import InputError, check_count
 from tdlab.experiments.comparison import Comparison
 from tdlab.experiments.run_experiment import Resources, run_experiment
@@ -12,6 +16,7 @@ from tdlab.experiments.shard_store import Folder
 from tdlab.experiments.shards import MEASURES, Conditions
 from tdlab.experiments.sweep import Sweep
 from tdlab.learning.budget import Budget
+from tdlab.learning.engine.choose_features import check_can_follow, followed_policy, layout_for
 from tdlab.learning.engine.run_batch import checkpoint_times
 from tdlab.learning.scoring.reference_values import References
 from tdlab.problems import Problem
@@ -35,6 +40,17 @@ def conditions_for(
     if times and not isinstance(problem, Model):
         raise InputError(f"checkpoints are scored exactly, and {problem.name} has no model; leave them out.")
     return Conditions(problem, budget, seed, measure, tuple(times))
+
+
+def policy_to_follow(problem: Problem, agents: Sequence[Agent], policy: Any) -> Policy:
+    """As a table, which can be saved and sent to workers where a function could not."""
+    for agent in agents:
+        check_can_follow(agent)
+    layout = layout_for(problem, agents[0])
+    probabilities = followed_policy(problem, layout, policy)
+    assert isinstance(layout.rows, Rows)
+    assert probabilities is not None
+    return Policy(layout.rows, probabilities)
 
 
 def run_comparison(

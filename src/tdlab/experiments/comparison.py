@@ -11,7 +11,7 @@ from tdlab.errors import check_count
 from tdlab.experiments import dataframes
 from tdlab.experiments.comparison_notes import notes_on
 from tdlab.experiments.run_experiment import Resources, run_experiment
-from tdlab.experiments.run_shard import SPANS, Measured, check_score
+from tdlab.experiments.run_shard import BY_MEAN, Measured, check_score
 from tdlab.experiments.shards import Conditions
 from tdlab.experiments.statistics import Summary, summarise
 from tdlab.experiments.sweep import Sweep
@@ -47,9 +47,11 @@ class Comparison:
       of the budget;
     - "greedy", "exploring": the value of the learned policy, without and with its exploration; or its
       reward per step, where values are infinite because the problem never ends;
-    - "greedy_return" (without a model) and "greedy_reward_per_step" (where play never ends).
+    - "greedy_return" (without a model) and "greedy_reward_per_step" (where play never ends);
+    - "error": the RMS distance of Q from the exact table that the method tends to, as the mean over the
+      checkpoints. Here less is better.
 
-    A run that diverged scores -inf.
+    A run that diverged scores -inf, and has an error of inf.
     """
 
     conditions: Conditions
@@ -111,9 +113,14 @@ class Comparison:
     def scores(self, score: str = "final") -> Floats:
         """(settings, runs), read-only."""
         check_score(self.conditions, score)
-        view = self.measured.columns[score].view()
+        kept = self.measured.columns
+        view = kept["error_over_time"].mean(axis=2) if score == "error" else kept[score].view()
         view.flags.writeable = False
         return view
+
+    def merits(self, score: str) -> Floats:
+        """The scores, with the sign that makes more of it better."""
+        return -self.scores(score) if score == "error" else self.scores(score)
 
     def statistics(self, score: str = "final") -> Summary:
         """Each field is an array with an entry for each setting."""
@@ -191,8 +198,9 @@ class Comparison:
     def ranking(self, by: str = "final") -> Ints:
         """The settings, best first. A mean decides, and the median where a score may be infinite."""
         found = self.statistics(by)
-        keys = (found.median, found.mean) if by in SPANS else (found.mean, found.median)
-        return np.lexsort([-np.where(np.isnan(key), -np.inf, key) for key in keys])
+        keys = (found.median, found.mean) if by in BY_MEAN else (found.mean, found.median)
+        sign = 1 if by == "error" else -1
+        return np.lexsort([np.where(np.isnan(key), np.inf, sign * key) for key in keys])
 
     def retest(self, by: str = "final", resources: Resources | None = None) -> "Comparison":
         """Measure the best setting of each agent again, on runs that had no part in picking it.

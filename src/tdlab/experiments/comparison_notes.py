@@ -26,6 +26,8 @@ def notes_on(comparison: "Comparison") -> Iterator[str]:
             f"Pilots chose what {len(tunings):,} of the settings left out, each for itself, in "
             f"{sum(tuning.steps for tuning in tunings):,} steps that the scores do not count."
         )
+    for title in dict.fromkeys(agent.title for agent in comparison.sweep.agents if agent.learns_policy):
+        yield f"The greedy scores of {title} are those of the stochastic policy that it learned."
     coders = (layout_for(problem, agent).rows for agent in comparison.agents[:MOST_DESCRIBED])
     yield from dict.fromkeys(f"Features: {coder}." for coder in coders if isinstance(coder, Coder))
     if cut := int(kept["cut_episodes"].sum()):

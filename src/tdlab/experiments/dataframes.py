@@ -58,6 +58,8 @@ def main_columns(comparison: "Comparison") -> Columns:
             columns |= {"greedy_best": comparison.greedy_best, "optimal_share": comparison.optimal_share}
             if "never_ends" in kept:
                 columns["never_ends_share"] = kept["never_ends"].mean(axis=1)
+    if comparison.conditions.checkpoints:
+        add("error", *_OF_MEAN, "median")
     if isinstance(problem, Model):
         columns["exploring_best"] = comparison.exploring_best
     return columns | {
@@ -105,6 +107,8 @@ def run_table(comparison: "Comparison") -> "DataFrame":
     kinds = dict.fromkeys(score_names(comparison.problem), float) | dict.fromkeys(COUNTS, int)
     kinds |= {name: bool for name in ("diverged", "never_ends") if name in kept}
     columns = {name: kept[name].ravel().astype(kind) for name, kind in kinds.items()}
+    if comparison.conditions.checkpoints:
+        columns["error"] = comparison.scores("error").ravel()
     return _repeated(comparison, "run", np.asarray(comparison.run_numbers), columns)
 
 

@@ -13,7 +13,7 @@ from tdlab.learning.engine.batch import Batch
 from tdlab.learning.engine.run_batch import Checkpoints, Progress, run_batch
 from tdlab.learning.learned_policies import last_epsilons
 from tdlab.learning.result import Result
-from tdlab.learning.scoring.reference_values import limiting_table, main_measure
+from tdlab.learning.scoring.reference_values import limiting_table, main_measure, where_taken
 from tdlab.learning.scoring.score_runs import RunScores
 from tdlab.problems import Problem
 from tdlab.problems.model import Model
@@ -24,6 +24,8 @@ WINDOW = 10
 
 COUNTS = ("steps", "episodes", "cut_episodes", "diverged")
 SPANS = ("early", "final", "overall")
+BY_MEAN = (*SPANS, "error")
+"""The scores that are summed up by their mean. Others may be infinite, and go by their median."""
 EXPLORING_RUNS = 1_000
 """Of each setting, so many runs have their exploring policy evaluated. No two such policies are alike, and
 evaluating one takes about as long as a short run does."""
@@ -51,7 +53,11 @@ def score_names(problem: Problem) -> list[str]:
 
 
 def check_score(conditions: Conditions, score: str) -> None:
-    known = score_names(conditions.problem)
+    known = score_names(conditions.problem) + ["error"] * bool(conditions.checkpoints)
+    if score == "error" and score not in known:
+        raise InputError(
+            "the error is measured on a model, at checkpoints; give checkpoints=1 for the end alone."
+        )
     if score not in known:
         raise InputError(f"there is no score {score!r} here; give one of {', '.join(known)}.")
 
@@ -125,7 +131,8 @@ def _policy_scores(result: Result, scores: RunScores, first_run: int) -> Columns
     if len(result.checkpoints.times):
         greedy = scores.of_tables(result.checkpoints.values)
         stopped, errors = np.isnan(greedy), np.full(greedy.shape, np.nan)
-        if (table := limiting_table(model, result.agent)) is not None:
+        if (table := limiting_table(model, result.agent, result.followed)) is not None:
+            table = table if result.followed is None else where_taken(model, result.followed, table)
             with np.errstate(over="ignore", invalid="ignore"):
                 errors = np.where(stopped, np.inf, result.errors(table, "rms", at_checkpoints=True))
         columns |= {"greedy_over_time": np.where(stopped, -np.inf, greedy), "error_over_time": errors}

@@ -69,11 +69,15 @@ class Folder:
             "measure": conditions.measure,
             "checkpoints": list(conditions.checkpoints),
         }
+        if conditions.followed:
+            manifest["policy"] = _digest_of(conditions.followed.probabilities)
         identity = {} if isinstance(conditions.problem, Model) else dict(conditions.problem.identity)
         self._digest = _digest_of(self._stored or manifest | {"environment": identity})
         if self._stored is not None:
             changed = [
-                name for name in manifest if name != "tdlab" and self._stored.get(name) != manifest[name]
+                name
+                for name in manifest | {"policy": None}
+                if name != "tdlab" and self._stored.get(name) != manifest.get(name)
             ]
             if parts := differences(self._stored.get("environment", {}), identity):
                 changed = [
@@ -157,7 +161,9 @@ def _problem_content(conditions: Conditions) -> Any:
     for added in ("identity", "costs"):  # since the first release, whose folders must still match
         content.pop(added, None)
     if not isinstance(conditions.problem, Model):
-        probe = replace(conditions, budget=Budget(None, PROBE_STEPS, conditions.budget.max_steps), seed=0)
+        probe = replace(
+            conditions, budget=Budget(None, PROBE_STEPS, conditions.budget.max_steps), seed=0, followed=None
+        )
         batch = probe.batch([Sarsa(alpha=0.1, epsilon=1.0)], range(1))
         run_batch(batch, 1)
         content["behaviour"] = [batch.table, batch.curves]

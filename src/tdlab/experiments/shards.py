@@ -12,11 +12,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tdlab.agents.agent import Agent
+from tdlab.agents.policies.tabular_policy import Policy
 from tdlab.kernels.batch_loop import LANES
 from tdlab.kernels.run_state import KernelSpec
 from tdlab.learning.budget import Budget, with_defaults, with_restarts
 from tdlab.learning.engine.batch import Batch
-from tdlab.learning.engine.choose_features import Layout, layout_for
+from tdlab.learning.engine.choose_features import Layout, followed_policy, layout_for
 from tdlab.learning.engine.run_records import spec_of
 from tdlab.learning.scoring.reference_values import limit_of
 from tdlab.learning.scoring.score_runs import product_for
@@ -50,6 +51,8 @@ class Conditions:
     """Whether each agent's episodes are cut where it needs that, as the user has set no limit."""
     tuned: Mapping[Agent, tuple[Agent, Tuning | None]] = field(default_factory=dict)
     """What pilots made of each agent that left its settings to them."""
+    followed: Policy | None = None
+    """The fixed policy that all agents follow, if they are to predict."""
 
     @property
     def point_ends(self) -> Ints:
@@ -59,6 +62,8 @@ class Conditions:
 
     def completed(self, agents: Sequence[Agent]) -> list[Agent]:
         """The agents with their defaults filled in. Constant rates need none; a large sweep feels that."""
+        if self.followed:
+            agents = [replace(agent, epsilon=0.0) for agent in agents]
         return [
             agent
             if isinstance(agent.alpha, float) and isinstance(agent.exploration, float)
@@ -76,7 +81,9 @@ class Conditions:
 
     def batch(self, agents: Sequence[Agent], runs: range) -> Batch:
         budget = self.budget_of(agents[0])
-        return Batch(self.problem, agents, layout_for(self.problem, agents[0]), budget, self.seed, runs)
+        layout = layout_for(self.problem, agents[0])
+        followed = followed_policy(self.problem, layout, self.followed)
+        return Batch(self.problem, agents, layout, budget, self.seed, runs, followed)
 
 
 class Shard(NamedTuple):
@@ -90,7 +97,7 @@ class Shard(NamedTuple):
 
 def cut_into_pieces(conditions: Conditions, agents: Sequence[Agent], runs: range) -> list[Shard]:
     """The pieces of one setting are listed together, in the order of their runs."""
-    problem = conditions.problem
+    problem, following = conditions.problem, conditions.followed is not None
     agents = conditions.completed(agents)
     layouts: dict[Any, Layout] = {}
     groups: dict[tuple[Any, KernelSpec, Any, Any], list[int]] = defaultdict(list)
@@ -98,10 +105,13 @@ def cut_into_pieces(conditions: Conditions, agents: Sequence[Agent], runs: range
         shape = _what_shapes_rows(agent)
         if shape not in layouts:
             layouts[shape] = layout_for(problem, agent)
+            followed_policy(problem, layouts[shape], conditions.followed)
             if isinstance(problem, Model):  # a memory too long to judge is refused now, not after training
                 product_for(problem, agent)
-        limit = limit_of(agent) if conditions.checkpoints else None
-        groups[shape, spec_of(agent, layouts[shape], False), limit, _what_shapes_code(agent)].append(index)
+        limit = limit_of(agent, following) if conditions.checkpoints else None
+        groups[shape, spec_of(agent, layouts[shape], following), limit, _what_shapes_code(agent)].append(
+            index
+        )
 
     pieces = []
     for (shape, spec, *_), members in groups.items():

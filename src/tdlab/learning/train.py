@@ -15,7 +15,7 @@ from tdlab.errors import InputError, check_count
 from tdlab.learning.budget import Budget, budget_for, with_defaults
 from tdlab.learning.engine.batch import Batch, seed_or_new
 from tdlab.learning.engine.batch_state import restore, state_arrays
-from tdlab.learning.engine.choose_features import followed_policy, layout_for
+from tdlab.learning.engine.choose_features import check_can_follow, followed_policy, layout_for
 from tdlab.learning.engine.compiled_runner import threads_or_all
 from tdlab.learning.engine.run_batch import Checkpoints, Progress, run_batch
 from tdlab.learning.result import Result
@@ -48,10 +48,8 @@ def untrained(
     tuning: Tuning | None = None,
 ) -> Result:
     """The runs before their first step."""
-    if policy is not None and agent.exploration is not None:
-        raise InputError(
-            "an agent that follows a policy does not explore; leave out epsilon and temperature."
-        )
+    if policy is not None:
+        check_can_follow(agent)
     agent = with_defaults(agent, problem, budget)
     layout = layout_for(problem, agent)
     run_numbers = range(check_count("runs", runs))

@@ -26,5 +26,7 @@ def test_it_converges_to_the_best_exploring_policy():
         "tiny", tdlab.MonteCarlo(alpha="1/n^0.8", epsilon=0.5), steps=300_000, runs=8, seed=0
     )
     assert (
-        result.errors(tdlab.solve("tiny", 0.5), "max").max() < 0.03 < result.errors(tdlab.solve("tiny")).min()
+        result.errors(tdlab.solve("tiny", 0.5), "max").max()
+        < 0.03
+        < result.errors(tdlab.solve("tiny"), "max").min()
     )

@@ -102,3 +102,5 @@ class DynaQ(QLearning):
         check_count("planning", self.planning, 0, 10_000)
         check_number("bonus", self.bonus, 0)
         check_number("forgetting", self.forgetting, 0, 1)
+        if self.bonus:  # its values hold the bonus
+            vars(self).update(title="Dyna-Q+", converges_to=None)

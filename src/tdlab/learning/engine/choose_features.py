@@ -112,6 +112,17 @@ def _layout(problem: Problem, agent: Agent) -> Layout:
     return layout
 
 
+def check_can_follow(agent: Agent) -> None:
+    if agent.learns_policy:
+        raise InputError(
+            f"{agent.title} learns from its own policy, and cannot follow one; leave out policy."
+        )
+    if agent.exploration is not None or agent.ucb:
+        raise InputError(
+            "an agent that follows a policy does not explore; leave out epsilon, temperature and ucb."
+        )
+
+
 def followed_policy(problem: Problem, layout: Layout, policy: Any) -> Floats | None:
     """(rows, actions): the probabilities of a policy that the agent is to follow."""
     if policy is None:

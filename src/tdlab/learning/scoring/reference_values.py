@@ -161,3 +161,9 @@ def limiting_table(problem: Problem, agent: Agent, followed: Policy | None = Non
         return None
     solution = solve(model, limit.epsilon)
     return solution.q if np.isfinite(solution.value) else None
+
+
+def where_taken(model: Model, policy: Policy, table: Floats) -> Floats:
+    """The table, with NaN for the pairs that the policy never takes, and so never learns."""
+    reached = evaluate(model, policy).occupancy.sum(axis=1) > 0
+    return np.where(reached[:, None] & (policy.probabilities > 0), table, np.nan)

@@ -112,7 +112,12 @@ class Scorecard:
     @property
     def ways(self) -> list[bool]:
         """The values of `exploring` that give different policies."""
-        return [False] if self.epsilon == 0 else [False, True]
+        return [False] if self.epsilon == 0 or self.result.agent.learns_policy else [False, True]
+
+    @property
+    def kind(self) -> str:
+        """Of the policies that are scored without exploring."""
+        return "stochastic" if self.result.agent.learns_policy else "greedy"
 
     @property
     def can_play(self) -> bool:

@@ -24,6 +24,12 @@ MAP_WIDTH = 3.6
 
 def overview(comparison: "Comparison", pyplot: bool = False) -> "Figure":
     """The learning curves beside the routes; for a sweep, the sensitivity beside the winners' curves."""
+    if comparison.conditions.followed and comparison.conditions.checkpoints:
+        figure = new_figure(7, 4.4, pyplot)
+        chart: Any = partial(comparison.plot_sensitivity, score="error")
+        chart = chart if comparison.sweep.swept else comparison.plot_errors
+        set_title(chart(ax=figure.add_subplot()), _title(comparison))
+        return figure
     if comparison.sweep.swept:
         figure = new_figure(13, 5.2, pyplot)
         early, final, curves = figure.subplots(1, 3)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tdlab.errors import InputError
-from tdlab.experiments.run_shard import SPANS
+from tdlab.experiments.run_shard import BY_MEAN, SPANS
 from tdlab.experiments.sweep import spelled
 from tdlab.learning.scoring.reference_values import main_measure
 from tdlab.support.arrays import Ints
@@ -14,7 +14,7 @@ from tdlab.views.plots.draw_curves import Curve
 from tdlab.views.plots.learning_curves import MEASURES, MOST_LINES, draw_amounts
 from tdlab.views.plots.reference_lines import comparison_levels, greedy_levels
 from tdlab.views.reports.settings_section import setting_label
-from tdlab.views.reports.units import Units
+from tdlab.views.reports.units import REWARDS, Units
 from tdlab.views.style import literal, strokes
 
 if TYPE_CHECKING:
@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 def score_name(comparison: "Comparison", score: str) -> str:
     """Such as "final return per episode", or "greedy value"."""
+    if score == "error":
+        return "RMS error of Q"
     if score in SPANS:
         return f"{score} {MEASURES[comparison.conditions.measure][0].lower()}"
     policy, _, measure = score.partition("_")
@@ -44,7 +46,7 @@ def sensitivity(
     numeric = all(isinstance(value, Real) and not isinstance(value, bool) for value in values)
     x = np.array(values if numeric else range(len(values)), np.float64)
     order, lines = np.argsort(x), _lines(comparison, name, score)
-    by_mean = score in SPANS or score == "greedy_return"
+    by_mean = score in BY_MEAN or score == "greedy_return"
     heights = (found.mean, found.low, found.high) if by_mean else (found.median,)
     styles = strokes([comparison.agents[rows[0]].method for _, rows in lines])
     curves = [
@@ -55,8 +57,9 @@ def sensitivity(
     if exact and score in SPANS:
         matching = MEASURES[comparison.conditions.measure][1]
         levels = comparison_levels(comparison, range(len(comparison.labels)), matching)
-    ylabel = score_name(comparison, score).capitalize() + ("" if by_mean else " (median)")
-    units = Units.of(comparison.problem)
+    words = score_name(comparison, score)
+    ylabel = words[0].upper() + words[1:] + ("" if by_mean else " (median)")
+    units = REWARDS if score == "error" else Units.of(comparison.problem)
     ax = draw_amounts(curves, levels, setting_label(name), ylabel, units, clip=False, ax=ax)
     if numeric and 0 < 50 * x.min() <= x.max():
         ax.set_xscale("log")

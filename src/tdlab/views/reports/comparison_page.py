@@ -91,8 +91,11 @@ def python_call(comparison: "Comparison") -> str:
         **({"pick_by": comparison.winners and comparison.winners.picked_by} if sweep.swept else {}),
     }
     problem = "problem" if comparison.source is None else repr(comparison.source)
+    following = ["    policy=policy,"] if conditions.followed else []
     keywords = (f"    {keyword}," for keyword in _keywords(options))
-    return "\n".join(["tdlab.compare(", f"    {problem},", "    {", *agents, "    },", *keywords, ")"])
+    return "\n".join(
+        ["tdlab.compare(", f"    {problem},", "    {", *agents, "    },", *keywords, *following, ")"]
+    )
 
 
 def _keywords(values: dict[str, Any]) -> list[str]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from tdlab.agents.policies.tabular_policy import Policy
 from tdlab.experiments.dataframes import main_columns, paired_differences, setting_columns
-from tdlab.experiments.run_shard import EXPLORING_RUNS, SPANS, window
+from tdlab.experiments.run_shard import BY_MEAN, EXPLORING_RUNS, SPANS, window
 from tdlab.experiments.statistics import Summary, interval_warning
 from tdlab.experiments.sweep import spelled
 from tdlab.learning.result import Result
@@ -21,9 +21,10 @@ from tdlab.views.plots.routes import route_blocks
 from tdlab.views.plots.sensitivity import score_name
 from tdlab.views.render.document import Block, Facts, Report, Section, Shown, Table, counted, share, text_of
 from tdlab.views.reports.belief_bounds import belief_facts, share_attained
+from tdlab.views.reports.prediction_report import error_answer, error_blocks
 from tdlab.views.reports.settings_section import describe_problem, setting_label
 from tdlab.views.reports.standings import Standings, comparison_answer
-from tdlab.views.reports.units import Units
+from tdlab.views.reports.units import REWARDS, Units
 
 if TYPE_CHECKING:
     from tdlab.experiments.comparison import Comparison
@@ -39,8 +40,14 @@ def comparison_report(comparison: "Comparison", routes: bool = True) -> Report:
     units, standings = Units.of(comparison.problem), Standings.of(comparison)
     shown = comparison.ranking(standings.score)[:MOST_ROWS].tolist()
     measure = units.words(MEASURES[comparison.conditions.measure][0])
+    by_error = standings.score == "error"
     sections: list[tuple[str, Sequence[Block], str]] = [
-        ("Winners, measured again on fresh runs", _winners(comparison, standings, units), "winners"),
+        (
+            "Winners, measured again on fresh runs",
+            _winners(comparison, standings, REWARDS if by_error else units),
+            "winners",
+        ),
+        ("Error of Q", error_blocks(comparison, shown, standings) if by_error else [], "errors"),
         (f"{measure} while exploring", _exploring(comparison, shown, standings, units), "while_exploring"),
         ("Learned policies", _policies(comparison, shown, units), ""),
         ("Differences, paired by run", _differences(comparison, units), "differences"),
@@ -48,6 +55,8 @@ def comparison_report(comparison: "Comparison", routes: bool = True) -> Report:
         ("Settings", [_settings(comparison)], ""),
         ("Notes", list(comparison.notes), ""),
     ]
+    if by_error and comparison.conditions.followed:  # then what is earned says nothing about the agents
+        del sections[2:-2]
     columns = main_columns(comparison)
     records = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
     title = counted(len(comparison.labels), "setting" if comparison.sweep.swept else "agent")
@@ -55,7 +64,7 @@ def comparison_report(comparison: "Comparison", routes: bool = True) -> Report:
         f"{title} on {comparison.problem.name}",
         [Section(heading, [*blocks, *_key(blocks)], key) for heading, blocks, key in sections],
         {"table": records},
-        comparison_answer(comparison, standings),
+        (error_answer if by_error else comparison_answer)(comparison, standings),
     )
 
 
@@ -203,7 +212,7 @@ def _winners(comparison: "Comparison", standings: Standings, units: Units) -> li
 
     def typical(of: "Comparison", row: int) -> Shown:
         summary = of.statistics(score)
-        return _mean(units, summary, row) if score in SPANS else units.amount(summary.median[row])
+        return _mean(units, summary, row) if score in BY_MEAN else units.amount(summary.median[row])
 
     rows = []
     for row in winners.ranking(score)[:MOST_ROWS].tolist():
@@ -211,7 +220,7 @@ def _winners(comparison: "Comparison", standings: Standings, units: Units) -> li
         rows.append(
             [winners.labels[row], standings.mark(place), typical(winners, row), typical(comparison, place)]
         )
-    by = f"{'mean' if score in SPANS else 'median'} {units.words(score_name(comparison, score))}"
+    by = f"{'mean' if score in BY_MEAN else 'median'} {units.words(score_name(comparison, score))}"
     return [
         Table(["Agent", "Standing", "Fresh runs", "In the sweep"], rows),
         f"Each agent's best setting by its {by}. Picking the best flatters it, so quote the fresh runs.",

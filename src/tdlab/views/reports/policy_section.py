@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 
 from tdlab.agents.policies.tabular_policy import Policy
+from tdlab.errors import InputError
 from tdlab.exact.evaluation.evaluate import evaluate
 from tdlab.exact.evaluation.finite_horizon import MAX_HORIZON
+from tdlab.exact.linear_td import FixedPoint, fixed_point
 from tdlab.exact.pomdp.histories import histories_of
 from tdlab.experiments.statistics import summarise
 from tdlab.learning.scoring.reference_values import SEARCH_SECONDS, limit_of, score_of, share_reaching
@@ -54,7 +56,7 @@ def policy_section(card: Scorecard) -> tuple[str, Section]:
 
 def _name(card: Scorecard, exploring: bool) -> Shown:
     if not exploring:
-        return Shown("greedy", "greedy")
+        return Shown("greedy", card.kind)
     if card.result.followed is not None:
         return Shown("exploring", "followed")
     how = "as at the end" if card.epsilon is None else f"at ε = {card.epsilon:.3g}"
@@ -63,7 +65,7 @@ def _name(card: Scorecard, exploring: bool) -> Shown:
 
 def _verdict(card: Scorecard, units: Units, best: float, name: str) -> str:
     median = summarise(card.scores()).median
-    subject = "the greedy policy" if len(card.ranking) == 1 else "the median run's greedy policy"
+    subject = f"the {card.kind} policy" if len(card.ranking) == 1 else f"the median run's {card.kind} policy"
     return f"{subject} {scoring(units, median, card.measure)}, {against(units, median, best, name)}"
 
 
@@ -80,7 +82,7 @@ def _observed(card: Scorecard, model: Model, units: Units) -> Findings:
             rows[-1].append(share((card.scores("ending_chance", exploring) < 1).mean()))
     columns = ["policy", "median", "best run", "exact best", "median gap", "runs optimal", "may never end"]
     blocks: list[Block] = [Table(columns[: len(rows[0])], rows, "policies")]
-    if not card.best_exploring:
+    if not card.best_exploring and len(card.ways) > 1:
         blocks.append(
             "No exact best is defined for this way of exploring, so both are held against the optimum."
         )
@@ -103,7 +105,7 @@ def _hidden(card: Scorecard, model: Model, units: Units) -> Findings:
         if not exploring:
             run = card.ranking[0]
             own = result.scores("value")[run], result.scores(measure, horizon=limit)[run]
-            rows.append([Shown("best run", f"greedy, best run (number {run})"), *own])
+            rows.append([Shown("best run", f"{card.kind}, best run (number {run})"), *own])
     found = f"a {SEARCH_SECONDS:g} s search, {search.remembering}"
     found = f"best deterministic, {search.remembering} (proved)" if best.proved else found
     for title, problem, answer in [
@@ -129,7 +131,9 @@ def _hidden(card: Scorecard, model: Model, units: Units) -> Findings:
         as_good = float(share_reaching(card.scores(), best.score))
         facts["Runs as good"] = _of_runs(as_good, "match the best deterministic policy")
     if not model.continuing:
-        facts["May never end"] = _of_runs((card.scores("ending_chance") < 1).mean(), "of greedy policies")
+        facts["May never end"] = _of_runs(
+            (card.scores("ending_chance") < 1).mean(), f"of {card.kind} policies"
+        )
     about = "no deterministic policy with this memory does better; a stochastic one may"
     if not best.proved:
         about = "unfinished, so a run may beat it; `tdlab solve` searches for longer"
@@ -169,9 +173,12 @@ def _of_runs(fraction: float, words: str) -> Shown:
 
 
 def _prediction(card: Scorecard, model: Model, followed: Policy, units: Units) -> Findings:
-    result, runs, truth = card.result, card.result.furthest, evaluate(model, followed)
+    result, runs, behaviour = card.result, card.result.furthest, followed
+    if off_policy := isinstance(target := result.agent.target_policy, np.ndarray):
+        followed = Policy(followed.rows, target)
+    truth, subject = evaluate(model, followed), "the target policy" if off_policy else "the policy"
     if model.continuing and np.isinf(truth.value):
-        answer = f"the policy {scoring(units, truth.reward_per_step, 'reward_per_step')}"
+        answer = f"{subject} {scoring(units, truth.reward_per_step, 'reward_per_step')}"
         rate = Facts({units.label("Reward per step"): units.amount(truth.reward_per_step)})
         return answer, [rate, "It never ends, so at γ = 1 there is no finite Q to learn; give a lower gamma."]
     model = model_with(model, followed.rows.actions)
@@ -180,15 +187,34 @@ def _prediction(card: Scorecard, model: Model, followed: Policy, units: Units) -
     values = np.nansum(result.q[:, first] * followed.probabilities[first], axis=2) @ model.starts.probability
     learned = units.mean(values[runs])
     facts = {units.label("Learned value"): learned, units.label("Exact value"): units.amount(truth.value)}
-    answer = f"the policy {scoring(units, truth.value)}, and the learned table puts it at {learned.text}"
+    answer = f"{subject} {scoring(units, truth.value)}, and the learned table puts it at {learned.text}"
     if (limit := limit_of(result.agent, following=True)) and limit.epsilon is not None:
-        off_policy = f"{result.agent.title} learns the optimal values, whatever policy it follows."
-        return answer, [Facts(facts), off_policy]
+        which = (
+            f"those of the best policy at ε = {limit.epsilon:g}" if limit.epsilon else "the optimal values"
+        )
+        return answer, [Facts(facts), f"{result.agent.title} learns {which}, whatever policy it follows."]
     if (table := card.limiting_table) is None or not np.isfinite(table).any():
         return answer, [Facts(facts)]
     facts["RMS error of Q"] = REWARDS.mean(result.errors(table, "rms")[runs])
     facts["Largest error of Q"] = REWARDS.mean(result.errors(table, "max")[runs])
+    if found := _fixed_point(card, model, behaviour):
+        least = float(np.sqrt(np.nanmean(np.square(found.q - table)[model.reachable])))
+        words = "the expected update diverges from it" if found.diverges else f"its RMS error is {least:.4g}"
+        facts["TD fixed point"] = Shown({"diverges": found.diverges, "rms_error": least}, words)
+        answer += "; with these features the expected update diverges" if found.diverges else ""
     return answer, [Facts(facts), "The errors count only the pairs that the policy tried."]
+
+
+def _fixed_point(card: Scorecard, model: Model, behaviour: Policy) -> FixedPoint | None:
+    """Where the agent has features, and makes the update that `fixed_point` describes."""
+    agent, matrix = card.result.agent, card.result.batch.layout.matrix
+    plain = agent.method in ("sarsa", "expected-sarsa", "importance-sampling") and agent.n_step == 1
+    if matrix is None or not plain or (agent.lam and agent.trace != "accumulating"):
+        return None
+    try:
+        return fixed_point(model, matrix, behaviour, agent.target_policy, agent.lam)
+    except InputError:  # hidden state, or too many features, which must not cost the user the report
+        return None
 
 
 def _sampled(card: Scorecard, units: Units) -> Findings:
@@ -210,11 +236,11 @@ def _sampled(card: Scorecard, units: Units) -> Findings:
         why = slow if card.wanted is None else "As asked,"
     episodes = counted(card.played().budget.size, "fresh episode")
     note = (
-        f"{why} each greedy policy played {episodes} of at most {card.horizon:,} steps. "
+        f"{why} each {card.kind} policy played {episodes} of at most {card.horizon:,} steps. "
         f"± is the 95% interval over {'runs' if runs.sum() > 1 else 'episodes'}."
     )
     answer = (
-        f"in fresh episodes the greedy policy {units.words('earns')} {rows[0][1].text} "
+        f"in fresh episodes the {card.kind} policy {units.words('earns')} {rows[0][1].text} "
         f"{'a step' if continuing else 'an episode'}, with no exact optimum to hold it against"
     )
     bounds = belief_facts(result.problem)

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from tdlab.experiments.run_shard import SPANS
+from tdlab.experiments.run_shard import BY_MEAN
 from tdlab.experiments.statistics import Summary, paired_gaps, summarise, surely_behind
 from tdlab.learning.scoring.reference_values import main_measure
 from tdlab.support.arrays import Bools
@@ -30,12 +30,12 @@ class Standings(NamedTuple):
     def of(cls, comparison: "Comparison") -> "Standings":
         """After a sweep, the winners are set against each other by their fresh runs."""
         few = comparison.winners or comparison
-        score = few.picked_by or "final"
+        score = few.picked_by or ("error" if few.conditions.followed and few.references.model else "final")
         places = [*(range(len(few.labels)) if few is comparison else map(comparison.sweep.index, few.labels))]
         first, rivals = int(few.ranking(score)[0]), len(comparison.labels) - 1
-        level = ~surely_behind(comparison.scores(score)[places[first]], comparison.scores(score), rivals)
+        level = ~surely_behind(comparison.merits(score)[places[first]], comparison.merits(score), rivals)
         if few is not comparison:
-            level[places] = ~surely_behind(few.scores(score)[first], few.scores(score), len(places) - 1)
+            level[places] = ~surely_behind(few.merits(score)[first], few.merits(score), len(places) - 1)
         level[places[first]] = False
         return cls(score, places[first], level)
 
@@ -46,7 +46,7 @@ class Standings(NamedTuple):
 
 def typical(units: Units, score: str, summary: Summary, row: int) -> Shown:
     """A mean, or the median where a score may be infinite."""
-    if score in SPANS and np.isfinite(summary.mean[row]):
+    if score in BY_MEAN and np.isfinite(summary.mean[row]):
         return units.estimate(summary.mean[row], summary.low[row], summary.high[row])
     return units.amount(summary.median[row])
 
