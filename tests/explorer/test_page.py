@@ -174,7 +174,7 @@ def test_settings_outlast_a_reload_a_new_tab_going_back_and_another_scene(opened
 
 @every_width
 def test_a_map_and_a_file_are_kept_and_the_copied_command_is_this_maps(opened, width):
-    page = opened("view=9&9.steps=2000", width)
+    page = opened("view=9&9.steps=2000&9.tune_file=false", width)
     page.bring_to_front()
     control(page, "Map").fill("S#.\n..G")
     page.get_by_role("button", name="Copy the command").click()
@@ -224,10 +224,18 @@ def test_what_is_wrong_is_said_in_a_sentence_and_equal_numbers_look_equal(opened
     assert row(page, "Expected SARSA") == row(page, "SARSA, mean")
 
 
+def test_settings_left_to_tdlab_are_shown_and_their_sliders_rest(opened):
+    page = opened("view=9&9.steps=20000")
+    control(page, "Let tdlab choose α, ε, λ").check()
+    assert "pilots" in row(page, "Tuned")[0]
+    assert "--alpha" not in page.locator("pre").inner_text()
+    assert control(page, "Step size α").is_disabled()
+
+
 def test_the_users_text_stays_text(opened):
     name, state = "<b>**x** $a$ `z`.csv", "<i>$\\oops$"
     table = f"state,action,next_state,reward,terminated\n{state},go,b,0,0\nb,go,b,2,1\n".encode()
-    page = upload(opened("view=9&scene=2&9.discount=0.9&9.start=%22><u>"), name, table)
+    page = upload(opened("view=9&scene=2&9.tune_file=false&9.discount=0.9&9.start=%22><u>"), name, table)
     assert name in page.locator("#answer").get_by_role("alert").inner_text()
     control(page, "Start state (optional)").fill(state)
     assert (row(page, "exact best")[0], row(page, state)) == ("1.8", ["go"])

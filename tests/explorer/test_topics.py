@@ -223,12 +223,12 @@ def test_certainty_is_whole_where_a_row_stands_for_one_state():
     ("scene", "settings"),
     [
         (your_problem.MAP, {"text": " s . . \r\n\n . c g ", "slip": 0.1, "gamma": 0.9, "epsilon": 0.3}),
-        (your_problem.MAP, {"text": "s..g", "method": "Q-learning", "alpha": 0.01}),
+        (your_problem.MAP, {"text": "s..g", "method": "Q-learning", "tune": True, "steps": 20_000}),
         (your_problem.FILE, {"file": File("-it's $(x); `y`.csv", TABLE), "discount": "0.9", "start": "b"}),
     ],
 )
 def test_the_command_reproduces_the_numbers_through_a_shell(scene, settings, tmp_path):
-    answer = scene.answer(steps=2000, **settings)
+    answer = scene.answer(**{"steps": 2000} | settings)
     if file := settings.get("file"):
         (tmp_path / file.name).write_bytes(file.contents)
     command = f"{shlex.quote(sys.executable)} -m {answer.command} --json"

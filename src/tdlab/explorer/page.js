@@ -53,6 +53,12 @@ async function send(url, options) {
   return stopped.hidden ? response : null;
 }
 
+function disableOverridden() {
+  for (const box of form.querySelectorAll("[data-overrides]")) {
+    for (const name of JSON.parse(box.dataset.overrides)) form.elements[name].disabled = box.checked;
+  }
+}
+
 form.addEventListener("input", async ({ target }) => {
   let value = target.type === "checkbox" ? target.checked : target.value;
   if (target.type === "range") {
@@ -67,6 +73,7 @@ form.addEventListener("input", async ({ target }) => {
     target.value = ""; // so that the same file can be chosen again after an edit
   }
   set(target.name, value);
+  disableOverridden();
   clearTimeout(typing);
   typing = setTimeout(refresh, target.matches("textarea, [type=text]") ? TYPING_PAUSE : 0);
 });
@@ -96,4 +103,5 @@ function redraw() {
   refresh();
 }
 narrow.addEventListener("change", redraw);
+disableOverridden();
 redraw();

@@ -11,7 +11,7 @@ from latex2mathml.converter import convert
 from markdown_it import MarkdownIt
 
 from tdlab.explorer.address import Address
-from tdlab.explorer.scenes import Answer, Choice, Control, Slider, Switch, Text, Upload
+from tdlab.explorer.scenes import Answer, Choice, Slider, Switch, Text, Upload
 from tdlab.explorer.topics import VIEWS
 from tdlab.views.render.document import Report
 from tdlab.views.render.html import as_html
@@ -43,7 +43,7 @@ settings. Run <code>tdlab explore</code> again, and open the address that it pri
 
 def frame(address: Address) -> str:
     """All but the answer, which the script asks for whenever the address changes."""
-    scene, values = address.scene, address.values
+    scene = address.scene
     views = ((name, address.link(view), view == address.view) for view, name in enumerate(VIEWS, 1))
     heading = f"<h1>{escape(scene.title)}</h1>"
     if len(address.scenes) > 1:
@@ -56,9 +56,7 @@ def frame(address: Address) -> str:
         heading=heading,
         words=MarkdownIt().render(scene.words),
         equations="".join(map(_mathml, scene.equations)),
-        controls="".join(
-            _control(one, address.key(name), values[name]) for name, one in scene.controls.items()
-        ),
+        controls="".join(_control(address, name, value) for name, value in address.values.items()),
     )
 
 
@@ -91,8 +89,9 @@ def _mathml(latex: str) -> str:
     return str(convert(latex.replace("'", r"\text{′}"), display="block"))  # few fonts can raise a prime
 
 
-def _control(control: Control, key: str, value: Any) -> str:
+def _control(address: Address, name: str, value: Any) -> str:
     """Each is one of the browser's own, which the keyboard and screen readers know."""
+    control, key = address.scene.controls[name], address.key(name)
     named, label = f'id="{key}" name="{key}"', f'<label for="{key}">{escape(control.label)}</label>'
     match control:
         case Slider(_, _, stops):
@@ -103,8 +102,9 @@ def _control(control: Control, key: str, value: Any) -> str:
                 f"aria-valuetext=\"{texts[place]}\" data-stops='{json.dumps(texts)}'>"
                 f'<span class="stop" aria-hidden="true">{texts[place]}</span>'
             )
-        case Switch():
-            field = f'<input type="checkbox" {named}{" checked" if value else ""}>'
+        case Switch(_, _, overrides):
+            keys = json.dumps([*map(address.key, overrides)])
+            field = f"<input type=\"checkbox\" {named} data-overrides='{keys}'{' checked' if value else ''}>"
         case Choice(_, _, options):
             listed = (
                 f"<option{' selected' if one == value else ''}>{escape(one)}</option>" for one in options

@@ -23,6 +23,8 @@ class Slider(NamedTuple):
 class Switch(NamedTuple):
     label: str
     default: bool = False
+    overrides: Sequence[str] = ()
+    """The controls that have no effect while it is on."""
 
 
 class Choice(NamedTuple):

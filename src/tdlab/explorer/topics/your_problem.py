@@ -11,7 +11,7 @@ from tdlab.api import train
 from tdlab.errors import InputError
 from tdlab.explorer import uploads
 from tdlab.explorer.drawing import LEFT, RIGHT_MAP, entitle, legend_below, panels
-from tdlab.explorer.scenes import SEED, Answer, Choice, Control, File, Scene, Slider, Text, evenly
+from tdlab.explorer.scenes import SEED, Answer, Choice, Control, File, Scene, Slider, Switch, Text, evenly
 from tdlab.explorer.single_update import METHODS
 from tdlab.learning.scoring.scorecard import Scorecard
 from tdlab.problems.grids.text_maps import from_map
@@ -20,12 +20,14 @@ from tdlab.support.labels import as_text
 from tdlab.views.plots.heat_maps import heat_map
 from tdlab.views.plots.learning_curves import draw_learning
 from tdlab.views.plots.policy_plots import draw_routes, draw_values, subject_of
-from tdlab.views.render.document import Block, Section, Table, text_of
+from tdlab.views.render.document import Block, Facts, Section, Table, text_of
 from tdlab.views.reports.answers import has_unreachable_goal, sentence
 from tdlab.views.reports.policy_section import policy_section
+from tdlab.views.reports.settings_section import training_settings
 from tdlab.views.reports.units import Units
 
 RUNS, MOST_CELLS, MOST_LISTED = 20, 2_500, 1_000
+_GIVEN = ("Problem", "Method", "Budget", "Seed", "To repeat")
 EXAMPLE = "........\n.##..#..\n.....#..\nS.CC...G"
 
 
@@ -43,22 +45,22 @@ def from_text(text: str, slip: float, gamma: float, **settings: Any) -> Answer:
 
 
 def from_file(
-    file: File | None, discount: str, start: str, columns: str, decimal: str, **settings: Any
+    file: File | None, discount: str, start: str, columns: str, decimal: str, tune_file: bool, **settings: Any
 ) -> Answer:
     if file is None:
         kinds = "a table of outcomes (.csv, .tsv), a model (.pomdp, .mdp) or a map (.map, .txt)"
         return Answer([Section("No file yet", [f"Choose {kinds}."])])
-    return _trained(*uploads.read(file, discount, start.strip(), columns, decimal), **settings)
+    return _trained(
+        *uploads.read(file, discount, start.strip(), columns, decimal), tune=tune_file, **settings
+    )
 
 
-def _trained(
-    model: Model, source: list[str], method: str, alpha: float, epsilon: float, lam: float, steps: int
-) -> Answer:
+def _trained(model: Model, source: list[str], method: str, steps: int, tune: bool, **rates: Any) -> Answer:
     if has_unreachable_goal(model):
         figure, (ax,) = panels((0.3, 0.3, 8.4, 3.5))
         entitle(heat_map(model, np.where(model.reachable, 1, np.nan), ax=ax), "The cells that can be reached")
         return Answer([], figure, "The goal cannot be reached from the start; open a way to it.")
-    rates: dict[str, Any] = {"alpha": alpha, "epsilon": epsilon, "lam": lam}
+    rates = {} if tune else rates
     budget: dict[str, Any] = {"steps": steps, "runs": RUNS, "seed": SEED}
     agent = METHODS[method](**rates)
     card = Scorecard(train(model, agent, **budget, progress=False))
@@ -69,6 +71,9 @@ def _trained(
         answer = f"the end cannot be reached from every start: {answer}"
     notes = [*map(uploads.in_the_pages_terms, card.result.notes)]
     sections = [Section(scores.heading, [*map(_narrow, scores.blocks), *notes])]
+    if tune:
+        chosen = {name: fact for name, fact in training_settings(card.result).items() if name not in _GIVEN}
+        sections.insert(0, Section("What tdlab chose", [Facts(chosen)]))
     if not model.grid:
         sections.insert(0, Section("What the best run does", _actions(model, policy)))
     return Answer(
@@ -112,12 +117,13 @@ def _draw(model: Model, card: Scorecard) -> Figure:
 
 
 _TRAINING: dict[str, Control] = {
-    "method": Choice("Method", "SARSA", list(METHODS)),
     "alpha": Slider("Step size α", 0.1, (0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 1)),
     "epsilon": Slider("Exploration ε", 0.1, (0, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5)),
     "lam": Slider("Trace decay λ", 0, evenly(0, 1, 0.1)),
     "steps": Slider("Steps", 50_000, (2_000, 5_000, 10_000, 20_000, 50_000, 100_000, 200_000, 500_000)),
 }
+_METHOD = Choice("Method", "SARSA", list(METHODS))
+_TUNE = Switch("Let tdlab choose α, ε, λ", False, ("alpha", "epsilon", "lam"))
 _VALUE = [r"\text{value} = \mathbb{E}[R_1 + \gamma R_2 + \gamma^2 R_3 + \dots]"]
 _COMPILING = "A new kind of problem or method takes a few seconds, once, to compile."
 MAP = Scene(
@@ -127,18 +133,26 @@ MAP = Scene(
     _VALUE,
     {
         "text": Text("Map", EXAMPLE, lines=5),
+        "method": _METHOD,
+        "tune": _TUNE,
         **_TRAINING,
         "slip": Slider("Chance of a slip", 0, evenly(0, 0.5, 0.05)),
         "gamma": Slider("Discount γ", 1, (0.8, 0.9, 0.95, 0.99, 1)),
     },
     from_text,
-    also_warm=[{"lam": 0.5}, {"slip": 0.1}, {"method": "Expected SARSA"}, {"method": "Q-learning"}],
+    also_warm=[
+        {"lam": 0.5},
+        {"slip": 0.1},
+        {"method": "Expected SARSA"},
+        {"method": "Q-learning"},
+        {"tune": True},
+    ],
 )
 FILE = Scene(
     "Load a file",
     "A table has the columns `state`, `action`, `next_state`, `probability`, `reward` (or `cost`) and "
     f"`terminated`. The file stays on this machine; run the command in its folder. {_COMPILING}",
     _VALUE,
-    {**uploads.CONTROLS, **_TRAINING},
+    {**uploads.CONTROLS, "method": _METHOD, "tune_file": _TUNE._replace(default=True), **_TRAINING},
     from_file,
 )
