@@ -68,7 +68,7 @@ def _trained(model: Model, source: list[str], method: str, steps: int, tune: boo
     (answer, scores), policy = policy_section(card), card.result.policy(card.ranking[0])
     assert isinstance(policy, Policy)
     if card.optimum and card.optimum.value == -np.inf and not model.continuing:
-        answer = f"the end cannot be reached from every start: {answer}"
+        answer = "the end cannot be reached from every start, so at γ = 1 every policy may lose without limit"
     notes = [*map(uploads.in_the_pages_terms, card.result.notes)]
     sections = [Section(scores.heading, [*map(_narrow, scores.blocks), *notes])]
     if tune:
