@@ -55,7 +55,9 @@ def transition(q: Table, environment: Environment, starting: bool) -> tuple[floa
             else sample_outcome(run, environment, pair, starting)
         )
         outcome = environment.outcomes[index]
-        reward, terminated, observation = outcome.reward, outcome.terminated, outcome.observation
+        reward, terminated, observation = outcome.reward, (outcome.ahead & 1) != 0, outcome.observation
+        if spec.large:
+            fetch_outcomes(environment, outcome.ahead >> 1)
         if spec.tracks_state:
             run.hidden_state = outcome.next_state
         if spec.noisy and environment.noise[index] > 0:
@@ -75,6 +77,13 @@ def take_mask(q: Table, environment: Environment, state: int, terminated: bool) 
         size = spec.actions >> spec.bits
         mask = environment.simulation + int((number + 1) * environment.simulation_size - size)
         q.apply_mask(state, mask, size, environment.offered + int(number * q.buffers.states * spec.actions))
+
+
+@inline
+def fetch_outcomes(environment: Environment, first: int) -> None:
+    """Start bringing the next state's first outcomes into the cache, while its row comes too."""
+    for line in range(5):
+        prefetch(environment.outcomes + (first + 2 * line))
 
 
 @inline

@@ -56,6 +56,8 @@ class KernelSpec(NamedTuple):
     tracks_state: bool = False
     """Whether the model's state is kept apart from the agent's row."""
     noisy: bool = False
+    large: bool = False
+    """Whether the model is too large for the processor's caches."""
     discounted: bool = True
     """False spares the loop a second return where the problem's γ is 1."""
 
@@ -155,7 +157,8 @@ OUTCOME = _record(
     alias=np.uint32,
     next_state=np.uint32,
     observation=np.uint32,
-    terminated=np.bool_,
+    # Twice the place of the next state's first outcome, and 1 more if the episode terminates.
+    ahead=np.uint32,
 )
 
 # What comes from outside: an episode begins, or an action has had its result.

@@ -12,6 +12,7 @@ from tdlab.learning.engine.batch import Batch
 from tdlab.problems.model import Model
 from tdlab.problems.simulators.simulator import Simulator
 
+_CACHE_BYTES = 2**23
 _NO_FLOATS = Pointer(np.zeros(0))
 _NO_FLAGS = Pointer(np.zeros(0, np.bool_))
 _environments: WeakKeyDictionary[Model, tuple[Environment, int, bool]] = WeakKeyDictionary()
@@ -32,7 +33,10 @@ def environment_of(batch: Batch) -> tuple[KernelSpec, Environment]:
         _environments[problem] = _alias_tables(problem)
     environment, kind, noisy = _environments[problem]
     return spec._replace(
-        dynamics=kind, tracks_state=problem.hidden or spec.remembers, noisy=noisy
+        dynamics=kind,
+        tracks_state=problem.hidden or spec.remembers,
+        noisy=noisy,
+        large=environment.outcomes.array.nbytes > _CACHE_BYTES,
     ), environment
 
 
@@ -55,8 +59,10 @@ def _alias_tables(model: Model) -> tuple[Environment, int, bool]:
 
     outcomes = np.zeros(offsets[-1], OUTCOME)
     probability, noise = np.zeros((2, offsets[-1]))
-    for name in ("reward", "next_state", "observation", "terminated"):
+    for name in ("reward", "next_state", "observation"):
         outcomes[name][places] = getattr(table, name)
+    first_pair = table.next_state * model.n_actions
+    outcomes["ahead"][places] = 2 * (first_pair if certain else model.offsets[first_pair]) + table.terminated
     outcomes["next_state"][size:] = starts.state
     outcomes["observation"][size:] = starts.observation
     probability[places], probability[size:] = table.probability, starts.probability
