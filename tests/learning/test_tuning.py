@@ -101,6 +101,7 @@ def test_the_search_is_in_proportion_to_the_budget(tuned):
     assert tuned.tuning.steps < 6 * tuned.budget.steps
     easy = tdlab.train("cliff-walking", seed=0)
     assert easy.tuning.steps < 1.5 * easy.budget.steps
+    assert easy.scores()[0] == -13
 
 
 def test_a_default_training_is_saved_and_extended(tuned, tmp_path):
@@ -168,3 +169,22 @@ def test_rewards_for_ever_are_learned_per_step():
         Sarsa(), tdlab.train(stock(), steps=10).budget
     )
     assert agent.average_reward
+
+
+class Machine:
+    """It wears out for ever, and can be mended."""
+
+    def reset(self):
+        self.wear = 0
+        return 0
+
+    def step(self, action):
+        self.wear = 0 if action else min(self.wear + 1, 4)
+        return self.wear, 100.0 - 3 * action - self.wear, False
+
+
+def test_so_are_they_without_a_model():
+    machine = tdlab.load(Machine, gamma=1, observations=5, actions=[0, 1])
+    result = tdlab.train(machine, steps=16_000, seed=0)
+    assert result.agent.average_reward
+    assert result.rollouts(1, horizon=600).reward_per_step.mean() == pytest.approx(98)

@@ -40,6 +40,8 @@ class Scale(NamedTuple):
     """Well beyond anything seen."""
     ends: bool
     """Whether episodes end, after which values are 0."""
+    certain: bool = False
+    """Whether every episode of the best policy earns the same."""
 
 
 class Family(NamedTuple):
@@ -74,6 +76,10 @@ class Candidate(NamedTuple):
         return replace(family.agent, **settings)
 
 
+STANDARD = Candidate(0.1, 0.1)
+"""Sound on most problems, and so the choice where pilots cannot tell it from the best."""
+
+
 def first_candidates(family: Family, scale: Scale) -> list[Candidate]:
     """A wide spread. Among equals the first wins, so one that explores leads: it may yet find more."""
     if family.agent.learns_policy:
@@ -99,12 +105,18 @@ def neighbours(best: Candidate, family: Family, scale: Scale) -> list[Candidate]
     else:
         starts = [0.0, scale.near, -scale.near]
     alphas = VISIT_SCALES if family.by_visits else POLICY_RATES if family.agent.learns_policy else RATES
+    plain = not (family.traces or family.by_visits or family.agent.learns_policy)
+    # Where steps cost and nothing is random, Q starting at 0 explores enough, and any ε only misleads.
+    greedy = plain and scale.certain and scale.ends and scale.value < 0
     return [
+        *[Candidate(0.3, 0.0, optimism=None)] * greedy,
         best,
+        *[STANDARD] * plain,
         *(best._replace(alpha=alpha) for alpha in _beside(best.alpha, alphas)),
-        *(best._replace(epsilon=epsilon) for epsilon in _beside(best.epsilon, RATES)),
+        *(best._replace(epsilon=epsilon) for epsilon in _beside(best.epsilon, (0.0, *RATES))),
         *(best._replace(lam=lam) for lam in (_beside(best.lam, LAMBDAS) if family.traces else ())),
         *(best._replace(optimism=start) for start in starts),
+        best._replace(epsilon=1.0),  # slow to start, so the first round may have passed it over
         _explorer(family, scale),
     ]
 

@@ -48,6 +48,10 @@ class Earned(NamedTuple):
     def error(self) -> float:
         return self.deviation / math.sqrt(self.episodes)
 
+    @property
+    def certain(self) -> bool:
+        return self.deviation <= 1e-9 * abs(self.value)
+
     def beats(self, other: "Earned") -> bool:
         """By more than sampling or rounding explains."""
         noise = 2 * math.hypot(self.error, other.error) + 1e-9 * abs(self.value)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from tdlab.agents.agent import Agent
 from tdlab.learning.budget import Budget, with_defaults
 from tdlab.learning.engine.choose_features import layout_for
-from tdlab.learning.tuning.candidates import Candidate, Family, Scale, first_candidates, neighbours
+from tdlab.learning.tuning.candidates import STANDARD, Candidate, Family, Scale, first_candidates, neighbours
 from tdlab.learning.tuning.pilots import Earned, Pilots
 
 FEWEST_PLAYED = 1_000
@@ -34,6 +34,8 @@ class Race:
     """The better of random play and the best constant action."""
     leaders: list[Entry] = field(default_factory=list)
     """The best of each family in the last round, best first."""
+    standard: Entry | None = None
+    """That of the last round."""
     length: float = 0.0
     """How many steps a pilot of the last round took."""
 
@@ -61,6 +63,7 @@ class Race:
             own = [
                 Entry(family, agents[one], one, earned) for one, earned, diverged in scored if not diverged
             ]
+            self.standard = next((entry for entry in own if entry.candidate == STANDARD), None)
             entries += sorted(own, key=rank)[:1]
         self.leaders = sorted(entries, key=rank) or self.leaders
 
@@ -71,7 +74,7 @@ class Race:
     def _scale(self, agent: Agent) -> Scale:
         best = max(self.best, self.blind, key=lambda earned: earned.value)
         value, gained = best.value, best.value - self.random.value
-        near = best.deviation if best.deviation > 1e-9 * abs(value) else gained / 10
+        near = gained / 10 if best.certain else best.deviation
         near = near if near > 1e-9 * abs(value) else abs(value) / 10 or 0.1
         far = 10 * max(gained, near)
         if agent.average_reward:  # differential values have no level, and gather over few of the steps
@@ -79,7 +82,7 @@ class Race:
         if agent.gamma is not None and agent.gamma != self.pilots.problem.gamma:
             length = 1 / (1 - agent.gamma) if agent.gamma < 1 else best.length
             value = best.reward_per_step * (min(length, best.length) if best.terminated else length)
-        return Scale(value, near, far, best.terminated or self.random.terminated)
+        return Scale(value, near, far, best.terminated or self.random.terminated, best.certain)
 
 
 def rank(entry: Entry) -> float:

@@ -4,6 +4,7 @@ The choice depends on the problem, the agent, the budget and the seed, and on no
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -17,7 +18,7 @@ from tdlab.learning.engine.choose_features import layout_for
 from tdlab.learning.engine.run_batch import Progress
 from tdlab.learning.scoring.reference_values import never_ends_undiscounted
 from tdlab.learning.tuning.candidates import MEMORIES, Family
-from tdlab.learning.tuning.pilots import Pilots
+from tdlab.learning.tuning.pilots import Earned, Pilots
 from tdlab.learning.tuning.race import FEWEST_PLAYED, Race, rank
 from tdlab.learning.tuning.ranges import observed_bounds
 from tdlab.problems import Problem
@@ -118,10 +119,17 @@ class Tuner:
         def budget_of(one: Agent) -> Budget:
             return with_restarts(budget, problem, one) if self.restarts else budget
 
-        race = Race(pilots, budget_of, random, blind)
-        if auto:
-            _race_memories(race, _memories(problem, agent, size))
-        improving = not auto and _race_rates(race, agent, parts)
+        def raced(one: Agent) -> tuple[Race, bool]:
+            race = Race(pilots, budget_of, random, blind)
+            if auto:
+                _race_memories(race, _memories(problem, one, size))
+            return race, not auto and _race_rates(race, one, parts)
+
+        found = None
+        if "alpha" in given.left_out and _seems_endless(problem, [random, *constant.values()]):
+            with suppress(InputError):  # raised if an episode ends after all
+                found = raced(replace(agent, average_reward=True))
+        race, improving = found or raced(agent)
         if not race.leaders:  # every pilot diverged, and the training will say so
             return _Outcome(replace(agent, memory=1) if auto else agent, None)
         best = race.leaders[0].agent
@@ -147,6 +155,8 @@ def _race_rates(race: Race, agent: Agent, parts: list[int]) -> bool:
         before = race.best
         race.round(families, part)
     if not race.best.beats(before) and race.best.beats(race.blind):
+        if race.standard and not race.best.certain and not race.best.beats(race.standard.earned):
+            race.leaders = [race.standard]
         return False
     leaders = race.leaders[:1]
     if leaders and others and race.length >= OTHER_LOOPS_FROM:
@@ -159,10 +169,7 @@ def _race_rates(race: Race, agent: Agent, parts: list[int]) -> bool:
     return race.best.beats(before) or race.blind.beats(race.best)
 
 
-def _race_memories(
-    race: Race,
-    families: list[Family],
-) -> None:
+def _race_memories(race: Race, families: list[Family]) -> None:
     """`families` are simplest first. A longer memory learns later, so no round is skipped."""
     for part, kept in MEMORY_ROUNDS:
         race.round(families, part)
@@ -221,6 +228,13 @@ def _usual_budget(problem: Problem, max_steps: int | None) -> Budget:
 def _cost(problem: Problem) -> int:
     """About how many values a step reads, with some for its overhead."""
     return 16 + (problem.n_actions if problem.n_observations else DEFAULT_TILINGS * (problem.n_actions + 8))
+
+
+def _seems_endless(problem: Problem, played: Sequence[Earned]) -> bool:
+    """Without a model, only play can say. Where every step pays the same, the point is to find an end."""
+    if isinstance(problem, Model) or problem.gamma < 1 or problem.time_limit:
+        return False
+    return not any(earned.terminated for earned in played) and len({earned.value for earned in played}) > 1
 
 
 def _hidden(problem: Problem) -> bool:

@@ -103,6 +103,6 @@ def _pooled(runs: list[Earned]) -> Earned:
 
 
 def _amount(units: Units, earned: Earned) -> Shown:
-    margin = 2 * earned.error if earned.error > 1e-9 * abs(earned.value) else 0.0
+    margin = 0.0 if earned.certain else 2 * earned.error
     mean = earned.discounted_return
     return units.estimate(mean, mean - margin, mean + margin)

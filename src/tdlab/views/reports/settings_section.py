@@ -46,6 +46,8 @@ def describe_rate(rate: "Rate") -> Shown:
     """In JSON it is the number, or the schedule's short spelling."""
     from tdlab.agents.schedules import Linear
 
+    if isinstance(rate, Linear) and rate.start == rate.end:
+        return Shown(str(rate), f"{rate.start:g}, constant")
     if isinstance(rate, Linear):
         span = f"{rate.steps:,.0f} steps" if rate.steps else f"{rate.episodes:,.0f} episodes"
         verb = "falls" if rate.end < rate.start else "goes"
