@@ -10,6 +10,7 @@ from tdlab.cli.keeping_work import keep
 from tdlab.cli.options import Exact, OutputOptions, Overwrite, Run, tell
 from tdlab.errors import InputError
 from tdlab.support.files import check_writable
+from tdlab.support.shell_quoting import command_line
 
 if TYPE_CHECKING:
     from tdlab.learning.result import Result
@@ -33,7 +34,8 @@ def show(file: Saved, output: OutputOptions, exact: Exact = None) -> None:
     if kind_of(file) != "policy":
         show_result(Result.load(file), output, exact)
     elif output.plot:
-        raise InputError(f"{file} holds a policy alone; draw it with `tdlab evaluate PROBLEM {file} --plot`.")
+        command = command_line("tdlab", "evaluate", "PROBLEM", file, "--plot")
+        raise InputError(f"{file} holds a policy alone; draw it with `{command}`.")
     else:
         output.show(policy_report(_saved_policy(file, "best"), file.name))
 

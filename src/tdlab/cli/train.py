@@ -1,6 +1,5 @@
 """`tdlab train` and `resume`."""
 
-import shlex
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -27,6 +26,7 @@ from tdlab.cli.options import (
 )
 from tdlab.cli.show_export import POLICY_HELP, find_policy, show_result
 from tdlab.errors import InputError
+from tdlab.support.shell_quoting import command_line
 
 if TYPE_CHECKING:
     from tdlab.learning.result import Result
@@ -197,7 +197,7 @@ def _learn(
                 words = ["resume", str(saved), "--overwrite", *(to_resume or [])]
                 words = ["show", str(saved)] if result.finished else words
                 if result.finished or to_resume is not None:
-                    tell(f"Carry on with: tdlab {shlex.join(words)}")
+                    tell(f"Carry on with: tdlab {command_line(*words)}")
             raise
         except InputError as error:
             if (

@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import BinaryIO
 from tdlab.errors import InputError
 
 PathLike = str | os.PathLike[str]
+_WINDOWS = sys.platform == "win32"
 
 
 @contextmanager
@@ -18,6 +20,7 @@ def reading(path: PathLike) -> Iterator[Path]:
     try:
         yield Path(path)
     except OSError as error:
+        _refuse_if_locked(Path(path), error, "read")
         raise InputError(f"{path} cannot be read: {error.strerror}; check the path.") from error
 
 
@@ -40,6 +43,12 @@ def check_writable(path: PathLike, overwrite: bool) -> Path:
         raise InputError(f"{path} cannot be written: there is no folder {path.parent}; create it first.")
     if not os.access(path.resolve().parent, os.W_OK):
         raise _unwritable(path, "its folder is read-only")
+    if taken and _WINDOWS:
+        try:
+            path.open("r+b").close()
+        except OSError as error:
+            _refuse_if_locked(path, error, "replaced")
+            raise _unwritable(path, error.strerror) from None
     return path
 
 
@@ -59,6 +68,8 @@ def write_atomically(path: PathLike, overwrite: bool = False) -> Iterator[Binary
             path.touch(exist_ok=False)  # another process may have taken the name since it was checked
         partial.replace(path)
     except OSError as error:
+        if error.filename2:  # it was the replacing that failed
+            _refuse_if_locked(path, error, "replaced")
         raise _unwritable(path, error.strerror) from error
     finally:
         partial.unlink(missing_ok=True)
@@ -68,6 +79,16 @@ def write_text(path: PathLike, text: str, overwrite: bool = False) -> None:
     """In UTF-8. What that cannot hold, such as a stray byte of a file's name, is written as an escape."""
     with write_atomically(path, overwrite) as file:
         file.write(text.encode(errors="backslashreplace"))
+
+
+def _refuse_if_locked(path: Path, error: OSError, done: str) -> None:
+    """Windows reports a file that another program holds as it does a lack of permission."""
+    denied = _WINDOWS and isinstance(error, PermissionError) and path.is_file()
+    if denied and (done == "read" or os.access(path, os.W_OK)):
+        raise InputError(
+            f"{path} cannot be {done}: it seems to be open in Excel or another program; "
+            "close it there and try again, or else check its permissions."
+        ) from error
 
 
 def _unwritable(path: Path, cause: str | None) -> InputError:

@@ -3,7 +3,6 @@
 import csv
 import io
 import re
-import shlex
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -12,6 +11,7 @@ from itertools import islice
 from typing import Any
 
 from tdlab.errors import InputError, suggestion
+from tdlab.support.shell_quoting import command_line
 
 _STATE = "(s|state|obs|observation)s?"
 _UNITS = (
@@ -143,7 +143,7 @@ OUTCOMES = Columns(
 def column_option(role: str, title: str | None) -> str:
     """How to give a role its column, or to say that it has none, in Python and at the command line."""
     word = f"{role}={title or ''}"
-    return f"columns={{{role!r}: {title!r}}} (--column {shlex.quote(word)})"
+    return f"columns={{{role!r}: {title!r}}} (--column {command_line(word)})"
 
 
 @dataclass(frozen=True)

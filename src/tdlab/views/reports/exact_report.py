@@ -15,6 +15,7 @@ from tdlab.learning.scoring.scorecard import QUICK_OUTCOMES
 from tdlab.problems.model import Model
 from tdlab.support.arrays import Floats
 from tdlab.support.labels import as_text
+from tdlab.support.shell_quoting import command_line
 from tdlab.views.plots.routes import has_route, route_blocks
 from tdlab.views.render.document import Block, Facts, Report, Section, Shown, Table, counted, precise, share
 from tdlab.views.reports.answers import against, gap, scoring, sentence
@@ -163,7 +164,7 @@ def rollouts_report(played: "Rollouts", name: str = "a policy") -> Report:
 def policy_report(policy: "Policy | TilePolicy | Plan | BeliefPolicy", name: str) -> Report:
     title, answer = (
         f"The policy in {name}",
-        f"A policy alone has no score; run `tdlab evaluate PROBLEM {name}`.",
+        f"A policy alone has no score; run `tdlab evaluate PROBLEM {command_line(name)}`.",
     )
     if not isinstance(policy, Policy):
         if isinstance(policy, TilePolicy):
