@@ -1,6 +1,5 @@
 """`tdlab compare`."""
 
-import shlex
 from collections.abc import Callable
 from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass
@@ -23,6 +22,7 @@ from tdlab.cli.options import (
 )
 from tdlab.cli.show_export import POLICY_HELP, find_policy
 from tdlab.support.files import write_text
+from tdlab.support.shell_quoting import command_line
 
 _NO_PART_IN_RESULTS = (
     "threads",
@@ -151,7 +151,7 @@ def _keep_shards(interruption: KeyboardInterrupt, folder: Path | None) -> None:
             folder, lambda path, _: interruption.save(path), False, "Interrupted. Saved the finished work in"
         )
     if folder:
-        tell(f"Carry on with the same command and: {shlex.join(['--output', str(folder)])}")
+        tell(f"Carry on with the same command and: {command_line('--output', str(folder))}")
 
 
 def _command(context: Context, seed: int) -> str:
@@ -166,4 +166,4 @@ def _command(context: Context, seed: int) -> str:
                 source = [f"./{item}" if item.startswith("-") else item]
             else:
                 options += [param.opts[0]] if value is True else [param.opts[0], item]
-    return shlex.join(["tdlab", "compare", *source, *options])
+    return command_line("tdlab", "compare", *source, *options)

@@ -1,6 +1,5 @@
 """View 9: train on a map or a data file of one's own. Nothing typed or uploaded is ever run as code."""
 
-import shlex
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,7 @@ from tdlab.learning.scoring.scorecard import Scorecard
 from tdlab.problems.grids.text_maps import from_map
 from tdlab.problems.model import Model
 from tdlab.support.labels import as_text
+from tdlab.support.shell_quoting import command_line
 from tdlab.views.plots.heat_maps import heat_map
 from tdlab.views.plots.learning_curves import draw_learning
 from tdlab.views.plots.policy_plots import draw_routes, draw_values, subject_of
@@ -80,7 +80,7 @@ def _trained(model: Model, source: list[str], method: str, steps: int, tune: boo
         sections,
         _draw(model, card),
         sentence(model, answer),
-        shlex.join(["tdlab", "train", *source, *options]),
+        command_line("tdlab", "train", *source, *options),
         {"policy.json": policy.to_json, "table.csv": policy.to_csv},
     )
 
