@@ -148,6 +148,7 @@ def test_continuous_columns_are_cut_where_asked_or_where_reported(fleet, tmp_pat
         assert value(log, bins={"state": range(1, 9)}) == pytest.approx(value(fleet))
         estimate = learn_from_log(log, 0.9)
         assert f"bins={estimate.bins}" in repr(estimate)
+        assert "does not cover what that loses" in repr(estimate)
         assert value(log, bins=estimate.bins) == estimate.value
         assert np.ptp(estimate.visits.sum(axis=1)) < 30
     assert value(noisy, bins=range(1, 9), policy=lambda level: 1 + (level < 3)) == pytest.approx(

@@ -147,20 +147,30 @@ class EndToEnd(Bandit):
         return 0, {"action_mask": self.mask}
 
 
+class EndToEndMethod(Bandit):
+    def __init__(self, space, mask):
+        self.action_space, self.action_masks = space, lambda: mask
+
+
 @pytest.mark.parametrize(
     ("env", "legal"),
     [
         (gym.wrappers.TimeLimit(MaskMethod(), 5), [0]),
-        (EndToEnd(gym.spaces.MultiDiscrete([2, 2]), np.array([1, 0, 1, 1], np.int8)), [0, 1]),
+        (EndToEndMethod(gym.spaces.MultiDiscrete([2, 2]), np.array([1, 0, 1, 1], np.int8)), [0, 1]),
         (EndToEnd(gym.spaces.MultiDiscrete([2, 2]), np.array([[1, 0], [1, 1]])), [0, 2, 3]),
         (EndToEnd(gym.spaces.MultiDiscrete([2, 3]), [0, 1, 1, 0, 1]), [3, 5]),
         (EndToEnd(gym.spaces.MultiDiscrete([2, 3]), [0, 1, 1, 0, 1, 0]), [1, 2, 4]),
         (EndToEnd(gym.spaces.MultiDiscrete([2, 3]), (np.array([0, 1]), np.array([1, 0, 1]))), [3, 5]),
-        (EndToEnd(gym.spaces.MultiBinary(2), [True, True, False, True]), [1, 3]),
+        (EndToEndMethod(gym.spaces.MultiBinary(2), [True, True, False, True]), [1, 3]),
     ],
 )
 def test_masks_are_kept_to(env, legal):
     assert tdlab.train(env, AGENT, episodes=100, seed=0).visits[0, 0].nonzero()[0].tolist() == legal
+
+
+def test_a_mask_that_could_be_read_in_two_ways_is_refused():
+    with pytest.raises(InputError, match=r"could be one for each action.*shape \(2, 2\)"):
+        tdlab.train(EndToEnd(gym.spaces.MultiDiscrete([2, 2]), [1, 0, 1, 1]), AGENT, episodes=1, seed=0)
 
 
 def old(**methods):

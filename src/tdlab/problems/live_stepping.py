@@ -100,6 +100,7 @@ class Stepping:
 
     def _legal(self, info: Any) -> dict[str, Any]:
         mask = info.get("action_mask") if info else None
+        from_info = mask is not None
         if mask is None and self._mask_method:
             mask = self._mask_method()
         if mask is None:
@@ -107,6 +108,12 @@ class Stepping:
         if self._sizes is not None and not isinstance(mask[0], np.ndarray if type(mask) is tuple else ()):
             flags = np.asarray(mask)
             if flags.shape == (self._sizes.sum(),):  # one mask for each part of the action, end to end
+                if from_info and self._sizes.size > 1 and flags.size == self._sizes.prod():
+                    raise InputError(
+                        f"the {flags.size} flags of info['action_mask'] could be one for each action, or "
+                        f"each part's in turn; give an array of shape {tuple(self._sizes.ravel().tolist())} "
+                        "for the first, or a tuple with an array for each part."
+                    )
                 mask = tuple(np.split(flags != 0, self._sizes.cumsum()[:-1]))
             elif flags.shape == tuple(self._sizes.flat):
                 mask = flags.ravel() != 0

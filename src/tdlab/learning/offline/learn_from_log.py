@@ -140,6 +140,11 @@ def _replayed(estimate: LogEstimate, data: LogData, agent: Agent, passes: int) -
 
 def _log_notes(data: LogData) -> tuple[str, ...]:
     notes = [*markov_notes(data), *data.log.notes]
+    if data.log.bins:
+        notes.append(
+            "The interval takes all numbers in a bin as alike, and does not cover what that loses; "
+            "see whether the value moves with more bins."
+        )
     if left_out := len(data.log.steps.state) - len(data.model.steps.state):
         notes.append(f"Steps left out, as the log does not show what comes after them: {left_out:,}.")
     if not data.model.start.any():
