@@ -12,12 +12,13 @@ from typing import Any, NamedTuple
 from tdlab.agents.agent import Agent
 from tdlab.agents.features.tile_coder import DEFAULT_TILINGS
 from tdlab.agents.methods.sarsa import Sarsa
+from tdlab.agents.schedules import Linear
 from tdlab.errors import InputError
 from tdlab.learning.budget import Budget, budget_for, sensitivity_of, with_defaults, with_restarts
 from tdlab.learning.engine.choose_features import layout_for
 from tdlab.learning.engine.run_batch import Progress
 from tdlab.learning.scoring.reference_values import never_ends_undiscounted
-from tdlab.learning.tuning.candidates import MEMORIES, Family
+from tdlab.learning.tuning.candidates import MEMORIES, RATES, Family
 from tdlab.learning.tuning.pilots import Earned, Pilots
 from tdlab.learning.tuning.race import FEWEST_PLAYED, Race, rank
 from tdlab.learning.tuning.ranges import observed_bounds
@@ -97,7 +98,12 @@ class Tuner:
         if key not in self._known:
             self._known[key] = self._search(*key)
         found = self._known[key]
-        return found._replace(agent=replace(found.agent, compiled=agent.compiled))
+        chosen = replace(found.agent, compiled=agent.compiled)
+        if found.improving and budget.size >= 2 * most and not agent.learns_policy:
+            # Pilots this much shorter than the training, and still gaining, undervalue exploration.
+            more = min((rate for rate in RATES if rate > chosen.epsilon.start), default=1.0)
+            chosen = replace(chosen, epsilon=Linear(more))
+        return found._replace(agent=chosen)
 
     def _search(self, given: Agent, budget: Budget) -> _Outcome:
         problem, agent, auto = self.problem, given, given.memory == "auto"
