@@ -51,7 +51,7 @@ def test_the_defaults_learn_mountain_car():
 def test_the_defaults_learn_cart_pole():
     result = tdlab.train("CartPole-v1", tdlab.Sarsa(lam=0.9), runs=1, seed=0)
     assert result.rollouts(10).returns.mean() > 475
-    assert any("clipped" in note for note in result.notes)
+    assert [pair is None for pair in result.agent.bounds] == [True, False, True, False]
 
 
 @pytest.mark.parametrize(("dimensions", "tiles"), [(1, 8), (4, 8), (5, 4), (6, 3), (30, 2)])
