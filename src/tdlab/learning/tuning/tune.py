@@ -99,8 +99,8 @@ class Tuner:
             self._known[key] = self._search(*key)
         found = self._known[key]
         chosen = replace(found.agent, compiled=agent.compiled)
-        if found.improving and budget.size >= 2 * most and not agent.learns_policy:
-            # Pilots this much shorter than the training, and still gaining, undervalue exploration.
+        if found.improving and budget.size >= 2 * most and agent.converges_to == "optimal":
+            # Pilots far shorter than the training undervalue exploration. On-policy, more would bias Q.
             more = min((rate for rate in RATES if rate > chosen.epsilon.start), default=1.0)
             chosen = replace(chosen, epsilon=Linear(more))
         return found._replace(agent=chosen)
