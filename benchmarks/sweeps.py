@@ -11,7 +11,6 @@ import numpy as np
 
 import tdlab
 from benchmarks.harness import Figure, Yardstick, seconds
-from examples.step_sizes import sweeps
 
 LONG_RUN_RETURNS = {
     "SARSA": {0.1: -22.0, 0.5: -26.7, 0.9: -84, 1: -1030},
@@ -54,8 +53,17 @@ def _rate(work: Callable[[], tuple[tdlab.Comparison, ...]]) -> tuple[float, tupl
     return steps / (time.perf_counter() - began), comparisons
 
 
+def _cliff_sweeps() -> list[tdlab.Comparison]:
+    alphas = [tenths / 10 for tenths in range(1, 11)]
+    shared = {"alpha": alphas, "epsilon": 0.1, "max_steps": 10**9, "seed": 0, "pick_by": None}
+    return [
+        tdlab.compare("cliff-walking", episodes=episodes, runs=runs, progress=False, **shared)
+        for episodes, runs in ((100, 50_000), (100_000, 10))
+    ]
+
+
 def _figure_6_3() -> tuple[float, float, float]:
-    rate, (_, long_run) = _rate(lambda: sweeps(progress=False))
+    rate, (_, long_run) = _rate(_cliff_sweeps)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     found = dict(zip(long_run.labels, long_run.statistics("overall").mean, strict=True))
     gap = max(

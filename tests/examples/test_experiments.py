@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import tdlab
-from examples import cliff_routes, falling_exploration, noisy_rewards, on_and_off_policy, step_sizes
+from examples import cliff_routes, falling_exploration, noisy_rewards, on_and_off_policy
 
 
 def test_sarsas_target_varies_more(tmp_path):
@@ -23,12 +23,6 @@ def test_falling_exploration_loses_early_and_wins_late(tmp_path):
     comparison = falling_exploration.main(tmp_path, episodes=3000, runs=8)
     assert comparison.ranking("early")[-1] == comparison.ranking("final")[0] == 2
     assert (tmp_path / "falling-exploration.png").exists()
-
-
-def test_expected_sarsa_is_best_at_every_step_size(tmp_path):
-    interim, _ = step_sizes.main(tmp_path, scale=0.004)
-    assert (interim.statistics("overall").mean.reshape(3, 10).argmax(axis=0) == 1).all()
-    assert (tmp_path / "step-sizes.png").exists()
 
 
 def test_the_two_kinds_of_control_part_at_a_sixth(tmp_path):
