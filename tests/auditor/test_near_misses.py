@@ -82,6 +82,7 @@ LAST = "Q[s][a] += alpha * (reward - Q[s][a])"
         ("if done := t == 4: break", "", False),
     ],
 )
+@pytest.mark.usefixtures("first_look")
 def test_an_inline_loop_must_learn_from_its_last_step(tmp_path, before, after, faulty):
     path = tmp_path / "corridor.py"
     path.write_text(INLINE.replace("BEFORE", before).replace("AFTER", after))
@@ -133,6 +134,7 @@ SWEEP = "E[s, a] += 1; A += alpha * (reward + gamma * A[s2, a2] * (s2 != 5) - A[
         (SWEEP, "", "sarsa with accumulating traces, α = 0.2, γ = 0.9, λ = 0.5"),
     ],
 )
+@pytest.mark.usefixtures("first_look")
 def test_methods_are_named_in_an_environment_of_their_own(tmp_path, step, end, seen):
     (tmp_path / "own.py").write_text(OWN.format(step=step, end=end))
     for seed in SEEDS:

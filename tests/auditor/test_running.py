@@ -114,6 +114,7 @@ def test_sound_code_is_got_running(tmp_path, monkeypatch, kind):
     assert "terminal-bootstrap" in report.passed, str(report)
 
 
+@pytest.mark.usefixtures("first_look")
 def test_imports_within_a_package(tmp_path):
     inner = tmp_path / "course" / "methods"
     inner.mkdir(parents=True)
@@ -124,6 +125,7 @@ def test_imports_within_a_package(tmp_path):
     assert audit_here(inner / "td.py").alpha == 0.25
 
 
+@pytest.mark.usefixtures("first_look")
 def test_a_method_can_be_named_and_an_argument_set(tmp_path):
     methods = TRAIN.replace("train(", "first(self, ") + taking("weight", "max(Q[s2]) ** weight").replace(
         "train(", "second(self, "
@@ -198,6 +200,7 @@ TRACES = "z *= 0.45; z[s, a] += 1; Q[s, a] += z[s, a] * alpha"
         ("+= alpha", "+= (not terminated) * alpha", {"unexplained-update"}),
     ],
 )
+@pytest.mark.usefixtures("first_look")
 def test_faults_that_leave_the_rule_in_place(tmp_path, old, new, errors):
     source = TRAIN.replace("    for _", "    z = Q.copy()\n    for _").replace(old, new)
     report = audit(tmp_path, source)

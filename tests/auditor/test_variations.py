@@ -50,6 +50,7 @@ def edited(folder, source, old, new):
         ("single_precision", "+= config.step_size", "+= config.discount", "wrong-step-size"),
     ],
 )
+@pytest.mark.usefixtures("first_look")
 def test_a_planted_fault_is_the_only_error(tmp_path, program, old, new, check):
     report = audit_here(edited(tmp_path, CORRECT / f"{program}.py", old, new))
     assert [finding.id for finding in report.errors] == [check], str(report)
@@ -58,6 +59,7 @@ def test_a_planted_fault_is_the_only_error(tmp_path, program, old, new, check):
 @pytest.mark.parametrize(
     "future", ["sum({row}) / 4", "(1 - EPSILON) * max({row}) + EPSILON * sum({row}) / 5"]
 )
+@pytest.mark.usefixtures("first_look")
 def test_an_expectation_under_the_wrong_probabilities_is_unexplained(tmp_path, future):
     report = audit_here(write(tmp_path, "function", Recipe(future=future)), "expected-sarsa")
     assert found(report).get("unexplained-update") == "error", str(report)
@@ -80,6 +82,7 @@ def test_the_method_expected_is_picked_from_several():
     assert any("follows sarsa" in note for note in report.notes)
 
 
+@pytest.mark.usefixtures("first_look")
 def test_a_finding_gives_numbers_that_check_out_and_the_line(tmp_path):
     path = write(tmp_path, "script", "greedy-target")
     (finding,) = audit_here(path).findings
@@ -92,6 +95,7 @@ def test_a_finding_gives_numbers_that_check_out_and_the_line(tmp_path):
     assert finding.line.text == "Q[state, action] += ALPHA * delta"
 
 
+@pytest.mark.usefixtures("first_look")
 def test_a_stated_alpha_is_checked_where_the_code_declares_none():
     program = CORRECT / "inline_named_moves.py"
     assert "wrong-step-size" in audit_here(program).undecided
@@ -153,6 +157,7 @@ def train(env, episodes):
 @pytest.mark.parametrize(
     ("future", "rule"), [("flat[4 * t + b]", "sarsa"), ("max(flat[4 * t:][:4])", "q-learning")]
 )
+@pytest.mark.usefixtures("first_look")
 def test_a_flat_table_is_followed(tmp_path, future, rule):
     (tmp_path / "hidden.py").write_text(HIDDEN.replace("FUTURE", future))
     report = audit_here(tmp_path / "hidden.py")
@@ -171,6 +176,7 @@ def test_a_crash_during_training_is_no_pass_but_one_after_it_is_a_note(tmp_path)
     assert all("ZeroDivisionError" in str(report) for report in (during, after))
 
 
+@pytest.mark.usefixtures("first_look")
 def test_the_code_s_own_modules_are_followed(tmp_path):
     write(tmp_path, "function", "redrawn-action")
     main = "import gymnasium\nfrom solution import train\ntrain(gymnasium.make('FrozenLake-v1'))\n"

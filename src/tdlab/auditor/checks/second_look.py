@@ -32,15 +32,18 @@ _FOUND_BY_DISTURBING = ("terminal-bootstrap", "truncation-as-terminal")
 def check_habits(job: Job, verdict: Verdict, again: Again) -> None:
     report, reading, table = verdict.report, verdict.evidence.reading, verdict.table
     # The more it explores, the longer a bias in its greedy choices takes to show.
-    steps = _TIES * (8 if exploring_share(reading.choices[:_TIES]) > 0.35 else 1)
-    focus = {"focus": table.context, "budget": steps}
+    share = exploring_share(reading.choices[:_TIES])
+    steps = _TIES * (16 if share > 0.35 else 2 if share > 0.17 else 1)
+    focus = {"focus": table.context, "budget": min(steps, 8 * _TIES)}
     ties, plays = None, []
     if table.is_flat:
         pass
     elif reading.method == "probe":
-        tied = again(focus | {"ties": 2 * steps, "studies": verdict.evidence.averages})
+        tied = again(focus | {"ties": steps, "studies": verdict.evidence.averages})
         ties = _read_again(reading, tied)
-    elif can_disturb(table) and (disturbed := again(focus | {"ties": steps, "studies": False})):
+    elif can_disturb(table) and (
+        disturbed := again(focus | {"ties": min(steps, 8 * _TIES), "studies": False})
+    ):
         ties, plays = _use_disturbed(job, verdict, disturbed), [disturbed]
     check_tie_bias(report, reading.choices + (ties.choices if ties else []))
     check_tie_expectation(report, verdict.evidence, ties)

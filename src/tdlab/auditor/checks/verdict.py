@@ -47,7 +47,9 @@ class Verdict:
 
     @property
     def wants_more(self) -> bool:
-        return self.evidence.wants_more and not self.report.errors[1:] and not self.report.other
+        errors = [finding.id for finding in self.report.errors]
+        is_settled = self.report.other or errors[1:] or errors == ["unexplained-update"]
+        return self.evidence.wants_more and not is_settled
 
     @property
     def is_other(self) -> bool:

@@ -24,7 +24,7 @@ from tdlab.auditor.recording.q_snapshots import entries
 from tdlab.auditor.variable_names import role, rule_named
 from tdlab.errors import InputError
 
-_LONGER = 8  # how much longer the second look is
+_LONGER = (2, 8)  # how much longer the further looks are
 _MOST_ENTRIES = 5
 _MOST_OPTIONS = 6
 _SMALLEST = (4, 2)
@@ -139,10 +139,14 @@ class _Examination:
         outcome = self._settle(plan)
         verdict = evaluate_run(self.job, outcome)
         more = outcome.watcher.transitions or outcome.plan.entry or (verdict and verdict.table.studied)
-        if verdict and verdict.wants_more and more:
-            again = self._again(outcome, {"budget": _LONGER * Attention.budget})
-            longer = evaluate_run(self.job, again) if again else None
-            verdict = longer if longer and longer.decided >= verdict.decided else verdict
+        for times in _LONGER if more else ():
+            if (
+                verdict
+                and verdict.wants_more
+                and (again := self._again(outcome, {"budget": times * Attention.budget}))
+            ):
+                longer = evaluate_run(self.job, again)
+                verdict = longer if longer and longer.decided >= verdict.decided else verdict
         # Three values from step() may come in any order, so a misfit there is the audit's own.
         misordered = verdict and outcome.plan.convention.values == 3 and outcome.watcher.transitions
         return (
