@@ -161,7 +161,7 @@ def test_a_live_environment_gets_its_range_and_a_verdict():
 
 def test_a_training_that_learned_nothing_says_so():
     report = tdlab.train(Level, Sarsa(alpha=0.1, epsilon=0.1, bounds=3), steps=500, seed=0).report()
-    assert "does not beat the best constant action" in str(report)
+    assert "does not measurably beat the best constant action" in str(report)
 
 
 def test_rewards_for_ever_are_learned_per_step():

@@ -78,7 +78,9 @@ def _by_play(card: Scorecard) -> tuple[str, list[Block]]:
     rivals = {"the best constant action": constant[action], "random play": random}
     unbeaten = [name for name, rival in rivals.items() if not last.beats(rival)]
     facts = {
-        "Beats blind play": Shown(not unbeaten, f"no, not {' or '.join(unbeaten)}" if unbeaten else "yes")
+        "Beats blind play": Shown(
+            not unbeaten, f"not measurably: {' and '.join(unbeaten)}" if unbeaten else "yes"
+        )
     }
     if earlier is not None:
         facts["Still improving"] = Shown(improving, "yes" if improving else "not measurably")
@@ -87,7 +89,9 @@ def _by_play(card: Scorecard) -> tuple[str, list[Block]]:
     table = [[name, _amount(units, earned)] for name, earned in rows.items()]
     head = units.label("discounted return" if result.problem.gamma < 1 else "return")
     note = f"Fresh episodes of at most {horizon:,} steps. ± is two standard errors over episodes."
-    warnings = ["it was still improving"] * improving + [f"it does not beat {name}" for name in unbeaten[:1]]
+    warnings = ["it was still improving"] * improving + [
+        f"it does not measurably beat {name}" for name in unbeaten[:1]
+    ]
     return ", and ".join(warnings), [Table(["policy", head], table, "policies"), Facts(facts), note]
 
 

@@ -82,7 +82,7 @@ def training_settings(result: "Result") -> dict[str, Any]:
         names = (
             ", ".join(_LABELS.get(name, name.replace("_", " ")) for name in tuning.chosen) or "nothing more"
         )
-        took = f"{counted(tuning.pilots, 'pilot')} of {tuning.steps:,} steps in all"
+        took = f"{counted(tuning.pilots, 'pilot')}, with {tuning.steps:,} steps in all,"
         facts["Tuned"] = Shown(tuning._asdict(), f"{took} chose {names}")
     if result.extended_from:
         sizes = ", then ".join(f"{size:,}" for size in result.extended_from)
