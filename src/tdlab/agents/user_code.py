@@ -165,7 +165,7 @@ def _feature_finder(function: Any, where: str) -> Any:
     return find_features
 
 
-def _copy_numbers(numbers: Any, out: Pointer) -> None:
+def _copy_numbers(numbers: Any, out: Any) -> None:
     for index in range(len(numbers)):
         out[index] = _number(numbers[index])
 

@@ -156,6 +156,17 @@ def test_bad_features_stop_learning_with_their_line(features):
         learner.start([0.25, 0])
 
 
+def test_compiled_features_may_be_an_array_and_are_checked_too():
+    learner = tdlab.Learner(
+        tdlab.Sarsa(gamma=1, alpha=0.5, features=later_longer), IN_A_BOX["space"], ACTIONS
+    )
+    action = learner.start([0, 0])
+    learner.step(3.0, [1, 0])
+    assert learner.weights[:, action].tolist() == [1.5, 1.5]
+    with pytest.raises(tdlab.InputError, match=r"test_linear_features.py, line \d+"):
+        learner.step(0.0, [0.25, 0])
+
+
 @pytest.mark.parametrize(
     ("problem", "settings", "words"),
     [
