@@ -112,6 +112,8 @@ def neighbours(best: Candidate, family: Family, scale: Scale) -> list[Candidate]
         *[Candidate(0.3, 0.0, optimism=None)] * greedy,
         best,
         *[STANDARD] * plain,
+        # Slower to start than any other, and in the end the best where most states are rarely seen.
+        *[Candidate(30.0, 1.0, optimism=None if scale.ends else 0.0)] * family.by_visits,
         *(best._replace(alpha=alpha) for alpha in _beside(best.alpha, alphas)),
         *(best._replace(epsilon=epsilon) for epsilon in _beside(best.epsilon, (0.0, *RATES))),
         *(best._replace(lam=lam) for lam in (_beside(best.lam, LAMBDAS) if family.traces else ())),

@@ -39,13 +39,13 @@ class Race:
     length: float = 0.0
     """How many steps a pilot of the last round took."""
 
-    def round(self, families: Sequence[Family], part: int) -> None:
-        """Pilots with one `part` of the budget."""
+    def round(self, families: Sequence[Family], part: int, only: Sequence[Candidate] = ()) -> None:
+        """Pilots with one `part` of the budget: of the best so far and its neighbours, or `only` of these."""
         known, played = {entry.family: entry.candidate for entry in self.leaders}, 0
         entries, scales = [], [self._scale(family.agent) for family in families]
         for family, scale in zip(families, scales, strict=True):
-            candidates = neighbours(known[family], family, scale) if family in known else []
-            candidates = candidates or first_candidates(family, scale)
+            near = neighbours(known[family], family, scale) if family in known else []
+            candidates = only or near or first_candidates(family, scale)
             # Where the user has fixed a setting, several candidates make the same agent.
             agents: dict[Agent, Candidate] = {}
             for candidate in candidates:

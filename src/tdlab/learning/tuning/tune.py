@@ -18,7 +18,7 @@ from tdlab.learning.budget import Budget, budget_for, sensitivity_of, with_defau
 from tdlab.learning.engine.choose_features import layout_for
 from tdlab.learning.engine.run_batch import Progress
 from tdlab.learning.scoring.reference_values import never_ends_undiscounted
-from tdlab.learning.tuning.candidates import MEMORIES, RATES, Family
+from tdlab.learning.tuning.candidates import MEMORIES, RATES, STANDARD, Family
 from tdlab.learning.tuning.pilots import Earned, Pilots
 from tdlab.learning.tuning.race import FEWEST_PLAYED, Race, rank
 from tdlab.learning.tuning.ranges import observed_bounds
@@ -161,18 +161,29 @@ def _race_rates(race: Race, agent: Agent, parts: list[int]) -> bool:
         before = race.best
         race.round(families, part)
     if not race.best.beats(before) and race.best.beats(race.blind):
-        if race.standard and not race.best.certain and not race.best.beats(race.standard.earned):
-            race.leaders = [race.standard]
+        if _as_good_as_standard(race) and (best := race.leaders[0]).candidate != STANDARD:
+            # Settings that are level in a short pilot can part in a long training, either way.
+            race.round([best.family], 2, [STANDARD, best.candidate])
+            if race.standard and _as_good_as_standard(race):
+                race.leaders = [race.standard]
         return False
     leaders = race.leaders[:1]
     if leaders and others and race.length >= OTHER_LOOPS_FROM:
         race.round(others, parts[-1])
         # A rival that is level now often pulls ahead later. One that is behind is not worth its cost.
-        leaders += [entry for entry in race.leaders[:1] if not leaders[0].earned.beats(entry.earned)]
+        rivals = [entry for entry in race.leaders[:1] if not leaders[0].earned.beats(entry.earned)]
+        if race.blind.beats(race.best):  # nothing has been learned yet, so the scores say little
+            rivals = [entry for entry in race.leaders if entry.family.by_visits] or rivals
+        leaders += [entry for entry in rivals if entry.family in others]
         race.leaders = sorted(leaders, key=rank)
     before = race.best
     race.round([entry.family for entry in leaders] or families, LAST_PART)
     return race.best.beats(before) or race.blind.beats(race.best)
+
+
+def _as_good_as_standard(race: Race) -> bool:
+    """Whether the best is no better than STANDARD, as far as noise lets one tell."""
+    return bool(race.standard and not race.best.certain and not race.best.beats(race.standard.earned))
 
 
 def _race_memories(race: Race, families: list[Family]) -> None:
