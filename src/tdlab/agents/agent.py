@@ -11,7 +11,8 @@ import numpy as np
 
 from tdlab.agents.convergence_conditions import Convergence, check_schedules
 from tdlab.agents.features.feature_maps import FeatureFunction, check_features
-from tdlab.agents.method_outline import HOOKS, Source, is_built_in, read_method
+from tdlab.agents.method_checks import CLASS_FACTS, HOOKS, check_member
+from tdlab.agents.method_outline import Source, is_built_in, read_method
 from tdlab.agents.method_state import State
 from tdlab.agents.methods.average_reward import AverageReward
 from tdlab.agents.methods.double import Double
@@ -21,7 +22,7 @@ from tdlab.agents.methods.rule import Rule
 from tdlab.agents.methods.sarsa_lambda import SarsaLambda
 from tdlab.agents.methods.true_online import TrueOnline
 from tdlab.agents.methods.upper_confidence import UpperConfidence
-from tdlab.agents.schedules import ByVisits, Function, Linear, as_schedule, counts_visits
+from tdlab.agents.schedules import Function, Linear, as_schedule, counts_visits
 from tdlab.agents.setting_checks import (
     LARGEST,
     LARGEST_ALPHA,
@@ -32,6 +33,7 @@ from tdlab.agents.setting_checks import (
     check_rate,
     check_target_policy,
 )
+from tdlab.agents.setting_conflicts import refuse_conflicts
 from tdlab.errors import InputError, check_count, check_flag, check_number
 from tdlab.jit.compiler import JIT_DISABLED
 from tdlab.kernels import run_state
@@ -129,24 +131,30 @@ class Agent(Rule):
 
     def __init_subclass__(cls) -> None:
         """Annotated attributes become settings."""
-        own = vars(cls)
-        annotations = inspect.get_annotations(cls)
-        annotations |= {name: one.type for name, one in cls.__dataclass_fields__.items() if name in own}
+        own, place = vars(cls), cls.__mro__.index(Agent)
+        classes = cls.__mro__[:place]
+        for late in cls.__mro__[place + 1 :]:
+            if late is not Rule and not HOOKS.keys().isdisjoint(vars(late)):
+                raise InputError(f"{cls.__name__} would pass over {late.__name__}; list that base first.")
+        annotations: dict[str, Any] = {}
+        for one in reversed(classes):  # a mixin is no dataclass, so its settings are gathered here
+            annotations |= inspect.get_annotations(one)
+            known = cls.__dataclass_fields__.items()
+            annotations |= {name: setting.type for name, setting in known if name in vars(one)}
+            for name, member in () if is_built_in(one) else vars(one).items():
+                if name != "__init__" or "__dataclass_fields__" not in vars(one):
+                    check_member(one, name, member, Agent)
         cls.__annotations__ = {
             name: kind
             for name, kind in annotations.items()
-            if name not in _CLASS_FACTS and not isinstance(own.get(name), State)
+            if name not in CLASS_FACTS and not isinstance(getattr(cls, name, None), State)
         }
-        if "__init__" in own:
-            raise InputError(
-                f"{cls.__name__} has an __init__; declare its settings in the class instead, as in "
-                "`sigma: float = 0.5`, and what changes as in `count = tdlab.Number()`."
-            )
         if cls.__annotations__:
             dataclass(frozen=True, kw_only=True, eq=False, repr=False)(cls)
         cls.method, cls.title = own.get("method", cls.__name__), own.get("title", cls.__name__)
-        if not HOOKS.keys().isdisjoint(own):
-            cls.converges_to = own.get("converges_to")
+        nearest = next((one for one in classes if vars(one).keys() & {*HOOKS, "converges_to"}), Agent)
+        if "converges_to" not in vars(nearest):  # what a parent converges to says nothing of other functions
+            cls.converges_to = None
         if cls.converges_to not in _LIMITS:
             raise InputError(f"converges_to is {cls.converges_to!r}; give one of {_LIMITS}.")
 
@@ -183,63 +191,11 @@ class Agent(Rule):
         vars(self).update(checked)
         if not isinstance(self.trace, str) or self.trace not in TRACES:
             raise InputError(f"trace is {self.trace!r}; give one of {', '.join(TRACES)}.")
-        self._refuse_unsupported()
+        refuse_conflicts(self, Agent)
         self.check_settings()
 
     def check_settings(self) -> None:
         """A method can raise InputError here for settings that it does not work with."""
-
-    def _refuse_unsupported(self) -> None:
-        outline, functions = self.source()
-        if self.learns_policy and (self.epsilon is not None or self.temperature is None or self.ucb):
-            raise InputError(f"{self.title} explores by its own softmax policy; leave out epsilon and ucb.")
-        if self.ucb and "ucb" not in outline.settings:
-            raise InputError(f"{self.title} has a preference of its own; leave out ucb.")
-        expects = self.method == "expected-sarsa" and not self.lam and self.n_step == 1
-        if self.target_policy is not None and not (
-            expects or outline.own_code or self.converges_to == "target"
-        ):
-            raise InputError(
-                f"{self.name} does not correct for a target_policy; use one-step ExpectedSarsa, "
-                "TreeBackup, Retrace, QSigma or ImportanceSampling."
-            )
-        if self.converges_to == "target" and self.n_step > 1 and outline.builds_on_td:
-            raise InputError(f"{self.title} works through traces; leave out n_step, and use lam.")
-        if self.epsilon is not None and self.temperature is not None:
-            raise InputError("epsilon and temperature are two ways to explore; give only one.")
-        for name in () if outline.builds_on_td else ("lam", "n_step", "double", "average_reward"):
-            if getattr(self, name) != getattr(Agent, name) and name not in outline.settings:
-                raise InputError(
-                    f"{self.title} has an update of its own, which does not use {name}; leave {name} out, "
-                    "or call self.td_update(q, step) for the built-in update."
-                )
-        if self.lam and self.n_step > 1:
-            raise InputError("n-step learning does not combine with λ > 0; set n_step=1 or lam=0.")
-        if self.lam and self.double:
-            raise InputError("double learning does not combine with λ > 0; leave out double, or set lam=0.")
-        if self.average_reward and self.n_step > 1:
-            raise InputError("average_reward does not combine with n-step learning; use lam.")
-        if self.average_reward and self.gamma not in (None, 1):
-            raise InputError("average_reward learns with no discount; leave out gamma.")
-        if self.trace == "true-online":
-            if any(one.__qualname__ != "Sarsa.bootstrap" for one in functions.get("bootstrap", ())):
-                raise InputError(f"true online traces are for SARSA, not {self.title}; choose another trace.")
-            if self.counts_visits:
-                raise InputError(
-                    "visit-count schedules do not combine with true online traces; schedule by time."
-                )
-        if outline.traced and counts_visits(self.alpha) and not isinstance(self.alpha, ByVisits):
-            raise InputError("alpha as a function of visits does not combine with traces; use ByVisits.")
-        if (self.backoff or self.features is not None) and counts_visits(self.alpha):
-            raise InputError(
-                "a visit-count alpha does not combine with backoff or features; schedule it by time."
-            )
-        if self.backoff and self.features is not None:
-            raise InputError("backoff is a choice of features itself; leave out one of the two.")
-        if self.choose_after_update and outline.needs_next_action:
-            raise InputError(
-                f"{self.name} learns from A′, so must choose it first; leave out choose_after_update."
-            )
 
     def source(self) -> Source:
         """The method's functions, among them the built-in update that the settings choose."""
@@ -279,7 +235,7 @@ class Agent(Rule):
 
     def code_digest(self) -> str:
         """Changes with the method's own functions, and with what they read. Empty if it has none."""
-        outline, functions = self.source()
+        outline, functions, _ = self.source()
         if not outline.own_code:
             return ""
         from tdlab.jit.user_digest import digest
@@ -404,7 +360,6 @@ class Agent(Rule):
         return _unpickled, (cloudpickle.dumps((type(self), vars(self))),)
 
 
-_CLASS_FACTS = "method", "title", "converges_to"
 SETTINGS = tuple(one.name for one in fields(Agent))
 """The names of those that all methods have."""
 

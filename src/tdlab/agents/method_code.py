@@ -82,7 +82,7 @@ _FIELDS = {"_record": Any, "_shapes": Pointer, "_floats": Pointer, "_ints": Poin
 
 def method_code(agent: Agent, continuous: bool = False) -> MethodCode:
     """Users' functions are taken as they are now, with the values that they read."""
-    outline, functions = agent.source()
+    outline, functions, _ = agent.source()
     rates = {"alpha_at": agent.alpha, "exploration_at": agent.exploration}
     settings: dict[str, Any] = {name: rate for name, rate in rates.items() if isinstance(rate, Function)}
     if continuous and isinstance(agent.features, FeatureFunction):  # otherwise they have been tabulated
@@ -183,4 +183,6 @@ class _InRecord:
         return self if agent is None else getattr(agent._record, self._name)
 
     def __set__(self, agent: Any, value: Any) -> None:
+        if isinstance(value, float) and not isinstance(getattr(agent._record, self._name), float):
+            raise TypeError(f"{self._name} is declared with dtype=int, and is given a float")
         setattr(agent._record, self._name, value)

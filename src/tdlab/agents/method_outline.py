@@ -1,33 +1,23 @@
-"""Reading a method's class: which of its functions are called, what they use, and what is wrong with them."""
+"""Reading a method's class: which of its functions are called, and what they use."""
 
 import dataclasses
-import inspect
 from collections.abc import Iterator
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
-from tdlab.agents.method_state import Number, State, Table
+import numpy as np
+
+from tdlab.agents import method_checks
+from tdlab.agents.method_checks import GIVEN, HOOKS
+from tdlab.agents.method_state import State, Table
 from tdlab.agents.methods.rule import Rule
 from tdlab.errors import InputError, suggestion
 from tdlab.jit.bytecode import instructions, is_users, outer_values
-from tdlab.jit.user_errors import place
 from tdlab.support.caching import cache
 
-HOOKS = {
-    "bootstrap": ("values", "probabilities", "action"),
-    "trace_coefficient": ("values", "probabilities", "action"),
-    "preference": ("value", "visits", "state_visits"),
-    "begin_step": (),
-    "update": ("q", "step"),
-    "end_episode": ("q",),
-}
-"""The functions that tdlab calls, with their parameters."""
-_OPTIONAL = {"state_visits"}
 _CALLED_BY_THE_LOOP = "preference", "begin_step", "update", "end_episode"
 _SHARED = "begin_step", "end_episode"
 """A method's own is called as well as the built-in update's, not in its place."""
-GIVEN = {"alpha", "epsilon", "temperature", "gamma", "rng", "flip_coin", "behaviour"}
-"""What `self` always has."""
 
 
 class Outline(NamedTuple):
@@ -51,6 +41,8 @@ class Source(NamedTuple):
     outline: Outline
     functions: dict[str, tuple[Any, ...]]
     """By name: the function or property, or several functions that are called in turn."""
+    read_by_user: frozenset[str] = frozenset()
+    """What the user's functions take from `self`."""
 
 
 def is_built_in(member: Any) -> bool:
@@ -61,14 +53,23 @@ def function_of(member: Any) -> Any:
     return member.fget if isinstance(member, property) else member
 
 
-@cache
 def read_method(kind: Any, parts: tuple[type[Rule], ...], base: type) -> Source:
     """`parts` make up the built-in update. `base` is the class of agents, which holds settings alone."""
-    own = _members(*reversed(kind.__mro__[: kind.__mro__.index(base)]))
+    classes = kind.__mro__[: kind.__mro__.index(base)]
+    # A notebook may assign to a class after its first use.
+    version = tuple(id(member) for one in classes if not is_built_in(one) for member in vars(one).values())
+    return _read_method(classes, parts, base, version)[0]
+
+
+@cache
+def _read_method(classes: Any, parts: tuple[type[Rule], ...], base: Any, _: Any) -> tuple[Source, Any]:
+    """Also returns the members, which keeps their ids from being reused."""
+    kind, declared = classes[0], _members(*reversed(classes))
+    settings = {field.name for field in dataclasses.fields(kind)}
+    own = {name: one if name in settings else _as_code(one, kind) for name, one in declared.items()}
     added = _members(*parts)
     members = _members(Rule) | added | own | {"td_update": added["update"], "plain_update": parts[0].update}
     members["update"] = own.get("update", added["update"])
-    settings = {field.name for field in dataclasses.fields(kind)}
     if "bootstrap" not in own and "update" not in own:
         raise InputError(
             f"{kind.__name__} names no method; use Sarsa, ExpectedSarsa or QLearning, or a subclass that "
@@ -76,6 +77,7 @@ def read_method(kind: Any, parts: tuple[type[Rule], ...], base: type) -> Source:
         )
 
     users = {name: member for name, member in own.items() if _is_code(member) and not is_built_in(member)}
+    users = {name: member for name, member in users.items() if name not in settings}
     members |= {name: own.get(name, vars(Rule)[name]) for name in _SHARED}
     called = _reached(members, _CALLED_BY_THE_LOOP)
     builds_on_td = "update" not in own or "td_update" in called
@@ -87,22 +89,35 @@ def read_method(kind: Any, parts: tuple[type[Rule], ...], base: type) -> Source:
         for function in chain:
             called |= _reached(members | {name: function}, [name])
     functions = {name: (member,) for name, member in called.items() if _is_code(member)} | functions
+    functions = {name: chain for name, chain in functions.items() if name not in settings}
 
     in_python = [name for name in users if hasattr(base, name) and not hasattr(Rule, name)]
     used = {*called, *_reached(own, in_python), *(["trace_coefficient"] if builds_on_td else [])}
     for name, member in users.items():
-        _check_function(kind, name, member, name in used)
+        if name not in used and not isinstance(member, property) and not _left_behind(name, classes):
+            method_checks.refuse_unused(kind, name, member)
+        if name in HOOKS:
+            method_checks.check_hook(kind, name, member)
     state = {name: member for name, member in members.items() if isinstance(member, State)}
     state = {name: member for name, member in state.items() if name in called or name in own}
     for name in (own.keys() | settings) & added.keys() & called.keys() - HOOKS.keys():
         if isinstance(added[name], State):
             raise InputError(f"{kind.__name__} has a {name}, and so has the built-in update; rename yours.")
-    for name in users.keys() & functions.keys():
-        _check_attributes(function_of(users[name]), members, settings)
+    own_code = users.keys() & functions.keys()
+    read_by_user = frozenset(
+        used
+        for name in own_code
+        for used in method_checks.check_uses_of_self(function_of(users[name]), members, settings)
+    )
+    written = [_members(one) for one in classes if not is_built_in(one)]
+    mentioned = {name for one in written for member in one.values() for name in _names(member)}
+    mentioned |= {size for one in state.values() for size in one.shape if isinstance(size, str)}
+    values = {name for one in written for name in one if isinstance(one[name], int | float | str)}
+    unread = {name for name in values - mentioned if not hasattr(base, name)} - set(method_checks.CLASS_FACTS)
+    method_checks.check_spelling(kind, unread - called.keys(), base.__dataclass_fields__)
 
     names = {name for chain in functions.values() for member in chain for name in _names(member)}
     in_preference = _reached(members, ["preference"]).values()
-    own_code = users.keys() & functions.keys()
     outline = Outline(
         settings=tuple(sorted(names & settings - GIVEN)),
         state=tuple(state.items()),
@@ -114,7 +129,29 @@ def read_method(kind: Any, parts: tuple[type[Rule], ...], base: type) -> Source:
         own_code=bool(own_code),
         own_tables=any(_reaches_a_table(name, members) for name in own_code),
     )
-    return Source(outline, functions)
+    return Source(outline, functions, read_by_user), declared
+
+
+def _as_code(member: Any, kind: Any) -> Any:
+    """A constant of a user's class becomes a property, which is compiled and digested as any other."""
+    if is_built_in(kind) or not isinstance(member, int | float | tuple | np.number | np.ndarray):
+        return member
+    if isinstance(member, np.ndarray):
+        member = member.view()
+        member.flags.writeable = False
+
+    def constant(self: Any) -> Any:
+        return member
+
+    constant.__module__ = kind.__module__
+    return property(constant)
+
+
+def _left_behind(name: str, classes: tuple[type, ...]) -> bool:
+    """Whether a function is a parent's, which a subclass with functions of its own need not call."""
+    owner = next(number for number, one in enumerate(classes) if name in vars(one))
+    misspelt = name not in HOOKS and suggestion(name, HOOKS)
+    return not misspelt and not HOOKS.keys().isdisjoint(_members(*classes[:owner]))
 
 
 def _members(*classes: type) -> dict[str, Any]:
@@ -159,7 +196,7 @@ def _reached(members: dict[str, Any], names: Any) -> dict[str, Any]:
 
 
 def _reaches_a_table(name: str, members: dict[str, Any]) -> bool:
-    if name not in ("bootstrap", "trace_coefficient", "preference"):
+    if name not in ("bootstrap", "trace_coefficient", "preference") and callable(members[name]):
         return True
     return any(isinstance(members.get(used), Table) for used in _names(members[name]))
 
@@ -173,50 +210,3 @@ def _needs_next_action(name: str, member: Any) -> bool:
         step.argval for step, *_ in instructions(code) if "LOAD" in step.opname and "CONST" not in step.opname
     )
     return any(code.co_varnames[3] in (names if isinstance(names, tuple) else [names]) for names in loads)
-
-
-def _check_function(kind: type, name: str, member: Any, used: bool) -> None:
-    function = function_of(member)
-    where = f"{kind.__name__}.{name}, at {place(function.__code__)},"
-    if name in HOOKS and not used:
-        raise InputError(
-            f"{where} is never called, since update takes its place; call it there, or remove it."
-        )
-    if not used and not isinstance(member, property):
-        raise InputError(
-            f"{where} is never called{suggestion(name, HOOKS)}; tdlab calls "
-            f"{', '.join(HOOKS)}, and whatever those call."
-        )
-    if name in HOOKS:
-        wanted, given = HOOKS[name], list(inspect.signature(function).parameters.values())[1:]
-        required = [parameter for parameter in wanted if parameter not in _OPTIONAL]
-        plain = all(one.kind is one.POSITIONAL_OR_KEYWORD for one in given)
-        if not plain or not len(required) <= len(given) <= len(wanted):
-            raise InputError(
-                f"{where} has the wrong parameters; write {name}({', '.join(['self', *required])})."
-            )
-
-
-def _check_attributes(function: Any, members: dict[str, Any], settings: set[str]) -> None:
-    """Refuse a use of `self` that the loop cannot serve."""
-    code, before = function.__code__, None
-    for step, line, _ in instructions(code):
-        name, where = step.argval, place(code, line)
-        if step.opname == "LOAD_GLOBAL" and name == "super":
-            raise InputError(
-                f"{where} uses super(), which cannot be compiled; call self.td_update(q, step) for the "
-                "built-in update, or name the class, as in tdlab.Sarsa.bootstrap(self, ...)."
-            )
-        if before in code.co_varnames[:1] and step.opname in ("LOAD_ATTR", "LOAD_METHOD", "STORE_ATTR"):
-            member = members.get(name)
-            if step.opname == "STORE_ATTR" and not isinstance(member, Number):
-                remedy = "assign to its items" if isinstance(member, State) else "declare what changes"
-                raise InputError(f"{where} assigns to {name}; {remedy}, as in `{name} = tdlab.Number()`.")
-            if name not in {*settings, *GIVEN} and not _is_code(member) and not isinstance(member, State):
-                raise InputError(
-                    f"{where} uses self.{name}; declare it in the class as a setting (`{name}: float = 1`) "
-                    f"or as state (`{name} = tdlab.Number()`)."
-                )
-        if step.opname != "COPY":
-            loads = "LOAD_FAST" in step.opname or step.opname == "LOAD_DEREF"
-            before = (name[-1] if isinstance(name, tuple) else name) if loads else None

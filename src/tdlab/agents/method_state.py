@@ -9,6 +9,8 @@ class Example(tdlab.Sarsa):
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from tdlab.errors import InputError, check_count, check_flag, check_number
 
 Size = int | str
@@ -68,6 +70,6 @@ class Table(State):
 
 
 def _is_whole(dtype: type) -> bool:
-    if dtype not in (int, float):
+    if dtype not in (int, float, np.int64, np.float64):
         raise InputError(f"dtype is {dtype!r}; give float or int.")
-    return dtype is int
+    return dtype in (int, np.int64)

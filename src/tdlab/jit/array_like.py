@@ -17,12 +17,21 @@ from numba.extending import overload
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from tdlab.jit.compiler import INLINE
+from tdlab.jit.faults import fault, require
 from tdlab.jit.primitives import lowers
 from tdlab.jit.structs import StructType
 
 _REDUCTIONS = {np.max: "max", np.amax: "max", np.min: "min", np.mean: "mean", np.sum: "sum"}
 _REDUCTIONS |= {np.argmax: "argmax"}
 _ALLOCATING = INLINE | {"_nrt": True}
+_ONE_ROW = "a table is indexed by one state, a whole number, as in q[s] or q[s, a]"
+_WRONG_LENGTH = fault("a row takes one number, or one for each action")
+_IN_PLACE = {
+    operator.iadd: operator.add,
+    operator.isub: operator.sub,
+    operator.imul: operator.mul,
+    operator.itruediv: operator.truediv,
+}
 
 
 class Indexed:
@@ -31,11 +40,20 @@ class Indexed:
     def __getitem__(self: Any, index: Any) -> Any:
         if isinstance(index, tuple):
             first, second = index
+            if not isinstance(first, Integral):
+                raise TypeError(_ONE_ROW)
             return self.item(first)[second] if isinstance(second, slice) else self.pair(index)
+        if not isinstance(index, Integral) and not isinstance(self, ArrayLike):
+            raise TypeError(_ONE_ROW)
         return self.item(index) if isinstance(index, Integral) else as_array(self)[index]
 
-    def __setitem__(self: Any, index: Any, value: float) -> None:
-        (self.set_pair if isinstance(index, tuple) else self.set_item)(index, value)
+    def __setitem__(self: Any, index: Any, value: Any) -> None:
+        if not hasattr(self, "set_item"):
+            raise TypeError("this row cannot be assigned to; take a .copy() of it")
+        if isinstance(index, tuple) and isinstance(index[1], slice):
+            _set_slice(self, index, value)
+        else:
+            (self.set_pair if isinstance(index, tuple) else self.set_item)(index, value)
 
 
 class ArrayLike(Indexed, NDArrayOperatorsMixin):
@@ -106,6 +124,20 @@ def as_array(value: Any) -> Any:
     return _copied(value) if isinstance(value, ArrayLike) else value
 
 
+def broadcast(values: Any, index: int, size: int) -> float:
+    """An item of a row of that size, for which one number can stand."""
+    return (_itself if np.ndim(values) == 0 else _item_of)(values, index, size)
+
+
+def _itself(values: Any, index: int, size: int) -> float:
+    return float(values)
+
+
+def _item_of(values: Any, index: int, size: int) -> float:
+    require(len(values) == size, _WRONG_LENGTH)
+    return float(values[index])
+
+
 def _copied(row: Any) -> Any:
     array = np.empty(row.size)
     for index in range(row.size):
@@ -166,6 +198,27 @@ def _matmul(left: Any, right: Any) -> Any:
     return None if product is _product_of_arrays else product
 
 
+@_compiled(broadcast)
+def _broadcast(values: Any, index: Any, size: Any) -> Any:
+    return _itself if isinstance(values, types.Number | types.Boolean) else _item_of
+
+
+def _change_in_place_by(in_place: Any, operation: Any) -> None:
+    """`q[s] += x` and the like, for the rows that can be assigned to."""
+
+    def change(row: Any, other: Any) -> Any:
+        for index in range(row.size):
+            row[index] = operation(row[index], broadcast(other, index, row.size))
+        return row
+
+    setattr(ArrayLike, f"__{in_place.__name__}__", change)
+    _compiled(in_place)(lambda row, other: change if _is_row(row) else None)
+
+
+for _in_place, _operation in _IN_PLACE.items():
+    _change_in_place_by(_in_place, _operation)
+
+
 @_compiled(len)
 def _len(row: Any) -> Any:
     return _class_of(row).size.fget if _is_row(row) else None
@@ -185,7 +238,18 @@ def _get(container: Any, index: Any) -> Any:
 
 @_compiled(operator.setitem)
 def _set(container: Any, index: Any, value: Any) -> Any:
+    if hasattr(_class_of(container), "pair"):
+        if isinstance(index, types.Tuple) and len(index) == 2 and isinstance(index[1], types.SliceType):
+            return _set_slice
+        if isinstance(index, types.Integer):
+            return container.python.set_item
     return _accessor(container, index, "set_") if isinstance(value, types.Number | types.Boolean) else None
+
+
+def _set_slice(container: Any, index: Any, value: Any) -> None:
+    actions = range(*index[1].indices(container.shape[1]))
+    for place, action in enumerate(actions):
+        container[index[0], action] = broadcast(value, place, len(actions))
 
 
 @_compiled(operator.getitem, _ALLOCATING | {"boundscheck": True})

@@ -35,6 +35,7 @@ _types: dict[str, type["StructType"]] = {}
 class StructType(types.Type):
     python: ClassVar[Any]
     names: ClassVar[tuple[str, ...]]
+    mutable = True  # or Numba would compile `x += y` as `x = x + y`
 
     def __init__(self, members: tuple[Any, ...]) -> None:
         self.members = members
@@ -144,6 +145,8 @@ def _set(context: Any, builder: Any, signature: Any, args: Any, name: str) -> No
     kind, value = signature.args
     if not kind.record or name not in kind.record.fields:
         raise TypingError(f"{name} cannot be assigned to")
+    if isinstance(value, types.Float) and isinstance(kind.record.typeof(name), types.Integer):
+        raise TypingError(f"{name} is declared with dtype=int, and is given a float")
     put = context.get_setattr(name, types.none(kind.record, value))
     put(builder, (builder.extract_value(args[0], 0), args[1]))
 

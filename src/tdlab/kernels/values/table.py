@@ -3,7 +3,7 @@
 from typing import Any
 
 from tdlab.jit import simd
-from tdlab.jit.array_like import Indexed
+from tdlab.jit.array_like import Indexed, broadcast
 from tdlab.jit.faults import fault, require
 from tdlab.jit.pointers import Pointer
 from tdlab.jit.primitives import prefetch, rarely
@@ -42,7 +42,7 @@ class Table(Indexed):
     buffers: Buffers
     field: int
 
-    # What methods use. Indexing calls the first three.
+    # What methods use. Indexing calls the first four.
 
     def item(self, state: int) -> "StateValues":
         self.check_state(state)
@@ -53,10 +53,19 @@ class Table(Indexed):
         self.check_state(state)
         if self.spec.checks_tables:
             check_action(self.spec, action)
-        return 0.0 if self.is_terminal(state) else self.value(state, action)
+        if self.is_terminal(state):
+            return 0.0
+        return ILLEGAL if self.is_illegal(state, action) else self.value(state, action)
+
+    def set_item(self, state: int, values: Any) -> None:
+        """From a number, or one for each action."""
+        for action in range(self.spec.actions):
+            self.set_pair((state, action), broadcast(values, action, self.spec.actions))
 
     def set_pair(self, index: tuple[int, int], value: float) -> None:
         state, action = index
+        if self.spec.checks_tables and self.spec.masked and self.pair(index) == ILLEGAL:
+            return  # so that a loop over all pairs passes over it
         if self.spec.features or self.traced:
             self.update(state, action, 1.0, value - self.pair(index))
         elif self.may_change(state, action, value):
@@ -181,6 +190,14 @@ class Table(Indexed):
 
     def is_terminal(self, state: int) -> bool:
         return self.spec.checks_tables and rarely(state == TERMINAL)
+
+    def is_illegal(self, state: int, action: int) -> bool:
+        """A mask can change, so a pair that has been taken keeps its value."""
+        spec = self.spec
+        if not (spec.checks_tables and spec.masked) or self.field == VISITS:
+            return False
+        latest = not spec.continuous or state == self.run.steps
+        return bool(latest and self.legal(state)[action] != 0 and self.count(state, action) == 0)
 
     def check_state(self, state: int) -> None:
         if self.spec.checks_tables and not self.is_terminal(state):
