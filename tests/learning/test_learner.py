@@ -234,3 +234,20 @@ def test_one_saved_midway_equals_an_unbroken_one(space, settings, tmp_path):
         return actions, (learner.q if space == 5 else learner.weights).tobytes()
 
     assert live(range(0, 60, 7)) == live(())
+
+
+def test_a_warm_start_keeps_the_critic_and_the_reward_per_step():
+    job = {"steps": 100, "runs": 2, "seed": 0, "compiled": False}
+    result = tdlab.train("tiny", tdlab.ActorCritic(alpha=0.3), **job)
+    critic = tdlab.Learner.starting_from(result, run=1).method_state["critic"]
+    assert critic.any()
+    np.testing.assert_array_equal(critic, result.method_state["critic"][1])
+    result = tdlab.train("access-control", tdlab.Sarsa(alpha=0.3, epsilon=0.1, average_reward=True), **job)
+    gain = tdlab.Learner.starting_from(result, run=1).method_state["gain"]
+    assert gain == result.method_state["gain"][1] > 0
+
+
+def test_an_agent_given_to_load_can_ask_for_plain_python(tmp_path):
+    agent = tdlab.Sarsa(gamma=0.9, compiled=False)
+    tdlab.Learner(agent, 2, 2).save(tmp_path / "learner.tdlab")
+    assert not tdlab.Learner.load(tmp_path / "learner.tdlab", agent).agent.compiled

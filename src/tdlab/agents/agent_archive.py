@@ -63,7 +63,8 @@ def with_code(saved: Agent, given: Any, allow_changes: bool = False) -> Agent:
                     f"this result was learned with {name}={rate}; give that function, unchanged."
                 )
             agent = replace(agent, **{name: offered})
-    return replace(agent, features=with_function(saved.features, getattr(given, "features", None)))
+    features = with_function(saved.features, getattr(given, "features", None))
+    return replace(agent, features=features, compiled=saved.compiled and getattr(given, "compiled", True))
 
 
 def _of_class(saved: Agent, kind: type[Agent], allow_changes: bool = False) -> Agent:

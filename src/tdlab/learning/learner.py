@@ -83,12 +83,12 @@ class Learner:
     ) -> Self:
         """Go on learning from a policy, one run of a result, or a file that either saved.
 
-        It has the source's names, legal actions, memory and Q. From a result, `agent` is by default its own.
+        It has the source's names, legal actions, memory and Q. From a result, `agent` is by default its own,
+        and other tables, such as a critic, and the reward per step come along. Other state starts afresh.
         """
         start, learner = warm_start(source, agent, run), cls.__new__(cls)
         learner._set_up(start.agent, start.problem, seed, None)
-        if start.weights is not None:
-            learner._batch.set_weights(start.weights)
+        start.fill(learner._batch)
         return learner
 
     def _set_up(self, agent: Agent, problem: Sampled, seed: int | None, policy: Any) -> None:

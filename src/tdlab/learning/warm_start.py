@@ -1,11 +1,14 @@
 """What a `Learner` takes over from a policy or a result: the user's names, the legal actions and Q."""
 
 import os
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from tdlab.agents.method_state import Table
+from tdlab.learning.engine.batch import Batch
 from tdlab.agents.agent import Agent
 from tdlab.agents.features.basis import Basis
 from tdlab.agents.features.feature_maps import with_function
@@ -29,20 +32,43 @@ class WarmStart(NamedTuple):
     problem: Sampled
     weights: Floats | None = None
     """Where observations are continuous. Otherwise the values are the agent's `initial_q`."""
+    as_weights: Callable[[Floats], Floats] = np.asarray
+    """Lays out another table of the source's, such as a critic, for the learner."""
+    state: dict[str, Any] = {}  # noqa: RUF012
+    """The result's `method_state` for that run."""
+
+    def fill(self, batch: Batch) -> None:
+        if self.weights is not None:
+            batch.set_weights(self.weights)
+        for name, declared in batch.agents[0].source().outline.state:
+            if name in self.state and isinstance(declared, Table) and not declared.averaged:
+                weights = self.as_weights(self.state[name])
+                batch.table[:, : len(weights), batch.own_fields[name]] = weights
+        if batch.agents[0].average_reward and "gain" in self.state:
+            batch.method.records["gain"] = self.state["gain"]
 
 
 def warm_start(source: Any, agent: Any, run: int | str) -> WarmStart:
     if isinstance(source, str | os.PathLike):
         source = Policy.load(source) if kind_of(source) == "policy" else Result.load(source)
-    if isinstance(source, Result):
-        agent = _still_learning(source.agent) if agent is None else as_agent(agent)
-        if agent.own_gamma is None:
-            agent = replace(agent, gamma=source.problem.gamma)
-        source = source.policy(run)
-    if not isinstance(source, Policy | TilePolicy):
-        raise InputError(f"cannot start from {source!r}; give a policy, a result, or a file that one saved.")
+    if not isinstance(source, Result):
+        return _from_policy(source, agent)
+    agent = _still_learning(source.agent) if agent is None else as_agent(agent)
+    if agent.own_gamma is None:
+        agent = replace(agent, gamma=source.problem.gamma)
+    start = _from_policy(source.policy(run), agent)
+    number = source.best_run() if run == "best" else run
+    return start._replace(state={name: state[number] for name, state in source.method_state.items()})
+
+
+def _from_policy(policy: Any, agent: Any) -> WarmStart:
+    if not isinstance(policy, Policy | TilePolicy):
+        raise InputError(
+            f"cannot start from {policy!r}; give a result, a policy (such as a solution's .policy), "
+            "or a file that one saved."
+        )
     agent = as_agent("sarsa" if agent is None else agent)
-    return _from_tiles(source, agent) if isinstance(source, TilePolicy) else _from_table(source, agent)
+    return _from_tiles(policy, agent) if isinstance(policy, TilePolicy) else _from_table(policy, agent)
 
 
 def _still_learning(agent: Agent) -> Agent:
@@ -88,11 +114,17 @@ def _from_table(policy: Policy, agent: Agent) -> WarmStart:
     row = np.array([theirs.number_of_history.get(tuple(history), -1) for history in histories.tolist()])
     unmet = np.where(theirs.legal_on_seeing(number[seen[:, -1]]), 0.0, np.nan)
     initial_q = np.where(row[:, None] >= 0, _values_that_act_alike(policy)[row], unmet)
-    if layout.matrix is not None:
-        if np.isnan(initial_q).any():
-            raise InputError("with features, a Learner cannot take over illegal actions; leave out features.")
-        initial_q = np.linalg.lstsq(layout.matrix, initial_q)[0]
-    return WarmStart(replace(agent, initial_q=initial_q), problem)
+
+    def as_weights(values: Floats) -> Floats:
+        return values if layout.matrix is None else np.linalg.lstsq(layout.matrix, values)[0]
+
+    if layout.matrix is not None and np.isnan(initial_q).any():
+        raise InputError("with features, a Learner cannot take over illegal actions; leave out features.")
+    return WarmStart(
+        replace(agent, initial_q=as_weights(initial_q)),
+        problem,
+        as_weights=lambda table: as_weights(np.where(row[:, None] >= 0, np.nan_to_num(table)[row], 0.0)),
+    )
 
 
 def _numbers(ours: Rows, theirs: Rows) -> Any:
