@@ -8,7 +8,7 @@ SWEEP = {"alpha": [0.2, 0.5], "epsilon": 0.1, "episodes": 100, "runs": 1000, "se
 
 
 def sweep(**changes):
-    """Several pieces for each setting."""
+    """Several shards for each setting."""
     return tdlab.compare("cliff-walking", ["sarsa", "q-learning"], **SWEEP | changes)
 
 

@@ -41,7 +41,7 @@ class LastFirst(Executor):
             future.set_result(function(*arguments))
 
 
-def test_threads_and_the_order_of_pieces_change_no_bit(expected):
+def test_threads_and_the_order_of_shards_change_no_bit(expected):
     assert bits(sweep(threads=3)) == expected
     assert bits(sweep(executor=LastFirst())) == expected
     with ThreadPoolExecutor(2) as pool:
@@ -66,7 +66,7 @@ def test_a_problem_that_cannot_be_sent_is_named():
         tdlab.compare(tdlab.load(corridor, gamma=0.9), episodes=5, executor=LastFirst())
 
 
-def test_an_interruption_stops_pieces_that_would_run_for_hours(monkeypatch):
+def test_an_interruption_stops_shards_that_would_run_for_hours(monkeypatch):
     def interrupt(*_, **__):
         raise KeyboardInterrupt
 
@@ -140,7 +140,7 @@ def test_a_cluster_without_workers_says_so_and_takes_one_that_comes(tmp_path, mo
 
 
 class Killing(Executor):
-    """Kills one worker as soon as the first piece is done."""
+    """Kills one worker as soon as the first shard is done."""
 
     def __init__(self, executor, pid):
         self.executor, self.pid, self.futures, self.unfinished = executor, pid, [], None

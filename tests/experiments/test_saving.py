@@ -12,7 +12,7 @@ import tdlab
 from tdlab.experiments import executors
 from tests.experiments.cliffs import Corridor, bits, sweep
 
-KILLED_AFTER_THREE_PIECES = """
+KILLED_AFTER_THREE_SHARDS = """
 import itertools, os, signal, sys
 from tdlab.experiments.shard_store import Folder
 from tests.experiments.cliffs import sweep
@@ -30,21 +30,21 @@ sweep(output=sys.argv[1], seed=None)
 
 
 @pytest.fixture
-def pieces_run(monkeypatch):
+def shards_run(monkeypatch):
     done, measure = [], executors.measure_shard
     monkeypatch.setattr(executors, "measure_shard", lambda *given: done.append(given[1]) or measure(*given))
     return done
 
 
-def test_a_killed_sweep_does_only_what_is_missing_with_the_seed_that_it_drew(tmp_path, pieces_run):
-    command = [sys.executable, "-c", KILLED_AFTER_THREE_PIECES, tmp_path]
+def test_a_killed_sweep_does_only_what_is_missing_with_the_seed_that_it_drew(tmp_path, shards_run):
+    command = [sys.executable, "-c", KILLED_AFTER_THREE_SHARDS, tmp_path]
     assert subprocess.run(command, cwd=Path(__file__).parents[2]).returncode == -signal.SIGKILL
     assert len(list(tmp_path.glob("piece-*"))) == 3
     resumed = sweep(output=tmp_path, seed=None)
-    missing = len(pieces_run)
+    missing = len(shards_run)
     assert missing == len(list(tmp_path.glob("piece-*"))) - 3 > 0
     assert bits(sweep(output=tmp_path, seed=None)) == bits(resumed)
-    assert len(pieces_run) == missing
+    assert len(shards_run) == missing
     assert bits(sweep(seed=resumed.seed)) == bits(resumed)
 
 
@@ -108,15 +108,15 @@ def test_a_folder_of_the_first_release_resumes(tmp_path, monkeypatch, name):
     assert bits(tdlab.compare(problem, "sarsa", output=folder, **options)) == bits(fresh)
 
 
-def test_a_damaged_or_foreign_piece_is_run_again(tmp_path, pieces_run):
+def test_a_damaged_or_foreign_shard_is_run_again(tmp_path, shards_run):
     first = sweep(output=tmp_path, runs=4)
     cut, replaced, other, *_ = sorted(tmp_path.glob("piece-*"))
     assert {Path(name).suffix for name in zipfile.ZipFile(cut).namelist()} == {".json", ".npy"}
     cut.write_bytes(cut.read_bytes()[:500])
     replaced.write_bytes(other.read_bytes())
-    pieces_run.clear()
+    shards_run.clear()
     assert bits(sweep(output=tmp_path, runs=4)) == bits(first)
-    assert len(pieces_run) == 2
+    assert len(shards_run) == 2
 
 
 @pytest.mark.parametrize("text", ["", "[]", "{}", '{"seed": "one"}'])

@@ -190,7 +190,7 @@ def test_the_best_run_is_not_one_that_diverged():
 
 
 @pytest.mark.parametrize("way", ["epsilon", "temperature"])
-def test_exploration_is_judged_as_its_schedule_stands_after_the_last_episode(way):
+def test_exploration_is_scored_as_its_schedule_stands_after_the_last_episode(way):
     agent = Sarsa(alpha=0.5, **{way: tdlab.Linear(1, 0.2, episodes=5)})
     result = tdlab.train("tiny", agent, episodes=5, seed=0)
     exact = tdlab.evaluate("tiny", result.policy(**{way: 0.2})).value

@@ -71,7 +71,7 @@ def test_wall_sensors_name_the_blocked_directions():
         (lambda state: {1, 2}, "a name, a number or a tuple"),
         (lambda state: {"a": 0.5}, "state 0 add up to 0.5"),
         (lambda state: {}, "state 0 add up to 0"),
-        (lambda state: {"a": "half"}, "the chance of 'a' is 'half'"),
+        (lambda state: {"a": "half"}, "the probability of 'a' is 'half'"),
         (np.ones((3, 1)), r"shape \(3, 1\)"),
         (np.tile([1.5, -0.5], (4, 1)), "is -0.5"),
         (np.full((4, 2), np.nan), "is nan"),

@@ -88,7 +88,7 @@ class Agent(Rule):
     alpha: Rate = None
     """The step size."""
     epsilon: Rate = None
-    """The chance of a uniformly random legal action."""
+    """The probability of a uniformly random legal action."""
     temperature: Rate = None
     """Explore by softmax instead."""
     ucb: float = 0.0

@@ -208,8 +208,8 @@ class Comparison:
         Without a sweep, it is the best of the agents.
         """
         ranking, points = self.ranking(by), self.sweep.n_points
-        firsts = np.unique(ranking // points, return_index=True)[1] if points > 1 else [0]
-        sweep = self.sweep.only(ranking[firsts].tolist())
+        leaders = np.unique(ranking // points, return_index=True)[1] if points > 1 else [0]
+        sweep = self.sweep.only(ranking[leaders].tolist())
         fresh = range(self.run_numbers.stop, self.run_numbers.stop + self.runs)
         measured = run_experiment(
             self.conditions, sweep.agents, fresh, resources or Resources(usable_cores())

@@ -10,7 +10,7 @@ from tdlab.agents.agent import Agent
 from tdlab.experiments.executors import Job, run_job
 from tdlab.experiments.run_shard import Measured, column_shapes
 from tdlab.experiments.shard_store import Folder
-from tdlab.experiments.shards import Conditions, Shard, cut_into_pieces
+from tdlab.experiments.shards import Conditions, Shard, cut_into_shards
 from tdlab.experiments.statistics import Moments
 from tdlab.learning.engine.run_batch import Progress
 from tdlab.support.arrays import check_fits
@@ -33,7 +33,7 @@ def run_experiment(
 ) -> Measured:
     whole = _Whole(conditions, len(agents), runs)
     resources.finished.append(whole.shards())
-    shards, folder = cut_into_pieces(conditions, agents, runs), resources.folder
+    shards, folder = cut_into_shards(conditions, agents, runs), resources.folder
     if folder and not folder.claimed:  # only now is it known that the experiment can be run
         folder.claim(conditions, agents, runs)
     missing = {}

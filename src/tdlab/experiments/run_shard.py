@@ -154,8 +154,8 @@ def _curves(batch: Batch, conditions: Conditions, totals: Floats, counts: Floats
     """(runs, points), NaN where no episode ended or the run had diverged."""
     ends = conditions.point_ends
     if len(ends) < batch.budget.bins:
-        firsts = np.append(0, ends[:-1])
-        totals, counts = np.add.reduceat(totals, firsts, axis=1), np.add.reduceat(counts, firsts, axis=1)
+        starts = np.append(0, ends[:-1])
+        totals, counts = np.add.reduceat(totals, starts, axis=1), np.add.reduceat(counts, starts, axis=1)
     with np.errstate(invalid="ignore"):
         curves = totals / counts
     if batch.records["diverged"].any():

@@ -1,7 +1,7 @@
-"""An experiment, and how it is cut into pieces.
+"""An experiment, and how it is cut into shards.
 
-The cut depends on the experiment alone, never on the machine. Pieces are joined in a fixed order, so the
-results have the same bits whoever ran which piece, and whenever.
+The cut depends on the experiment alone, never on the machine. Shards are joined in a fixed order, so the
+results have the same bits whoever ran which shard, and whenever.
 """
 
 from collections import defaultdict
@@ -31,9 +31,9 @@ MEASURES = ("return", "discounted_return", "reward_per_step")
 MAX_POINTS = 1_000
 """A longer curve is thinned to this many points, each the mean of some episodes in a row."""
 
-_STEPS_PER_EPISODE = 50  # a guess, which only sets the size of a piece
+_STEPS_PER_EPISODE = 50  # a guess, which only sets the size of a shard
 _FEWEST_STEPS, _MOST_STEPS = 2_000_000, 50_000_000
-_PIECES_WANTED = 16
+_SHARDS_WANTED = 16
 _MOST_BYTES = 64_000_000
 
 
@@ -95,8 +95,8 @@ class Shard(NamedTuple):
     spec: KernelSpec
 
 
-def cut_into_pieces(conditions: Conditions, agents: Sequence[Agent], runs: range) -> list[Shard]:
-    """The pieces of one setting are listed together, in the order of their runs."""
+def cut_into_shards(conditions: Conditions, agents: Sequence[Agent], runs: range) -> list[Shard]:
+    """The shards of one setting are listed together, in the order of their runs."""
     problem, following = conditions.problem, conditions.followed is not None
     agents = conditions.completed(agents)
     layouts: dict[Any, Layout] = {}
@@ -106,25 +106,25 @@ def cut_into_pieces(conditions: Conditions, agents: Sequence[Agent], runs: range
         if shape not in layouts:
             layouts[shape] = layout_for(problem, agent)
             followed_policy(problem, layouts[shape], conditions.followed)
-            if isinstance(problem, Model):  # a memory too long to judge is refused now, not after training
+            if isinstance(problem, Model):  # a memory too long to evaluate is refused now, not after training
                 product_for(problem, agent)
         limit = limit_of(agent, following) if conditions.checkpoints else None
         groups[shape, spec_of(agent, layouts[shape], following), limit, _what_shapes_code(agent)].append(
             index
         )
 
-    pieces = []
+    shards = []
     for (shape, spec, *_), members in groups.items():
-        size = _runs_per_piece(conditions, layouts[shape], len(agents) * len(runs))
+        size = _runs_per_shard(conditions, layouts[shape], len(agents) * len(runs))
         together, parts = max(1, size // len(runs)), -(-len(runs) // size)
         each = -(-len(runs) // parts)
         for first in range(0, len(members), together):
             settings = members[first : first + together]
             chosen = [agents[index] for index in settings]
-            pieces += [
+            shards += [
                 Shard(settings, chosen, runs[run : run + each], spec) for run in range(0, len(runs), each)
             ]
-    return pieces
+    return shards
 
 
 def _what_shapes_rows(agent: Agent) -> tuple[Any, ...]:
@@ -150,13 +150,13 @@ def _what_shapes_code(agent: Agent) -> tuple[Any, ...]:
     )
 
 
-def _runs_per_piece(conditions: Conditions, layout: Layout, all_runs: int) -> int:
-    """Enough to hide the cost of a piece; few enough to fit in memory, to share out, and to lose."""
+def _runs_per_shard(conditions: Conditions, layout: Layout, all_runs: int) -> int:
+    """Enough to hide the cost of a shard; few enough to fit in memory, to share out, and to lose."""
     if isinstance(conditions.problem, Live):
         return 1
     budget = conditions.budget
     steps = budget.steps or budget.size * _STEPS_PER_EPISODE
-    wanted = min(max(all_runs * steps // _PIECES_WANTED, _FEWEST_STEPS), _MOST_STEPS)
+    wanted = min(max(all_runs * steps // _SHARDS_WANTED, _FEWEST_STEPS), _MOST_STEPS)
     pairs = len(layout.rows) * len(layout.rows.actions)
     fitting = _MOST_BYTES // (8 * (pairs * (4 + len(conditions.checkpoints)) + 4 * budget.bins + 64))
     return max(1, min(max(wanted // steps // LANES, 1) * LANES, fitting))

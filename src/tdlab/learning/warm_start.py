@@ -7,18 +7,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tdlab.agents.method_state import Table
-from tdlab.learning.engine.batch import Batch
 from tdlab.agents.agent import Agent
 from tdlab.agents.features.basis import Basis
 from tdlab.agents.features.feature_maps import with_function
 from tdlab.agents.features.tabular import Rows
 from tdlab.agents.features.tile_coder import TileCoder
+from tdlab.agents.method_state import Table
 from tdlab.agents.methods.registry import as_agent
 from tdlab.agents.policies.linear_policy import TilePolicy
 from tdlab.agents.policies.tabular_policy import Policy
 from tdlab.agents.schedules import Linear
 from tdlab.errors import InputError
+from tdlab.learning.engine.batch import Batch
 from tdlab.learning.engine.choose_features import layout_for
 from tdlab.learning.result import Result
 from tdlab.problems.live_environment import Box, Sampled

@@ -204,7 +204,7 @@ def build_starts(
     if wrong.any():
         entry = wrong.argmax()
         raise InputError(
-            f"{name}: the chance of starting in state {quoted(states[start.state[entry]])} is "
+            f"{name}: the probability of starting in state {quoted(states[start.state[entry]])} is "
             f"{start.probability[entry]:g}; give a number from 0 to 1."
         )
     total = start.probability.sum()

@@ -63,38 +63,40 @@ def required_gamma(name: str, gamma: float | None) -> float:
 
 
 def start_probabilities(name: str, states: Labels, start: object) -> Floats:
-    """The chance of starting in each state.
+    """The probability of starting in each state.
 
-    `start` is a state, a dict from states to chances, a list or set of equally likely states, or a NumPy
-    array with a chance for every state.
+    `start` is a state, a dict from states to probabilities, a list or set of equally likely states, or a
+    NumPy array with a probability for every state.
     """
     if isinstance(start, np.ndarray) and start.ndim:
         return as_floats(f"{name}: start", start)
     number = Numbering("state", states)
-    chances = np.zeros(len(states))
-    for state, chance in named_starts(start).items():
+    probabilities = np.zeros(len(states))
+    for state, probability in named_starts(start).items():
         try:
-            chances[number(state)] += chance
+            probabilities[number(state)] += probability
         except InputError as error:
-            hint = " For a chance for every state, give a NumPy array." if isinstance(start, list) else ""
+            hint = (
+                " For a probability for every state, give a NumPy array." if isinstance(start, list) else ""
+            )
             raise InputError(f"{name}, start: {error}{hint}") from None
-    return chances
+    return probabilities
 
 
 def named_starts(start: Any) -> dict[Hashable, float]:
-    """The chance of each state that `start` names."""
+    """The probability of each state that `start` names."""
     if isinstance(start, Mapping) or (hasattr(start, "iloc") and start.ndim == 1):
         return {
-            state: check_number(f"the chance of starting in state {quoted(state)}", chance, 0, 1)
-            for state, chance in start.items()
+            state: check_number(f"the probability of starting in state {quoted(state)}", probability, 0, 1)
+            for state, probability in start.items()
         }
     if isinstance(start, set):
         start = sorted(start, key=repr)  # a set's own order changes from one process to the next
     states = [as_key(state) for state in start] if isinstance(start, list | range) else [as_key(start)]
     if len(set(states)) < len(states):
         raise InputError(
-            "start lists a state twice; give different states, a dict from states to chances, "
-            "or a NumPy array with a chance for every state."
+            "start lists a state twice; give different states, a dict from states to probabilities, "
+            "or a NumPy array with a probability for every state."
         )
     if not states:
         raise InputError("start is empty; give at least one state.")

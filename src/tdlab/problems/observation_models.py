@@ -28,16 +28,16 @@ _COMPASS = {
 WALL_SENSORS = {"walls": tuple(_COMPASS), "walls-4": ("N", "E", "S", "W")}
 
 _Sensor = tuple[Labels, Ints, Ints, Floats]
-"""The observations' names, then columns sorted by state: state, observation, chance."""
+"""The observations' names, then columns sorted by state: state, observation, probability."""
 
 
 def observe(model: Problem, how: Any) -> Model:
     """The same problem for an agent that sees an observation of each state in place of the state.
 
     `how` is a function or a dict from a state to its observation, or a list with one for each state. A
-    noisy observation is a dict from observations to chances; a (states, observations) NumPy array gives
-    all the chances at once. On a grid, "walls" senses which of the eight neighbouring cells are blocked,
-    and "walls-4" which of the four.
+    noisy observation is a dict from observations to probabilities; a (states, observations) NumPy array gives
+    all the probabilities at once. On a grid, "walls" senses which of the eight neighbouring cells are
+    blocked, and "walls-4" which of the four.
     """
     if not isinstance(model, Model):
         raise InputError(
@@ -45,12 +45,12 @@ def observe(model: Problem, how: Any) -> Model:
             "give observe where the environment is loaded, or to the Simulator."
         )
     model = model.fully_observed()
-    names, state, observation, chance = _sensor(model, how)
-    firsts = np.searchsorted(state, np.arange(model.n_states + 1))
+    names, state, observation, probability = _sensor(model, how)
+    indptr = np.searchsorted(state, np.arange(model.n_states + 1))
     table = model.outcomes
-    check_model_fits(model.name, int(np.diff(firsts)[table.next_state].sum()), "give fewer observations")
-    outcome, seen = spread(firsts, table.next_state)
-    start, first_seen = spread(firsts, model.starts.state)
+    check_model_fits(model.name, int(np.diff(indptr)[table.next_state].sum()), "give fewer observations")
+    outcome, seen = spread(indptr, table.next_state)
+    start, first_seen = spread(indptr, model.starts.state)
     hidden = build_model(
         name=model.name,
         gamma=model.gamma,
@@ -61,12 +61,14 @@ def observe(model: Problem, how: Any) -> Model:
         action=table.pair[outcome] % model.n_actions,
         next_state=state[seen],
         observation=observation[seen],
-        probability=table.probability[outcome] * chance[seen],
+        probability=table.probability[outcome] * probability[seen],
         reward=table.reward[outcome],
         noise=table.noise[outcome],
         terminated=table.terminated[outcome],
         start=Starts(
-            model.starts.probability[start] * chance[first_seen], state[first_seen], observation[first_seen]
+            model.starts.probability[start] * probability[first_seen],
+            state[first_seen],
+            observation[first_seen],
         ),
     )
     return replace(hidden, time_limit=model.time_limit, grid=model.grid, notes=model.notes, costs=model.costs)
@@ -76,7 +78,7 @@ def _sensor(model: Model, how: Any) -> _Sensor:
     if isinstance(how, str):
         return _named(model, _walls(model, how))
     if isinstance(how, np.ndarray) and how.ndim == 2:
-        return _from_chances(model, as_floats("observe", how))
+        return _from_probabilities(model, as_floats("observe", how))
     if isinstance(how, Mapping):
         return _named(model, _in_state_order(model, how))
     if callable(how):
@@ -134,40 +136,44 @@ def _named(model: Model, sensed: Sequence[Any]) -> _Sensor:
     numbers: dict[Hashable, int] = {}
     entries = []
     for state, seen in enumerate(sensed):
-        for name, chance in seen.items() if isinstance(seen, Mapping) else [(seen, 1.0)]:
+        for name, probability in seen.items() if isinstance(seen, Mapping) else [(seen, 1.0)]:
             if name is None or not isinstance(key := as_key(name), Hashable):
                 raise InputError(
                     f"observe gives {name!r} for state {quoted(model.states[state])}; "
                     "give it an observation: a name, a number or a tuple."
                 )
-            if not isinstance(chance, float):
-                chance = check_number(f"observe: the chance of {quoted(name)}", chance, 0, 1)
-            entries.append((state, numbers.setdefault(key, len(numbers)), chance))
-    states, observations, chances = np.array(entries).reshape(-1, 3).T
-    return _checked(model, tuple(numbers), states.astype(np.int64), observations.astype(np.int64), chances)
+            if not isinstance(probability, float):
+                probability = check_number(f"observe: the probability of {quoted(name)}", probability, 0, 1)
+            entries.append((state, numbers.setdefault(key, len(numbers)), probability))
+    states, observations, probabilities = np.array(entries).reshape(-1, 3).T
+    return _checked(
+        model, tuple(numbers), states.astype(np.int64), observations.astype(np.int64), probabilities
+    )
 
 
-def _from_chances(model: Model, chances: Floats) -> _Sensor:
-    if len(chances) != model.n_states:
+def _from_probabilities(model: Model, probabilities: Floats) -> _Sensor:
+    if len(probabilities) != model.n_states:
         raise InputError(
-            f"observe has shape {chances.shape}; give a row of chances for each of the "
+            f"observe has shape {probabilities.shape}; give a row of probabilities for each of the "
             f"{model.n_states:,} states."
         )
-    state, observation = np.nonzero(chances)
-    return _checked(model, range(chances.shape[1]), state, observation, chances[state, observation])
+    state, observation = np.nonzero(probabilities)
+    return _checked(
+        model, range(probabilities.shape[1]), state, observation, probabilities[state, observation]
+    )
 
 
-def _checked(model: Model, names: Labels, state: Ints, observation: Ints, chance: Floats) -> _Sensor:
-    if (wrong := ~(chance >= 0)).any():
+def _checked(model: Model, names: Labels, state: Ints, observation: Ints, probability: Floats) -> _Sensor:
+    if (wrong := ~(probability >= 0)).any():
         entry = wrong.argmax()
         raise InputError(
-            f"observe: the chance of {quoted(names[observation[entry]])} in state "
-            f"{quoted(model.states[state[entry]])} is {chance[entry]:g}; give a number from 0 to 1."
+            f"observe: the probability of {quoted(names[observation[entry]])} in state "
+            f"{quoted(model.states[state[entry]])} is {probability[entry]:g}; give a number from 0 to 1."
         )
-    total = np.bincount(state, chance, model.n_states)
+    total = np.bincount(state, probability, model.n_states)
     if (wrong := is_far_from_one(total)).any():
         raise InputError(
-            f"observe: the chances in state {quoted(model.states[int(wrong.argmax())])} add up to "
+            f"observe: the probabilities in state {quoted(model.states[int(wrong.argmax())])} add up to "
             f"{total[wrong.argmax()]:.8g}, not 1."
         )
-    return names, state, observation, chance / total[state]
+    return names, state, observation, probability / total[state]

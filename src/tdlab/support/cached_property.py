@@ -1,6 +1,6 @@
 """`functools.cached_property` without the lock that, in Python 3.11, all instances of a class share.
 
-With it, threads that judge different policies would wait for each other.
+With it, threads that evaluate different policies would wait for each other.
 """
 
 from functools import cached_property

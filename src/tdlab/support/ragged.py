@@ -5,11 +5,11 @@ import numpy as np
 from tdlab.support.arrays import Ints
 
 
-def spread(firsts: Ints, chosen: Ints) -> tuple[Ints, Ints]:
-    """Every entry from `firsts[i]` up to `firsts[i + 1]` for each chosen i: (place in `chosen`, entry)."""
-    counts = firsts[chosen + 1] - firsts[chosen]
+def spread(indptr: Ints, chosen: Ints) -> tuple[Ints, Ints]:
+    """Every entry from `indptr[i]` up to `indptr[i + 1]` for each chosen i: (place in `chosen`, entry)."""
+    counts = indptr[chosen + 1] - indptr[chosen]
     owner = np.repeat(np.arange(len(chosen)), counts)
-    return owner, np.arange(len(owner)) + (firsts[chosen] + counts - np.cumsum(counts))[owner]
+    return owner, np.arange(len(owner)) + (indptr[chosen] + counts - np.cumsum(counts))[owner]
 
 
 def distinct_rows(begins: Ints, entries: Ints) -> tuple[Ints, Ints]:

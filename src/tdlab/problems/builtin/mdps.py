@@ -32,7 +32,7 @@ def tiny(noise: float = 0.0) -> Model:
 def cliff_walking(height: int = 4, width: int = 12, slip: float = 0.0) -> Model:
     """The shortest route runs along a cliff, so an agent that explores does better to keep away.
 
-    `slip` is the chance that a move goes to one side or the other instead.
+    `slip` is the probability that a move goes to one side or the other instead.
     """
     height, width = check_count("height", height, 2), check_count("width", width, 2)
     check_grid_fits(f"cliff-walking on {height:,} × {width:,} cells", height * width, ROOK_MOVES, slip)

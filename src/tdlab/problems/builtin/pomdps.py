@@ -36,14 +36,14 @@ def four_by_three(as_published: bool = True) -> Model:
     grid, is_state = terrain.grid(_COMPASS_MOVES), ~terrain.walls
     ordinary = terrain.starts[is_state]
     start = ordinary / ordinary.sum()
-    landing, chances = landings(grid, slip=0.2)
+    landing, probabilities = landings(grid, slip=0.2)
     if check_flag("as_published", as_published):
         slips = landing[grid.states[2, 2], list(_COMPASS_MOVES).index("east")]
         slips[slips == grid.states[2, 2]] = grid.states[2, 1]
         start = start.round(6)
         start[grid.states[2, 0]] += 1 - start.sum()
 
-    moves = (np.eye(len(start))[landing] * chances[:, None]).sum(axis=2)
+    moves = (np.eye(len(start))[landing] * probabilities[:, None]).sum(axis=2)
     moves[~ordinary] = start
     state, action, next_state = np.nonzero(moves)
     model = build_model(
@@ -100,10 +100,10 @@ def shuttle() -> Model:
     }
     states = tuple(table)
     outcomes = [
-        (state, action, states.index(landing), chance)
+        (state, action, states.index(landing), probability)
         for state, (_, turned, advanced, reversed_) in enumerate(table.values())
-        for action, chances in enumerate([{turned: 1.0}, {advanced: 1.0}, reversed_])
-        for landing, chance in chances.items()
+        for action, probabilities in enumerate([{turned: 1.0}, {advanced: 1.0}, reversed_])
+        for landing, probability in probabilities.items()
     ]
     state, action, next_state, probability = map(np.array, zip(*outcomes, strict=True))
     collides = (action == actions.index("go forward")) & (next_state == state)
@@ -125,7 +125,7 @@ def shuttle() -> Model:
 def tiger(accuracy: float = 0.85) -> Model:
     """A tiger waits behind one of two doors: pay to listen, or open one and start again.
 
-    `accuracy` is the chance of hearing the tiger on the side where it is.
+    `accuracy` is the probability of hearing the tiger on the side where it is.
     """
     accuracy = check_number("accuracy", accuracy, 0, 1)
     state, action, next_state, heard = np.indices((2, 3, 2, 2))

@@ -225,9 +225,9 @@ def _thinned(result: Result, curves: Floats) -> Points:
     ends = result.budget.bin_ends
     size = -(-len(ends) // (MOST_POINTS if result.runs >= 1000 else 100))
     if size > 1:
-        firsts, known = np.arange(0, len(ends), size), ~np.isnan(curves)
+        starts, known = np.arange(0, len(ends), size), ~np.isnan(curves)
         with np.errstate(invalid="ignore"):
-            sums = np.add.reduceat(np.where(known, curves, 0), firsts, axis=1)
-            curves = sums / np.add.reduceat(known, firsts, axis=1, dtype=np.int64)
-        ends = ends[np.minimum(firsts + size, len(ends)) - 1]
+            sums = np.add.reduceat(np.where(known, curves, 0), starts, axis=1)
+            curves = sums / np.add.reduceat(known, starts, axis=1, dtype=np.int64)
+        ends = ends[np.minimum(starts + size, len(ends)) - 1]
     return _mean_and_band(ends, Moments.of(curves))

@@ -60,20 +60,20 @@ def unroll(model: Model, policy: BeliefPolicy) -> Policy:
     Beliefs that agree to twelve decimals, and hold the same states, count as one. Actions that the policy
     never takes lead to the memoryless rows, which come first.
     """
-    plain, aligned, world = histories(model).rows, Alignment.of(model, policy), filter_of(model)
+    plain, aligned, truth = histories(model).rows, Alignment.of(model, policy), filter_of(model)
     alphabet = replace(plain, remember_actions=True)
     width = alphabet.symbol(plain.empty, model.n_actions - 1) + 1
     elsewhere = np.minimum(np.arange(width) % (plain.empty + 1), len(plain) - 1)
-    waiting = [(policy.filter.before_start, world.before_start, -1)]
+    waiting = [(policy.filter.before_start, truth.before_start, -1)]
     numbers: dict[bytes, int] = {}
     symbols, actions, successors = [], [], [elsewhere]
     for belief, possible, own_action in waiting:
         action = -1 if own_action < 0 else int(aligned.action[own_action])
         successors.append(elsewhere.copy())
         for seen in np.unique(
-            world.observation[(world.action == action) & (possible[world.state, 0] > 0)]
+            truth.observation[(truth.action == action) & (possible[truth.state, 0] > 0)]
         ).tolist():
-            now_possible = np.sign(world.joint(possible, action, seen))
+            now_possible = np.sign(truth.joint(possible, action, seen))
             now = policy.filter.update(belief, own_action, int(aligned.observation[seen]))
             key = np.concatenate([now.round(12), np.sign(now), now_possible]).tobytes()
             if key not in numbers:
