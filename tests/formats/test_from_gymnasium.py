@@ -233,7 +233,7 @@ def test_environments_made_for_a_look_are_closed():
         (Coin, {"price": 2}, "did you mean 'prize'"),
         (gymnasium.Env, {}, "has no observation_space"),
         (gymnasium.make_vec("FrozenLake-v1", 2), {}, "vector of environments"),
-        (lambda: 1 / 0, {}, "ZeroDivisionError at test_environments.py, line"),
+        (lambda: 1 / 0, {}, "ZeroDivisionError at test_from_gymnasium.py, line"),
         (lambda: None, {}, "gave None"),
     ],
 )
