@@ -188,3 +188,14 @@ def test_so_are_they_without_a_model():
     result = tdlab.train(machine, steps=16_000, seed=0)
     assert result.agent.average_reward
     assert result.rollouts(1, horizon=600).reward_per_step.mean() == pytest.approx(98)
+
+
+def test_rates_that_are_level_in_a_short_pilot_but_not_in_training_are_passed_over():
+    """Rust's (1987) bus engines. Exploring replaces them so often that high mileages go unseen."""
+
+    def outcomes(mileage, replace):
+        for driven, probability in enumerate([0.3489, 0.6394, 0.0117]):
+            after = driven if replace else min(mileage + driven, 89)
+            yield probability, after, -11.727 if replace else -0.0024569 * mileage
+
+    assert gap(tdlab.train(tdlab.load(outcomes, gamma=0.999, start=0, actions=[0, 1]), runs=3, seed=0)) < 1.86

@@ -178,7 +178,13 @@ def _race_rates(race: Race, agent: Agent, parts: list[int]) -> bool:
         race.leaders = sorted(leaders, key=rank)
     before = race.best
     race.round([entry.family for entry in leaders] or families, LAST_PART)
-    return race.best.beats(before) or race.blind.beats(race.best)
+    if race.best.beats(before) or race.blind.beats(race.best):
+        return True
+    if race.leaders and isinstance(alpha := (best := race.leaders[0]).agent.alpha, Linear):
+        # With α × steps kept, training takes the pilot's course with less noise, and no other.
+        slower = Linear(float(f"{alpha.start / LAST_PART:.3g}"))
+        race.leaders = [best._replace(agent=replace(best.agent, alpha=slower))]
+    return False
 
 
 def _as_good_as_standard(race: Race) -> bool:
