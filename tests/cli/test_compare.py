@@ -61,7 +61,7 @@ def test_a_sweep_writes_its_files_and_the_command_that_reproduces_it(tmp_path, m
     ("words", "message"),
     [
         (["--alpha", "0.1,,0.5"], "alpha: '' is not a schedule"),
-        (["--method", "sarsa,monte-carlo"], "'monte-carlo' is not an agent"),
+        (["--method", "sarsa,td-gammon"], "'td-gammon' is not an agent"),
         (["--lam", "0,0.9", "--n-step", "4"], "n-step learning does not combine"),
         (["--pick-by", "luck"], "no score 'luck'"),
         (["--csv", "taken"], "taken exists"),

@@ -25,6 +25,7 @@ from tdlab.jit.pointers import Pointer, array_at
 from tdlab.jit.user_digest import digest
 from tdlab.jit.user_errors import CompileError, Wording, compile_failure, place
 from tdlab.jit.user_functions import Copier, checked_options, jitted
+from tdlab.kernels.run_state import TERMINAL
 from tdlab.kernels.values.features import LARGEST_FEATURE
 from tdlab.kernels.values.traces import NO_VALUE_ABOVE
 
@@ -83,9 +84,10 @@ class UserCode:
         if isinstance(error, bdb.BdbQuit | CompileError):
             return None
         if frames and not self._compiled:
+            said = str(error).replace(str(TERMINAL), "step.next_state, after a termination,")
             kind = "an error" if isinstance(error, InputError) else type(error).__name__
             return InputError(
-                f"{self._title}: {kind} at {place(frames[-1].filename, frames[-1].lineno)}: {error}"
+                f"{self._title}: {kind} at {place(frames[-1].filename, frames[-1].lineno)}: {said}"
             )
         if isinstance(error, InputError):
             hint = " With compiled=False it stops there in plain Python." if self._compiled else ""

@@ -9,10 +9,12 @@ from typing import Any
 
 from typer.core import TyperCommand
 
+from tdlab.errors import InputError
 from tdlab.views.render.terminal import spelled_for
 
 YES_OR_NO = "[yes|no]"
 """As an option's metavar, it lets the option stand alone and mean yes."""
+AGENT_PANEL = "Agent"
 ANSWERS = {"yes": True, "true": True, "no": False, "false": False}
 
 
@@ -44,6 +46,11 @@ class Command(TyperCommand):
             f"{word}=yes" if word in optional and following.lower().split(",")[0] not in ANSWERS else word
             for word, following in zip(args, [*args[1:], ""], strict=False)
         ]
+        names = [word.partition("=")[0] for word in filled]
+        for param in self.params if self.name == "compare" else ():  # Click would keep only the last
+            takes_list = getattr(param, "rich_help_panel", None) == AGENT_PANEL and not param.multiple
+            if takes_list and names.count(name := param.opts[0]) > 1:
+                raise InputError(f"{name} is given twice; give it once, with commas between several values.")
         return super().parse_args(ctx, filled)
 
     def get_help(self, ctx: Any) -> str:

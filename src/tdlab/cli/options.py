@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TextIO
 
 from typer import Argument, Option
 
-from tdlab.cli.option_groups import ANSWERS, YES_OR_NO
+from tdlab.cli.option_groups import AGENT_PANEL, ANSWERS, YES_OR_NO
 from tdlab.errors import InputError, check_count
 from tdlab.support.files import check_writable
 
@@ -35,7 +35,7 @@ def under(panel: str) -> Callable[..., Any]:
     return option
 
 
-_problem, _agent, _budget, _output = map(under, ("Problem", "Agent", "Budget", "Output"))
+_problem, _agent, _budget, _output = map(under, ("Problem", AGENT_PANEL, "Budget", "Output"))
 
 Overwrite = Annotated[bool, _output(None, "Replace a file that exists.", "--overwrite")]
 AsJson = Annotated[bool, _output(None, "Print the report as JSON.", "--json")]
@@ -167,7 +167,7 @@ class AgentOptions:
             "With neither α nor ε, pilots choose both.",
         ),
     ] = None
-    epsilon: Annotated[Text, _agent("RATE", "The chance ε of a random action. It is tuned with α.")] = None
+    epsilon: Annotated[Text, _agent("RATE", "The probability ε of a random action, tuned with α.")] = None
     temperature: Annotated[Text, _agent("RATE", "Explore by softmax instead.")] = None
     ucb: Annotated[Text, _agent("C", "Explore by upper confidence bounds of this width.")] = None
     target_policy: Annotated[

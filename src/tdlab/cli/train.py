@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from tdlab.cli.keeping_work import MovedError, ending_like_ctrl_c, keep, unused
+from tdlab.cli.option_groups import YES_OR_NO
 from tdlab.cli.options import (
     AgentOptions,
     BudgetOptions,
@@ -107,6 +108,9 @@ def resume(
     features: Annotated[
         str | None, Option(metavar="FILE:NAME", help="Your function of a continuous observation again.")
     ] = None,
+    compiled: Annotated[
+        str, Option(metavar=YES_OR_NO, help="With no, run in plain Python, for a debugger.")
+    ] = "yes",
     keywords: Keywords = None,
     live: Annotated[bool, Option("--live", help="Step the environment, as before.")] = False,
     allow_changes: Annotated[
@@ -146,15 +150,16 @@ def resume(
         )
     save = save or (file if output.overwrite else unused(file.with_stem(f"{file.stem}-resumed")))
     _check_result_path(save, output)
-    total: dict[str, Any] = {
+    job: dict[str, Any] = {
         "episodes": parse_count("episodes", episodes),
         "steps": parse_count("steps", steps),
     }
+    job["compiled"] = AgentOptions(compiled=compiled).agent().compiled
     options = parse_keywords(keywords) | ({"live": True} if live else {})
     problem = None if source is None else load_again(result.problem, source, **options)
     _learn(
         lambda: api.resume(
-            result, problem=problem, agent=agent, allow_changes=allow_changes, threads=threads, **total
+            result, problem=problem, agent=agent, allow_changes=allow_changes, threads=threads, **job
         ),
         save,
         output,

@@ -32,8 +32,8 @@ def method_class(method: object) -> type[Agent]:
         method = METHODS.get(method.strip().lower().replace("_", "-").replace(" ", "-"), method)
     if not (isinstance(method, type) and issubclass(method, Agent)):
         raise InputError(
-            f"{method!r} is not an agent; give one such as Sarsa(), a subclass of tdlab.Agent, "
-            f"or one of {', '.join(METHODS)}."
+            f"{method!r} is not an agent; give one such as Sarsa(), a subclass of tdlab.Agent "
+            f"(file.py:Name on the command line), or one of {', '.join(METHODS)}."
         )
     return method
 
