@@ -8,6 +8,8 @@ from typing import Any
 _TRUTHS = {
     **dict.fromkeys(["1", "true", "t", "yes", "y", "x", "wahr", "vrai", "verdadero", "vero", "waar"], True),
     **dict.fromkeys(["0", "false", "f", "no", "n", "", "falsch", "faux", "falso", "onwaar"], False),
+    **dict.fromkeys(["ja", "oui", "sí", "sì", "si", "sim", "tak", "да", "是", "verdadeiro"], True),
+    **dict.fromkeys(["nein", "nee", "nej", "non", "não", "nie", "нет", "否"], False),
 }
 _ORNAMENTS = str.maketrans({"−": "-", "–": "-", **dict.fromkeys("$€£¥")})
 _PLAIN = re.compile(r"[-+]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d+)?")

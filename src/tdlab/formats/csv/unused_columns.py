@@ -12,7 +12,7 @@ from tdlab.formats.csv.typed_columns import Sheet
 from tdlab.support.arrays import Bools, Floats
 
 _MEANINGS = {
-    "terminated": "mark the endings",
+    "terminated": "mark the endings, by 1 or true",
     "truncated": "mark where the record is cut",
     "revenue": "be the revenue",
     "cost": "be the cost",
@@ -30,7 +30,7 @@ def refuse_if_unused_fits(sheet: Sheet, role: str, fits: Callable[[int], bool]) 
     for at in filter(fits, sheet.unused):
         raise InputError(
             f"{sheet.source} has no {role} column, but {sheet.titles[at]!r} could {_MEANINGS[role]}. "
-            f"If it does, give {column_option(role, sheet.titles[at])}; if not, {column_option(role, None)}."
+            f"If so, give {column_option(role, sheet.titles[at])}; if not, {column_option(role, None)}."
         )
 
 
