@@ -56,11 +56,13 @@ def train(
     from tdlab.agents.methods.registry import as_agent
     from tdlab.learning.budget import budget_for, with_restarts
     from tdlab.learning.engine.batch import seed_or_new
+    from tdlab.learning.engine.choose_features import with_matched_target
     from tdlab.learning.engine.compiled_runner import threads_or_all
     from tdlab.learning.train import finish, untrained
     from tdlab.learning.tuning.tune import Tuner
 
-    problem, agent = load(problem), as_agent(agent)
+    problem = load(problem)
+    agent = with_matched_target(problem, as_agent(agent))
     agent = agent if compiled is True else replace(agent, compiled=compiled)
     seed, runs = seed_or_new(seed), check_count("runs", runs)
     budget, tuning = budget_for(problem, episodes, steps, max_steps), None
@@ -148,11 +150,13 @@ def compare(
     from tdlab.experiments.sweep import sweep_of
     from tdlab.learning.budget import budget_for
     from tdlab.learning.engine.batch import seed_or_new
+    from tdlab.learning.engine.choose_features import with_matched_target
     from tdlab.learning.engine.compiled_runner import threads_or_all
     from tdlab.learning.tuning.tune import Tuner
 
     source = problem if isinstance(problem, str) else None
     problem, sweep = load(problem), sweep_of(agents, settings)
+    sweep = replace(sweep, agents=[with_matched_target(problem, agent) for agent in sweep.agents])
     folder = None if output is None else Folder(output)
     seed = seed_or_new(folder.seed if folder and seed is None else seed)
     budget = budget_for(problem, episodes, steps, max_steps)

@@ -60,7 +60,15 @@ def check_initial_q(value: Any) -> float | Floats:
     return table
 
 
+class PolicyTable(np.ndarray):
+    """A `Policy`'s probabilities in its own order, until they are matched by name to a problem."""
+
+    policy: Any = None
+
+
 def check_target_policy(value: Any) -> float | Floats | None:
+    if isinstance(value, PolicyTable) and value.policy is not None:
+        return value
     if value is None or isinstance(value, Real | str):
         return (
             None if value is None else check_number("target_policy", 0 if value == "greedy" else value, 0, 1)
@@ -74,6 +82,9 @@ def check_target_policy(value: Any) -> float | Floats | None:
             "target_policy cannot be used; give an ε, a Policy, or a (rows, actions) table of probabilities "
             "whose rows add up to 1."
         )
+    if hasattr(value, "rows"):
+        table = named = table.view(PolicyTable)
+        named.policy = value
     table.flags.writeable = False
     return table
 

@@ -25,7 +25,7 @@ from tdlab.kernels.run_state import BEGINS, DRAW, ILLEGAL
 from tdlab.learning.budget import POLICY_ALPHA, TABLE_RATE, Budget, scaled_rate
 from tdlab.learning.engine.batch import Batch, seed_or_new
 from tdlab.learning.engine.batch_state import restore, state_arrays
-from tdlab.learning.engine.choose_features import Layout, followed_policy, layout_for
+from tdlab.learning.engine.choose_features import Layout, followed_policy, layout_for, with_matched_target
 from tdlab.learning.engine.stepper import Stepper, transition_kind
 from tdlab.learning.engine.transitions import transitions_from_columns
 from tdlab.learning.learned_policies import divergence_message, policy_of, values_named
@@ -92,6 +92,7 @@ class Learner:
         return learner
 
     def _set_up(self, agent: Agent, problem: Sampled, seed: int | None, policy: Any) -> None:
+        agent = with_matched_target(problem, agent)
         self.agent, self.seed = agent.with_defaults(TABLE_RATE, TABLE_RATE), seed_or_new(seed)
         layout = _without_illegal_pairs(layout_for(problem, self.agent), self.agent.initial_q)
         if agent.alpha is None:

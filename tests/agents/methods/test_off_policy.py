@@ -88,3 +88,16 @@ def test_a_users_method_sees_both_policies():
 def test_what_cannot_work_is_refused(make, words):
     with pytest.raises(tdlab.InputError, match=words):
         make()
+
+
+def test_a_target_policy_goes_by_its_names():
+    table = {"a": {"x": [(1, "b", 1)], "y": [(1, "b", 0)]}, "b": {"x": [(1, "a", 0)], "y": [(1, "a", 5)]}}
+    model, reordered = (
+        tdlab.load(dict(order(table.items())), gamma=0.5, start="a") for order in (iter, reversed)
+    )
+    best = tdlab.solve(model)
+    agent = tdlab.ExpectedSarsa(
+        alpha=1, epsilon=1, target_policy=tdlab.solve(reordered).policy, compiled=False
+    )
+    np.testing.assert_allclose(tdlab.train(model, agent, steps=200, seed=0).q[0], best.q)
+    assert tdlab.compare(model, agent, steps=10, runs=2).agents[0].target_policy.tolist() == [[1, 0], [0, 1]]

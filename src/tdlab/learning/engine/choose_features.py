@@ -146,6 +146,15 @@ def followed_policy(problem: Problem, layout: Layout, policy: Any) -> Floats | N
     return np.ascontiguousarray(match_rows(problem.name, rows, policy))
 
 
+def with_matched_target(problem: Problem, agent: Agent) -> Agent:
+    """A `Policy` given as the target may list its observations and actions in another order."""
+    policy = getattr(agent.target_policy, "policy", None)
+    if policy is None:
+        return agent
+    plain = replace(agent, memory=1) if agent.memory == "auto" else agent
+    return replace(agent, target_policy=followed_policy(problem, _layout(problem, plain), policy))
+
+
 def _with_matrix(layout: Layout, matrix: Floats) -> Layout:
     """Only the features that are not 0 are listed, so a sparse matrix costs little."""
     listed = np.argsort(matrix == 0, axis=1, kind="stable")[
