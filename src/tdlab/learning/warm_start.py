@@ -116,7 +116,9 @@ def _from_table(policy: Policy, agent: Agent) -> WarmStart:
     initial_q = np.where(row[:, None] >= 0, _values_that_act_alike(policy)[row], unmet)
 
     def as_weights(values: Floats) -> Floats:
-        return values if layout.matrix is None else np.linalg.lstsq(layout.matrix, values)[0]
+        return (
+            values if layout.matrix is None else np.asarray(np.linalg.lstsq(layout.matrix, values)[0], float)
+        )
 
     if layout.matrix is not None and np.isnan(initial_q).any():
         raise InputError("with features, a Learner cannot take over illegal actions; leave out features.")
