@@ -55,12 +55,14 @@ class Kernel(Generic[P, R]):
 
     Values that the function closes over are constants to the compiler, which is how one source gives
     a specialised loop for each kind of agent. A `bare` kernel allocates nothing and its arguments share no
-    memory, so that a write to one does not force it to read the others again.
+    memory, so that a write to one does not force it to read the others again. `constants` promise the
+    values of fields that are `known_early`.
     """
 
-    def __init__(self, function: Callable[P, R], bare: bool = False) -> None:
+    def __init__(self, function: Callable[P, R], bare: bool = False, **constants: int) -> None:
         self._function = function
         self._bare = bare
+        self._constants = constants
         self._compiled: dict[Any, Any] = {}
         self._dispatchers: list[Any] = []
         self._lock = threading.Lock()
@@ -92,12 +94,15 @@ class Kernel(Generic[P, R]):
             return self._function(*arguments)  # type: ignore[call-arg]
 
     def _compile(self, signature: tuple[Any, ...]) -> Any:
-        function = renamed(self._function, source_digest(self._function.__module__), signature)
+        function = renamed(
+            self._function, source_digest(self._function.__module__), (signature, self._constants)
+        )
         options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
         if self._bare:
             options |= {"_nrt": False}
         if TUNED:
-            options |= {"pipeline_class": BareCompiler if self._bare else KernelCompiler}
+            base = BareCompiler if self._bare else KernelCompiler
+            options |= {"pipeline_class": type(base.__name__, (base,), {"constants": self._constants})}
         dispatcher = numba.njit(**options)(function)
         cache_on_disk(dispatcher, function)
         with warnings.catch_warnings(), _no_garbage_collection():

@@ -1,6 +1,7 @@
 """Shortcuts through Numba's compiler. Its own pipeline gives the same numbers, several times later."""
 
 import inspect
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, ClassVar
 
@@ -8,6 +9,7 @@ import llvmlite.binding as llvm
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 
+from tdlab.jit.constants import define_constants
 from tdlab.jit.disk_cache import ForgivingCache, package_digest, renamed
 
 METHOD_PREFIX, OWN_METHOD_PREFIX = "Method_", "Method_own_"
@@ -15,7 +17,12 @@ METHOD_PREFIX, OWN_METHOD_PREFIX = "Method_", "Method_own_"
 
 
 def _internals_are_as_expected() -> bool:
-    overridden = "_optimize_functions", "_finalize_final_module", "_get_module_for_linking"
+    overridden = (
+        "_optimize_functions",
+        "_optimize_final_module",
+        "_finalize_final_module",
+        "_get_module_for_linking",
+    )
     parameters = list(inspect.signature(Compiler).parameters)[:3]
     return parameters == ["typingctx", "targetctx", "library"] and all(
         hasattr(JITCodeLibrary, name) for name in overridden
@@ -27,6 +34,17 @@ TUNED = _internals_are_as_expected()
 
 
 class _KernelLibrary(JITCodeLibrary):
+    constants: Mapping[str, int] = {}
+
+    def _optimize_final_module(self) -> None:
+        define_constants(self._final_module, self.constants)
+        passes = llvm.create_new_module_pass_manager()
+        passes.add_sccp_pass()
+        passes.add_simplify_cfg_pass()
+        passes.add_global_dead_code_eliminate_pass()
+        passes.run(self._final_module, self._codegen._pass_builder())
+        super()._optimize_final_module()
+
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
         passes = llvm.create_new_module_pass_manager()
@@ -83,10 +101,12 @@ def _set_linkage(module: Any, linkage: str) -> Any:
 
 class KernelCompiler(Compiler):
     library_class = _KernelLibrary
+    constants: Mapping[str, int] = {}
 
     def __init__(self, typing: Any, target: Any, library: Any, *rest: Any) -> None:
         super().__init__(typing, target, self.library_class(target.codegen(), "kernel"), *rest)
         self.state.library.enable_object_caching()
+        self.state.library.constants = self.constants
 
 
 class BareCompiler(KernelCompiler):

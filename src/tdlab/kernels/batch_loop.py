@@ -173,4 +173,4 @@ def specialised_loop(spec: KernelSpec) -> Kernel[..., bool]:
     ) -> bool:
         return advance(method, runs, n_runs, Lanes(spec, lanes, buffers, environment), rounds)
 
-    return Kernel(loop, bare=True)
+    return Kernel(loop, bare=True, **spec._asdict())

@@ -12,6 +12,7 @@ from tdlab.kernels.behaviour.action_selection import behaviour
 from tdlab.kernels.episode_statistics import find_bin_end, out_of_time, record, score
 from tdlab.kernels.run_state import (
     BEGINS,
+    DETERMINISTIC,
     NO_TRACE,
     TERMINATES,
     TRUNCATES,
@@ -25,9 +26,8 @@ from tdlab.kernels.values.features import encode_point, remember
 from tdlab.kernels.values.table import Table
 
 ENDED, DIVERGED = -1, -2
-_VARYING = KernelSpec._fields.index("trace")
-"""The fields before this one are compiled in."""
-_AFTER_TRACE = _VARYING + 1
+_OF_THE_METHOD = KernelSpec._fields[: KernelSpec._fields.index("trace")]
+"""These fields of the spec are compiled in."""
 
 
 @inline
@@ -85,13 +85,16 @@ def feed(
 
 
 def online_loop(spec: KernelSpec) -> Kernel[..., int]:
-    return _online_loop(spec.trace != NO_TRACE, *spec[:_VARYING])
+    known = {name: getattr(spec, name) for name in _OF_THE_METHOD}
+    return _online_loop(
+        **known, **{"trace": NO_TRACE} if spec.trace == NO_TRACE else {}, dynamics=DETERMINISTIC
+    )
 
 
 @functools.cache
-def _online_loop(traced: bool, *fixed: Any) -> Kernel[..., int]:
+def _online_loop(**constants: int) -> Kernel[..., int]:
     def loop(
-        spec: Any,
+        spec: KernelSpec,
         runs: Pointer,
         buffers: Buffers,
         method: Method,
@@ -101,8 +104,7 @@ def _online_loop(traced: bool, *fixed: Any) -> Kernel[..., int]:
         mask: Pointer,
         offered: Pointer,
     ) -> int:
-        trace = spec.trace if traced else NO_TRACE
-        known = KernelSpec(*(fixed + (int(trace),) + spec[_AFTER_TRACE:]))  # noqa: RUF005
-        return feed(known, runs, buffers, method, transitions, count, point, mask, offered)
+        """Calling `feed`, rather than being it, lets that be kept on disk for other constants."""
+        return feed(spec, runs, buffers, method, transitions, count, point, mask, offered)
 
-    return Kernel(loop, bare=True)
+    return Kernel(loop, True, **constants)

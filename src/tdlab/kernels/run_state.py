@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tdlab.jit.constants import known_early
 from tdlab.jit.pointers import Pointer
 
 EPSILON_GREEDY, SOFTMAX, FIXED_POLICY = range(3)
@@ -16,6 +17,7 @@ CONSTANT, LINEAR, EXPONENTIAL, INVERSE, BY_VISITS, FUNCTION = range(6)
 DETERMINISTIC, STOCHASTIC, SIMULATED = range(3)
 
 
+@known_early
 class KernelSpec(NamedTuple):
     """The choices that shape the step. In the many-run loop they are constants, so unused code drops out."""
 
