@@ -24,7 +24,7 @@ def test_the_random_walk_has_the_known_errors():
 def test_a_sweep_that_follows_a_policy_is_won_by_the_least_error(tmp_path):
     found = tdlab.compare("tiny", "sarsa", alpha=[0.001, 0.05, 1], policy=COIN, output=tmp_path, **BUDGET)
     alone = tdlab.train("tiny", tdlab.Sarsa(alpha=0.05), policy=COIN, **BUDGET)
-    np.testing.assert_allclose(found.scores("error")[1], alone.errors(tdlab.evaluate("tiny", COIN)))
+    np.testing.assert_allclose(found.scores("error")[1], alone.errors(tdlab.evaluate("tiny", COIN), "rms"))
     assert found.winners.labels == ["SARSA, alpha=0.05"]
     assert '"SARSA, alpha=0.05" has the least RMS error' in found.report().answer
     assert found.table()["error_mean"].argmin() == 1

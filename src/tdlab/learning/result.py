@@ -235,8 +235,8 @@ class Result:
         """(runs, checkpoints): the exact score of the greedy policy at each of `checkpoints.times`."""
         return self._scores.of_tables(self._checkpoint_tables(), measure, horizon)
 
-    def errors(self, exact: Any, norm: str = "rms", at_checkpoints: bool = False) -> Floats:
-        """(runs,) or (runs, checkpoints): the "rms" or "max" distance of Q from an exact table.
+    def errors(self, exact: Any, norm: str = "max", at_checkpoints: bool = False) -> Floats:
+        """(runs,) or (runs, checkpoints): the "max" or "rms" distance of Q from an exact table.
 
         `exact` is a table, or what `solve` or `evaluate` gave. Only pairs that can be reached count.
         """

@@ -150,7 +150,7 @@ def draw_greedy_values(results: Results, cards: Sequence[Scorecard], ax: "Axes |
 
 
 def error_curves(
-    results: Results, exact: Any = None, norm: str = "rms", *, ax: "Axes | None" = None
+    results: Results, exact: Any = None, norm: str = "max", *, ax: "Axes | None" = None
 ) -> "Axes":
     """The distance of Q from an exact table at each checkpoint, over the pairs that can be reached.
 
