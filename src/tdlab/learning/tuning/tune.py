@@ -166,6 +166,8 @@ def _race_rates(race: Race, agent: Agent, parts: list[int]) -> bool:
             race.round([best.family], 2, [STANDARD, best.candidate])
             if race.standard and _as_good_as_standard(race):
                 race.leaders = [race.standard]
+        elif not _as_good_as_standard(race):
+            _slow_down(race)
         return False
     leaders = race.leaders[:1]
     if leaders and others and race.length >= OTHER_LOOPS_FROM:
@@ -177,14 +179,19 @@ def _race_rates(race: Race, agent: Agent, parts: list[int]) -> bool:
         leaders += [entry for entry in rivals if entry.family in others]
         race.leaders = sorted(leaders, key=rank)
     before = race.best
-    race.round([entry.family for entry in leaders] or families, LAST_PART)
+    costly = race.length * parts[-1] * _cost(problem) > 0.8 * MOST_WORK
+    race.round([entry.family for entry in leaders] or families, 2 * LAST_PART if costly else LAST_PART)
     if race.best.beats(before) or race.blind.beats(race.best):
         return True
+    _slow_down(race)
+    return False
+
+
+def _slow_down(race: Race) -> None:
+    """With α × steps near a pilot's, training takes that pilot's course with less noise, and no other."""
     if race.leaders and isinstance(alpha := (best := race.leaders[0]).agent.alpha, Linear):
-        # With α × steps kept, training takes the pilot's course with less noise, and no other.
         slower = Linear(float(f"{alpha.start / LAST_PART:.3g}"))
         race.leaders = [best._replace(agent=replace(best.agent, alpha=slower))]
-    return False
 
 
 def _as_good_as_standard(race: Race) -> bool:
