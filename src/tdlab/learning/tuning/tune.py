@@ -189,6 +189,8 @@ def _race_rates(race: Race, agent: Agent, parts: list[int]) -> bool:
 
 def _slow_down(race: Race) -> None:
     """With α × steps near a pilot's, training takes that pilot's course with less noise, and no other."""
+    if race.pilots.problem.n_observations is None:  # tiles go on gaining, too slowly for pilots to tell
+        return
     if race.leaders and isinstance(alpha := (best := race.leaders[0]).agent.alpha, Linear):
         slower = Linear(float(f"{alpha.start / LAST_PART:.3g}"))
         race.leaders = [best._replace(agent=replace(best.agent, alpha=slower))]
