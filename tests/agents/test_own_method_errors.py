@@ -89,6 +89,18 @@ def test_code_that_does_not_compile_names_its_line_and_runs_in_python():
     assert tdlab.train("cliff-walking", Fancy(**RATES), steps=10, seed=0, compiled=False).q.min() < 0
 
 
+@pytest.mark.parametrize("compiled", [True, False])
+def test_a_float_is_not_cut_to_fit_a_whole_number(compiled):
+    class Halves(tdlab.Agent):
+        count = tdlab.Number(dtype=int)
+
+        def update(self, q, step):
+            self.count += 0.5
+
+    with pytest.raises(InputError, match=r"line \d+ .*given a float"):
+        tdlab.train("tiny", Halves(**RATES), steps=1, compiled=compiled)
+
+
 def test_other_randomness_is_refused():
     class Lucky(tdlab.Sarsa):
         def preference(self, value, visits):
@@ -128,7 +140,6 @@ def test_an_old_continuous_state_is_refused():
         ("k: float = 1\n    def update(self, q, step): self.k *= 0.9", "assigns to k; declare what changes"),
         ("def update(self, q, step): self.alpha *= 0.9", "as a schedule"),
         ("e = tdlab.Array(2)\n    def update(self, q, step): self.e *= 0.9", r"self.e\[:\]"),
-        ("n = tdlab.Number(dtype=int)\n    def update(self, q, step): self.n += 0.5", "given a float"),
         ("def update(self, q, step): q += 1", "adds to the whole table"),
         ("def update(self, q, step): q[:, 0]", "indexed by one state"),
         ("def update(self, q, step): yield", "would never be run"),

@@ -145,8 +145,6 @@ def _set(context: Any, builder: Any, signature: Any, args: Any, name: str) -> No
     kind, value = signature.args
     if not kind.record or name not in kind.record.fields:
         raise TypingError(f"{name} cannot be assigned to")
-    if isinstance(value, types.Float) and isinstance(kind.record.typeof(name), types.Integer):
-        raise TypingError(f"{name} is declared with dtype=int, and is given a float")
     put = context.get_setattr(name, types.none(kind.record, value))
     put(builder, (builder.extract_value(args[0], 0), args[1]))
 

@@ -80,6 +80,10 @@ class _CheckedLower(Lower):
 
     def lower_inst(self, inst: Any) -> None:
         self._track_binding(inst)
+        if isinstance(inst, ir.SetAttr):
+            given, declared = self.typeof(inst.value.name), self.fndesc.calltypes[inst].args[1]
+            if isinstance(given, types.Float) and isinstance(declared, types.Integer):  # Numba would cut it
+                self.refuse(f"{inst.attr} is declared with dtype=int, and is given a float")
         super().lower_inst(inst)
 
     def lower_dynamic_raise(self, inst: Any) -> None:
