@@ -16,7 +16,7 @@ test: $(VENV)/installed-dev
 	$(BIN)/lint-imports
 	$(BIN)/pytest -n auto --dist loadfile
 
-wheel: $(VENV)/installed-dev
+wheel: $(VENV)/installed
 	rm -rf dist
 	$(BIN)/pip wheel --quiet --no-deps --wheel-dir dist .
 

@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 from pathlib import Path
@@ -9,9 +10,19 @@ os.environ["MPLBACKEND"] = "Agg"
 # A job that a shell starts in the background ignores Ctrl-C, which some tests send.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
+# The compiler keeps millions of objects alive, and each full collection would look through them all.
+gc.set_threshold(20_000, 20, 10**6)
+
 # The first example of a property may have to compile, so there is no deadline.
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _survivors_frozen():
+    yield
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

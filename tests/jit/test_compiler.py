@@ -44,7 +44,8 @@ def output(process):
 
 
 @pytest.fixture
-def folder(tmp_path):
+def folder(tmp_path, monkeypatch):
+    monkeypatch.delenv("NUMBA_CACHE_DIR", raising=False)
     (tmp_path / "entry.py").write_text(ENTRY)
     (tmp_path / "inner").mkdir()
     (tmp_path / "inner" / "callee.py").write_text(CALLEE.format(factor=2))
