@@ -124,7 +124,7 @@ def test_solve_and_diagnose_find_the_bit(capsys):
 
 
 @pytest.mark.parametrize(
-    ("problem", "bits", "message"), [("t-maze", 9, "at most 8"), ("mountain-car", 1, "tile")]
+    ("problem", "bits", "message"), [("t-maze", 9, "at most 8"), ("mountain-car", 1, "continuous")]
 )
 def test_bits_that_cannot_work_are_refused(problem, bits, message):
     with pytest.raises(tdlab.InputError, match=message):
