@@ -21,7 +21,7 @@ def measure(yardstick: Yardstick) -> Iterator[Figure]:
     cores = sorted(os.sched_getaffinity(0))
     yield _figure(f"SARSA(0.9) with 8 tilings on {CAR}, one core, against JAX", CAR, cores[:1], 2)
     for name in ("cliff-walking", "FrozenLake-v1", "Taxi-v4"):
-        yield _figure(f"SARSA on {name}, all cores, against JAX", name, cores, 10)
+        yield _figure(f"SARSA on {name}, all cores, against JAX", name, cores, 2.5)
         yield _figure("the same, against JAX with its own generator", name, cores, None, threefry=True)
 
 

@@ -11,6 +11,7 @@ from benchmarks.harness import Figure, Yardstick, seconds
 from tdlab.problems.build_model import build_model
 
 CONSTANT = {"alpha": 0.5, "epsilon": 0.1}
+MOST_COST = {"episodes of two steps": 1.3, "a million states": 10}
 YARDSTICK_JOB = {"runs": 2048, "steps": 15_000}
 
 
@@ -71,7 +72,7 @@ def _one_step_methods(cliff: tdlab.Model, base: float) -> Iterator[Figure]:
     agents = {
         "Expected SARSA": tdlab.ExpectedSarsa(**CONSTANT),
         "Q-learning": tdlab.QLearning(**CONSTANT),
-        "default schedules": tdlab.Sarsa(),
+        "linear by steps": tdlab.Sarsa(alpha=tdlab.Linear(0.1), epsilon=tdlab.Linear(0.1)),
         "exponential by steps": tdlab.Sarsa(alpha="exp:0.5:0.9:5000steps", epsilon="exp:0.5:0.9:5000steps"),
         "inverse by steps": tdlab.Sarsa(alpha="inverse:0.5:1000steps", epsilon="inverse:1:1000steps"),
         "visit counts": tdlab.Sarsa(alpha="1/n^0.8", epsilon="100/n"),
@@ -107,7 +108,8 @@ def _other_shapes(cliff: tdlab.Model, base: float) -> Iterator[Figure]:
         "8-step SARSA": (cliff, tdlab.Sarsa(n_step=8, **CONSTANT), {"runs": 64, "steps": 100_000}),
     }
     for name, (problem, agent, job) in jobs.items():
-        yield against(f"cost against the cliff figure: {name}", base, rate(problem, agent, repeats=3, **job))
+        speed = rate(problem, agent, repeats=3, **job)
+        yield against(f"cost against the cliff figure: {name}", base, speed, at_most=MOST_COST.get(name))
 
 
 def _growth(cliff: tdlab.Model) -> Iterator[Figure]:

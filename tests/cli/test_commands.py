@@ -186,7 +186,7 @@ def test_ctrl_c_keeps_the_work_and_resuming_finishes_it(monkeypatch, capsys):
         ("compare tiny --plot a.svg --csv a.svg", "its own name"),
         ("compare tiny --method sarsa --method q-learning", "with commas"),
         ("train tiger --memory 30 --exact", "histories"),
-        ("train tiny --alpha 2", "from 0 to 1"),
+        ("train tiny --epsilon 2", "from 0 to 1"),
         ("train tiny --alpha 0,5", "compare"),
         ("train tiny --double --lam 0.5", "does not combine"),
         ("train --double tiny --lam 0.5", "does not combine"),

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tdlab import ExpectedSarsa, InputError, Linear, QLearning, Sarsa
+from tdlab import ExpectedSarsa, InputError, Linear, QLearning, Sarsa, compare
 from tdlab.experiments.sweep import sweep_of
 
 
@@ -54,7 +54,7 @@ def test_a_method_nobody_named_is_left_out_if_it_cannot_take_a_setting():
     [
         (None, {"alhpa": 0.1}, "did you mean 'alpha'"),
         (None, {"alpha": []}, "alpha is an empty list"),
-        (None, {"alpha": [0.1, 2]}, "alpha is 2"),
+        (None, {"epsilon": [0.1, 2]}, "epsilon is 2"),
         (["q-learning"], {"n_step": [1, 4]}, "n-step Q-learning"),
         ([], {}, "agents is empty"),
         (["sarsa", 3], {}, "3 is not an agent"),
@@ -64,3 +64,8 @@ def test_a_method_nobody_named_is_left_out_if_it_cannot_take_a_setting():
 def test_bad_input_is_named(agents, settings, message):
     with pytest.raises(InputError, match=message):
         sweep_of(agents, settings)
+
+
+def test_a_step_size_above_1_is_refused_for_a_table_wherever_it_stands_in_the_sweep():
+    with pytest.raises(InputError, match="alpha is 2"):
+        compare("tiny", "sarsa", alpha=[0.1, 2], steps=10, compiled=False)
