@@ -203,10 +203,13 @@ def _as_good_as_standard(race: Race) -> bool:
 
 def _race_memories(race: Race, families: list[Family]) -> None:
     """`families` are simplest first. A longer memory learns later, so no round is skipped."""
+    running = families
     for part, kept in MEMORY_ROUNDS:
-        race.round(families, part)
-        leading = [entry.family for entry in race.leaders[:kept]] or families
-        families = [family for family in families if family in leading]
+        race.round(running, part)
+        # A bit is of no use until, by luck, it is both set and read. Until it leads, it starts afresh.
+        race.leaders = race.leaders[:1] + [e for e in race.leaders[1:kept] if not e.family.agent.memory_bits]
+        leading = [entry.family for entry in race.leaders] or running
+        running = [family for family in running if family in leading or family.agent.memory_bits]
     # So too the longer wins a close race, unless both have found the very same policy.
     close = [entry for entry in race.leaders if not race.best.beats(entry.earned)]
     if len({rank(entry) for entry in close}) > 1:
