@@ -101,13 +101,14 @@ def test_a_float_is_not_cut_to_fit_a_whole_number(compiled):
         tdlab.train("tiny", Halves(**RATES), steps=1, compiled=compiled)
 
 
-def test_other_randomness_is_refused():
+@pytest.mark.parametrize("compiled", [True, False])
+def test_other_randomness_is_refused(compiled):
     class Lucky(tdlab.Sarsa):
         def preference(self, value, visits):
             return value + random.random()
 
     with pytest.raises(InputError, match=r"line \d+ .*no seed of tdlab's controls; draw from self.rng"):
-        tdlab.train("tiny", Lucky(**RATES), steps=10, seed=0)
+        tdlab.train("tiny", Lucky(**RATES), steps=10, seed=0, compiled=compiled)
 
 
 def test_an_old_continuous_state_is_refused():

@@ -24,7 +24,7 @@ from tdlab.jit.faults import require
 from tdlab.jit.pointers import Pointer, array_at
 from tdlab.jit.user_digest import digest
 from tdlab.jit.user_errors import CompileError, Wording, compile_failure, place
-from tdlab.jit.user_functions import Copier, checked_options, jitted
+from tdlab.jit.user_functions import Copier, checked_options, jitted, refuse_other_generators
 from tdlab.kernels.run_state import TERMINAL
 from tdlab.kernels.values.features import LARGEST_FEATURE
 from tdlab.kernels.values.traces import NO_VALUE_ABOVE
@@ -42,6 +42,8 @@ class UserCode:
         self._softmax = agent.temperature is not None
         own = {name: one for name, chain in functions.items() for one in chain if not is_built_in(one)}
         own |= {name: setting.function for name, setting in settings.items()}
+        for one in own.values():
+            refuse_other_generators(function_of(one), Wording(advice="", randomness=_WORDING.randomness))
         self._files = {function_of(one).__code__.co_filename for one in own.values()}
         self._failures: list[str] = []
         self._own = sorted(own.items())

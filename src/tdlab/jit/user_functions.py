@@ -93,10 +93,7 @@ class Copier:
 
     def _frozen(self, value: Any, attributes: list[str], where: str, earlier: Any = None) -> Any:
         """What stands for `value` in a copy that reads `value.attributes` of it."""
-        if _is_random(value, attributes):
-            raise self._wording.refusal(
-                f"{where} draws random numbers that no seed of tdlab's controls; {self._wording.randomness}"
-            )
+        _refuse_if_random(value, attributes, where, self._wording)
         value = as_function(value)
         if isinstance(value, FunctionType) and is_users(value.__module__):
             return self(value)
@@ -179,6 +176,23 @@ def _is_users_object(value: Any) -> bool:
     except ValueError:
         return True
     return False
+
+
+def refuse_other_generators(function: Any, wording: Wording, seen: tuple[Any, ...] = ()) -> None:
+    """For code that runs as it is. `Copier` does the same for code that it copies."""
+    outer = outer_values(function)
+    for (name, *attributes), line in references(function.__code__):
+        value = outer.get(name)
+        _refuse_if_random(value, attributes, place(function.__code__, line), wording)
+        if isinstance(value, FunctionType) and is_users(value.__module__) and value not in seen:
+            refuse_other_generators(value, wording, (*seen, value))
+
+
+def _refuse_if_random(value: Any, attributes: list[str], where: str, wording: Wording) -> None:
+    if _is_random(value, attributes):
+        raise wording.refusal(
+            f"{where} draws random numbers that no seed of tdlab's controls; {wording.randomness}"
+        )
 
 
 def _is_random(value: Any, attributes: list[str]) -> bool:
