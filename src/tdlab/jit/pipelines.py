@@ -44,6 +44,9 @@ class _KernelLibrary(JITCodeLibrary):
         passes.add_global_dead_code_eliminate_pass()
         passes.run(self._final_module, self._codegen._pass_builder())
         super()._optimize_final_module()
+        if self.constants.get("prefers"):  # four actions' roots and divisions can then be done at once
+            passes, builder = self._codegen._module_pass_manager(slp_vectorize=True)
+            passes.run(self._final_module, builder)
 
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout

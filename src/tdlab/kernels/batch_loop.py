@@ -45,7 +45,7 @@ class Lanes:
 
     @property
     def observe_together(self) -> bool:
-        return self.spec.behaviour != EPSILON_GREEDY
+        return self.spec.behaviour != EPSILON_GREEDY or self.spec.prefers
 
     @property
     def act_together(self) -> bool:

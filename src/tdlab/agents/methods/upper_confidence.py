@@ -6,10 +6,12 @@ A ← argmaxₐ Q(S, a) + c·√(ln t / N(S, a)), on the t-th visit to S. An unt
 import math
 
 from tdlab.agents.methods.rule import Rule
+from tdlab.jit.primitives import either
 
 
 class UpperConfidence(Rule):
     ucb: float
 
     def preference(self, value: float, visits: float, state_visits: float) -> float:
-        return value + self.ucb * math.sqrt(math.log(1 + state_visits) / visits) if visits else math.inf
+        bonus = self.ucb * math.sqrt(math.log(1 + state_visits) / max(visits, 1.0))
+        return either(visits > 0, value + bonus, math.inf)
