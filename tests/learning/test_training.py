@@ -107,7 +107,7 @@ def test_divergence_is_reported_with_its_setting():
     assert "diverged with alpha=1.0, lam=1 and accumulating traces" in " ".join(result.notes)
 
 
-@pytest.mark.parametrize("agent", [TRACED, Sarsa()], ids=repr)
+@pytest.mark.parametrize("agent", [TRACED, Sarsa(alpha="linear:0.1:0", epsilon="linear:0.1:0")], ids=repr)
 def test_ctrl_c_keeps_the_work_and_resuming_changes_no_bit(agent):
     problem = tdlab.load("cliff-walking")
     job = {"steps": 10_000_000, "runs": 6, "checkpoints": 50}
@@ -127,7 +127,7 @@ def test_a_budget_can_be_extended():
     assert_same(tdlab.resume(cliff(TRACED, episodes=30), episodes=70), cliff(TRACED, episodes=70))
     assert_same(tdlab.resume(cliff(TRACED, steps=1000), steps=3000), cliff(TRACED, steps=3000))
     with pytest.raises(InputError, match="has fallen to 0"):
-        tdlab.resume(cliff(Sarsa(), steps=100), steps=200)
+        tdlab.resume(cliff(Sarsa(alpha="linear:0.1:0"), steps=100), steps=200)
     with pytest.raises(InputError, match="larger total of episodes"):
         tdlab.resume(cliff(episodes=30), steps=100)
 
