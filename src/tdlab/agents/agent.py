@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Self, dataclass_transform
 import numpy as np
 
 from tdlab.agents.convergence_conditions import Convergence, check_schedules
-from tdlab.agents.features.feature_maps import FeatureFunction, check_features
+from tdlab.agents.features.feature_maps import FeatureFunction
 from tdlab.agents.method_checks import CLASS_FACTS, HOOKS, check_member
 from tdlab.agents.method_outline import Source, is_built_in, read_method
 from tdlab.agents.method_state import State
@@ -24,22 +24,15 @@ from tdlab.agents.methods.true_online import TrueOnline
 from tdlab.agents.methods.upper_confidence import UpperConfidence
 from tdlab.agents.schedules import Function, Linear, as_schedule, counts_visits
 from tdlab.agents.setting_checks import (
-    LARGEST,
-    LARGEST_ALPHA,
     OWN_SETTINGS,
-    check_bounds,
-    check_initial_q,
-    check_memory,
-    check_rate,
-    check_target_policy,
+    SETTING_CHECKS,
 )
 from tdlab.agents.setting_conflicts import refuse_conflicts
-from tdlab.errors import InputError, check_count, check_flag, check_number
+from tdlab.errors import InputError
 from tdlab.jit.compiler import JIT_DISABLED
 from tdlab.kernels import run_state
 from tdlab.support.arrays import Floats
 from tdlab.support.caching import cache
-from tdlab.support.paired_labels import MAX_BITS
 
 TRACES = {
     "replacing": run_state.REPLACING,
@@ -159,28 +152,14 @@ class Agent(Rule):
             raise InputError(f"converges_to is {cls.converges_to!r}; give one of {_LIMITS}.")
 
     def __post_init__(self) -> None:
-        checked: dict[str, Any] = {
-            "alpha": check_rate("alpha", self.alpha, LARGEST_ALPHA),
-            "epsilon": check_rate("epsilon", self.epsilon, 1),
-            "temperature": check_rate("temperature", self.temperature, LARGEST),
-            "gamma": None if self.gamma is None else check_number("gamma", self.gamma, 0, 1),
-            "ucb": check_number("ucb", self.ucb, 0, LARGEST),
-            "target_policy": check_target_policy(self.target_policy),
-            "lam": check_number("lam", self.lam, 0, 1),
-            "n_step": check_count("n_step", self.n_step, high=100_000),
-            "memory": check_memory(self.memory),
-            "memory_bits": check_count("memory_bits", self.memory_bits, 0, MAX_BITS),
-            "initial_q": check_initial_q(self.initial_q),
-            "features": check_features(self.features),
-            "tilings": None if self.tilings is None else check_count("tilings", self.tilings, high=1024),
-            "tiles": None if self.tiles is None else check_count("tiles", self.tiles, high=10**6),
-            "bounds": check_bounds(self.bounds),
-            "gain_rate": check_number("gain_rate", self.gain_rate, 0, LARGEST),
-            "compiled": check_flag("compiled", self.compiled) and not JIT_DISABLED,
+        # Checking only what was given, and not the defaults too, halves the time to set up a large sweep.
+        given, usual = vars(self), vars(Agent)
+        checked = {
+            name: check(name, value)
+            for name, check in SETTING_CHECKS.items()
+            if (value := given[name]) is not usual[name]
         }
-        for name in ("double", "remember_actions", "choose_after_update", "backoff", "average_reward"):
-            if not isinstance(flag := getattr(self, name), bool):
-                checked[name] = check_flag(name, flag)
+        checked["compiled"] = checked.get("compiled", True) and not JIT_DISABLED
         for name in ("lam", "initial_q"):
             if type(getattr(self, name)) is _LeftOut:
                 checked[name] = LEFT_OUT

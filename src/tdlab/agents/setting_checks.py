@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from tdlab.agents.features.feature_maps import check_features
 from tdlab.agents.schedules import Constant, Function, Schedule, parse_schedule
 from tdlab.errors import InputError, check_count, check_flag, check_number
 from tdlab.support.arrays import Floats
+from tdlab.support.paired_labels import MAX_BITS
 
 LARGEST = 1e100
 LARGEST_ALPHA = 1000
@@ -102,3 +104,32 @@ def check_bounds(bounds: Any) -> float | tuple[tuple[float, float] | None, ...] 
                 f"bounds for dimension {dimension} are {pair}; give finite numbers, the lower first."
             )
     return pairs
+
+
+def _optional(check: Callable[..., Any], *limits: float) -> Callable[[str, Any], Any]:
+    return lambda name, value: None if value is None else check(name, value, *limits)
+
+
+SETTING_CHECKS: dict[str, Callable[[str, Any], Any]] = {
+    "alpha": lambda name, value: check_rate(name, value, LARGEST_ALPHA),
+    "epsilon": lambda name, value: check_rate(name, value, 1),
+    "temperature": lambda name, value: check_rate(name, value, LARGEST),
+    "gamma": _optional(check_number, 0, 1),
+    "ucb": lambda name, value: check_number(name, value, 0, LARGEST),
+    "target_policy": lambda _, value: check_target_policy(value),
+    "lam": lambda name, value: check_number(name, value, 0, 1),
+    "n_step": lambda name, value: check_count(name, value, high=100_000),
+    "memory": lambda _, value: check_memory(value),
+    "memory_bits": lambda name, value: check_count(name, value, 0, MAX_BITS),
+    "initial_q": lambda _, value: check_initial_q(value),
+    "features": lambda _, value: check_features(value),
+    "tilings": _optional(check_count, 1, 1024),
+    "tiles": _optional(check_count, 1, 10**6),
+    "bounds": lambda _, value: check_bounds(value),
+    "gain_rate": lambda name, value: check_number(name, value, 0, LARGEST),
+    **dict.fromkeys(
+        ("double", "remember_actions", "choose_after_update", "backoff", "average_reward", "compiled"),
+        check_flag,
+    ),
+}
+"""For each setting that all agents have, apart from `trace`."""

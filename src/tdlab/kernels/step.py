@@ -24,6 +24,7 @@ from tdlab.kernels.schedule_values import by_visits, scheduled, tick
 from tdlab.kernels.values.features import weigh_point
 from tdlab.kernels.values.rows import Values
 from tdlab.kernels.values.table import Table
+from tdlab.kernels.values.traces import LARGEST_CHANGE
 
 DIVERGED_ABOVE = 1e9
 """A TD error this many times the largest reward or initial value means that the table has diverged."""
@@ -153,11 +154,13 @@ def learn(
         next_action = act(agent, q, next_state, forced_action)
 
     # A built-in one-step table only ever moves part of the way to a target, so it cannot diverge.
-    if spec.trace != NO_TRACE or spec.features or spec.checked:
+    diverged = spec.checked and abs(delta) > LARGEST_CHANGE
+    if spec.trace != NO_TRACE or spec.features:
         run.scale = max(run.scale, abs(reward))
-        if rarely(abs(delta) > DIVERGED_ABOVE * run.scale):
-            run.diverged = True
-            run.alarm = 0
+        diverged = abs(delta) > DIVERGED_ABOVE * run.scale
+    if rarely(diverged):
+        run.diverged = True
+        run.alarm = 0
 
     tick(spec.alpha_kind, run.alpha, run.steps)
     run.state = next_state

@@ -61,6 +61,10 @@ class Rows:
         """Whether a row is more than one observation."""
         return self.memory > 1 or self.remember_actions or self.bits > 0
 
+    @cached_property
+    def all_legal(self) -> bool:
+        return bool(self.legal.all())
+
     @property
     def uniform(self) -> Floats:
         """(rows, actions): the probabilities that make every legal action equally likely."""

@@ -30,7 +30,7 @@ RESTART_BELOW, RESTART_ABOVE = 1e-4, 1e4
 DEAD_BELOW = 1e-14
 ZERO_BUT_LISTED = -0.0
 """A trace of +0 is not in the live list. This one is, and must not be listed again."""
-DIVERGED_ABOVE, NO_VALUE_ABOVE = 1e110, 1e200
+LARGEST_CHANGE, NO_VALUE_ABOVE = 1e110, 1e200
 
 _NO_VALUE = fault("the new value is NaN, infinite or that of an illegal action")
 _BAD_FACTOR = fault("traces are multiplied by a negative number, or by none")
@@ -44,7 +44,7 @@ def pending_update(run: Run, trace: Any, settled_at: Any) -> Any:
 @inline
 def check_change(run: Run, amount: float) -> bool:
     """Whether a user's change to a table can be made. Values that keep growing stop the run as diverged."""
-    if rarely(not abs(amount) < DIVERGED_ABOVE):
+    if rarely(not abs(amount) < LARGEST_CHANGE):
         require(abs(amount) < NO_VALUE_ABOVE, _NO_VALUE)
         run.diverged = True
         run.alarm = 0
@@ -119,7 +119,7 @@ class Traces:
         """e ← factor·e, for every pair."""
         run = self.q.run
         if self.q.spec.checked:
-            require(0 <= factor < DIVERGED_ABOVE, _BAD_FACTOR)
+            require(0 <= factor < LARGEST_CHANGE, _BAD_FACTOR)
         run.decay_so_far *= factor
         if run.decay_so_far < RESTART_BELOW or rarely(run.decay_so_far > RESTART_ABOVE):
             self.restart(run.decay_so_far)

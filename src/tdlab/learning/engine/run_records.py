@@ -53,7 +53,7 @@ def spec_of(agent: Agent, layout: Layout, follows_policy: bool) -> KernelSpec:
         features=rows.n_active if isinstance(rows, Coder) else layout.feature_rows.shape[1],
         weighted=layout.weighted,
         continuous=isinstance(rows, Coder),
-        masked=isinstance(rows, Rows) and not rows.legal.all(),
+        masked=isinstance(rows, Rows) and not rows.all_legal,
         remembers=agent.remembers,
         bits=agent.memory_bits,
         behaviour=run_state.FIXED_POLICY if follows_policy else behaviour,
