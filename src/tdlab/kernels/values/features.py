@@ -72,9 +72,14 @@ def n_active(spec: KernelSpec) -> int:
 
 @inline
 def feature_row(q: "Table", state: int, feature: int) -> int:
+    return listed_row(q, state, listed_at(q, state), feature)
+
+
+@inline
+def listed_row(q: "Table", state: int, listed: int, feature: int) -> int:
     if q.spec.weighted and q.spec.continuous:  # all are active
         return feature
-    row: int = q.buffers.feature_rows[listed_at(q, state) + feature] if q.spec.features else state
+    row: int = q.buffers.feature_rows[listed + feature] if q.spec.features else state
     return row
 
 

@@ -20,7 +20,7 @@ from tdlab.jit.primitives import rarely
 from tdlab.jit.structs import struct
 from tdlab.kernels.run_state import ACCUMULATING, BY_VISITS, CLEARING, DUTCH, SETTLED_AT, TRACE, VALUE, Run
 from tdlab.kernels.schedule_values import by_visits
-from tdlab.kernels.values.features import feature_row, feature_value, n_active, shared_step_size
+from tdlab.kernels.values.features import feature_value, listed_at, listed_row, n_active, shared_step_size
 
 if TYPE_CHECKING:
     from tdlab.kernels.values.table import Table
@@ -91,10 +91,7 @@ class Traces:
             before = by_visits(run.alpha, q.buffers.powers, max(q.count(state, action) - 1, 1.0))
             kept = added / max(before, 1e-300)
         added /= run.decay_so_far
-        for feature in range(n_active(spec)):
-            x = feature_value(q, state, feature)
-            if x != 0:
-                self.mark_row(feature_row(q, state, feature), action, kept, added * x, False)
+        self.mark_rows(state, action, kept, added, False)
 
     def add(self, state: int, action: int, amount: float) -> None:
         """e ← e + amount·x, as for a gradient. The agent's `trace` must be "accumulating"."""
@@ -104,9 +101,8 @@ class Traces:
                 spec.trace == ACCUMULATING and not self.hold_alpha,
                 "add needs accumulating traces, and α by time",
             )
-        for feature in range(n_active(spec) if q.may_change(state, action, amount) else 0):
-            added = amount * feature_value(q, state, feature) / q.run.decay_so_far
-            self.mark_row(feature_row(q, state, feature), action, 1.0, added, True)
+        if q.may_change(state, action, amount):
+            self.mark_rows(state, action, 1.0, amount / q.run.decay_so_far, True)
 
     def update(self, alpha: float, delta: float) -> None:
         """Q ← Q + α·δ·e, for every pair."""
@@ -134,36 +130,45 @@ class Traces:
         buffers = self.q.buffers
         return buffers.live + int(self.q.run.number) * (buffers.rows * self.q.spec.actions + 1)
 
-    def mark_row(self, row: int, action: int, kept: float, added: float, signed: bool) -> None:
-        spec, run = self.q.spec, self.q.run
-        entries, trace = self.q.row(row), TRACE * spec.actions
-        if spec.trace == CLEARING:
-            for other in range(spec.actions):
-                self.flush(entries + other)
-                entries[trace + other] = ZERO_BUT_LISTED if is_listed(entries[trace + other]) else 0.0
-        entry = entries + action
-        self.flush(entry)
-        # Writing first and counting only if it is new saves a branch; the list has a spare place.
-        self.live[run.live_count] = row * spec.fields * spec.actions + action
-        run.live_count += not is_listed(entry[trace])
-        marked = kept * entry[trace] + added if spec.trace == ACCUMULATING or spec.trace == DUTCH else added
+    def mark_rows(self, state: int, action: int, kept: float, added: float, signed: bool) -> None:
+        """e ← kept·e + added·x. What the run's record gives is read once, as each store might change it."""
+        q, spec, run = self.q, self.q.spec, self.q.run
+        table, live, count, listed = q.row(0), self.live, run.live_count, listed_at(q, state)
+        cumulative_delta, trace = run.cumulative_delta, TRACE * spec.actions
         may_vanish = signed or self.hold_alpha or spec.weighted or spec.checks_tables
-        entry[trace] = ZERO_BUT_LISTED if may_vanish and marked == 0 else marked
+        for feature in range(n_active(spec)):
+            x = q.buffers.feature_values[listed + feature] if spec.weighted else 1.0
+            if x == 0:
+                continue
+            start = listed_row(q, state, listed, feature) * spec.fields * spec.actions
+            entries = table + start
+            for other in range(spec.actions if spec.trace == CLEARING else 0):
+                self.flush(entries + other, cumulative_delta)
+                entries[trace + other] = ZERO_BUT_LISTED if is_listed(entries[trace + other]) else 0.0
+            entry = entries + action
+            self.flush(entry, cumulative_delta)
+            # Writing first and counting only if it is new saves a branch; the list has a spare place.
+            live[count] = start + action
+            count += not is_listed(entry[trace])
+            adds_up = spec.trace == ACCUMULATING or spec.trace == DUTCH
+            marked = kept * entry[trace] + added * x if adds_up else added * x
+            entry[trace] = ZERO_BUT_LISTED if may_vanish and marked == 0 else marked
+        run.live_count = count
 
-    def flush(self, entry: Pointer) -> None:
+    def flush(self, entry: Pointer, cumulative_delta: float) -> None:
         """Make a pair's pending update."""
-        actions, run = self.q.spec.actions, self.q.run
-        entry[VALUE] += pending_update(run, entry[TRACE * actions], entry[SETTLED_AT * actions])
-        entry[SETTLED_AT * actions] = run.cumulative_delta
+        actions = self.q.spec.actions
+        entry[VALUE] += entry[TRACE * actions] * (cumulative_delta - entry[SETTLED_AT * actions])
+        entry[SETTLED_AT * actions] = cumulative_delta
 
     def restart(self, factor: float) -> None:
         """Flush the live pairs, multiply what they store by `factor`, drop the dead, and reset φ and D."""
         actions, run = self.q.spec.actions, self.q.run
-        live, table = self.live, self.q.row(0)
+        live, table, cumulative_delta = self.live, self.q.row(0), run.cumulative_delta
         alive = 0
         for index in range(run.live_count):
             entry = table + live[index]
-            self.flush(entry)
+            self.flush(entry, cumulative_delta)
             entry[SETTLED_AT * actions] = 0.0
             trace = entry[TRACE * actions] * factor
             survives = factor != 0 and abs(trace) >= DEAD_BELOW
