@@ -18,7 +18,7 @@ from numba.extending import register_jitable
 
 from tdlab.jit.disk_cache import cache_on_disk, renamed, source_digest
 from tdlab.jit.pipelines import TUNED, BareCompiler, InlineCompiler, KernelCompiler
-from tdlab.jit.pointers import Pointer
+from tdlab.jit.pointers import Boxed, Pointer
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -132,5 +132,5 @@ def _describe(argument: Any) -> Any:
     if isinstance(argument, tuple):
         return type(argument), *map(_describe, argument)
     if isinstance(argument, Pointer):
-        return Pointer, argument.array.dtype
+        return Pointer, _describe(argument.value) if isinstance(argument, Boxed) else argument.array.dtype
     return argument if isinstance(argument, type) else type(argument)

@@ -45,6 +45,30 @@ class Pointer(int):
         return shifted
 
 
+class Boxed(Pointer):
+    """A pointer to one tuple. Passing it costs nothing, where passing the tuple would unpack every item.
+
+    It is empty to compiled code until a kernel has stored `value` in it.
+    """
+
+    value: tuple[Any, ...]
+
+    def __new__(cls, value: tuple[Any, ...]) -> Self:
+        boxed = super().__new__(cls, np.zeros(_words(value)))
+        boxed.value = value
+        return boxed
+
+    def __getitem__(self, index: int) -> Any:
+        return self.value
+
+    def __setitem__(self, index: int, value: Any) -> None:
+        self.value = value
+
+
+def _words(value: Any) -> int:
+    return sum(map(_words, value)) if isinstance(value, tuple) else 1
+
+
 class Record:
     """One item of a structured array, for kernels that run as plain Python. Its fields are attributes."""
 
@@ -79,7 +103,8 @@ class PointerType(types.Type):
 
 @typeof_impl.register(Pointer)
 def _type_of_pointer(pointer: Pointer, context: Any) -> PointerType:
-    return PointerType(numba.from_dtype(pointer.array.dtype))
+    boxed = isinstance(pointer, Boxed)
+    return PointerType(numba.typeof(pointer[0]) if boxed else numba.from_dtype(pointer.array.dtype))
 
 
 @register_model(PointerType)

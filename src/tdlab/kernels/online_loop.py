@@ -7,7 +7,7 @@ import functools
 from typing import Any
 
 from tdlab.jit.compiler import Kernel, inline
-from tdlab.jit.pointers import Pointer
+from tdlab.jit.pointers import Boxed, Pointer
 from tdlab.kernels.behaviour.action_selection import behaviour
 from tdlab.kernels.episode_statistics import find_bin_end, out_of_time, record, score
 from tdlab.kernels.run_state import (
@@ -93,18 +93,13 @@ def online_loop(spec: KernelSpec) -> Kernel[..., int]:
 
 @functools.cache
 def _online_loop(**constants: int) -> Kernel[..., int]:
-    def loop(
-        spec: KernelSpec,
-        runs: Pointer,
-        buffers: Buffers,
-        method: Method,
-        transitions: Pointer,
-        count: int,
-        point: Pointer,
-        mask: Pointer,
-        offered: Pointer,
-    ) -> int:
-        """Calling `feed`, rather than being it, lets that be kept on disk for other constants."""
+    def loop(arguments: Boxed, transitions: Pointer, count: int) -> int:
+        spec, runs, buffers, method, point, mask, offered = arguments[0]
         return feed(spec, runs, buffers, method, transitions, count, point, mask, offered)
 
     return Kernel(loop, True, **constants)
+
+
+@Kernel
+def fill(box: Boxed, value: Any) -> None:
+    box[0] = value

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from tdlab.agents.action_masks import as_mask
 from tdlab.agents.features.coder import Coder
 from tdlab.errors import InputError
-from tdlab.jit.pointers import Pointer
-from tdlab.kernels.online_loop import online_loop
+from tdlab.jit.pointers import Boxed, Pointer
+from tdlab.kernels.online_loop import fill, online_loop
 from tdlab.kernels.run_state import DRAW, GOES_ON, TERMINATES, TRANSITION, TRUNCATES
 from tdlab.learning.engine.batch import Batch
 from tdlab.problems.build_model import LARGEST_REWARD
@@ -47,9 +47,12 @@ class Stepper:
         self._transition_bytes = bytearray(TRANSITION.itemsize)
         self.transition = np.frombuffer(self._transition_bytes, TRANSITION)
         self._run = Pointer(batch.records[index : index + 1]), *batch.for_kernels(masked=True)
-        self._legal = Pointer(self._point), Pointer(self._mask), Pointer(batch.offered[index])
-        rest = *self._run, Pointer(self.transition), 1, *self._legal
-        self._unmasked, self._masked = (batch.spec, *rest), (batch.spec._replace(masked=True), *rest)
+        rest = *self._run, Pointer(self._point), Pointer(self._mask), Pointer(batch.offered[index])
+        unmasked, masked = (Boxed((spec, *rest)) for spec in (batch.spec, batch.spec._replace(masked=True)))
+        for box in (unmasked, masked) if batch.agents[0].compiled else ():
+            fill(box, box.value)
+        one = Pointer(self.transition), 1
+        self._unmasked, self._masked = (unmasked, *one), (masked, *one)
         feed = online_loop(batch.spec)
         with batch.code.explaining_errors():
             self._feed = feed.bind(*self._unmasked) if batch.agents[0].compiled else feed.in_python
@@ -108,9 +111,7 @@ class Stepper:
     def send_all(self, transitions: NDArray[Any]) -> int:
         """Take many checked transitions of type TRANSITION."""
         with self.batch.code.explaining_errors():
-            return self._feed(
-                self.batch.spec, *self._run, Pointer(transitions), len(transitions), *self._legal
-            )
+            return self._feed(self._unmasked[0], Pointer(transitions), len(transitions))
 
     def number_of(self, observation: Any) -> int:
         """The observation's number. A continuous one has none, and is put where the kernel will look."""
