@@ -127,7 +127,8 @@ def test_a_budget_can_be_extended():
     assert_same(tdlab.resume(cliff(TRACED, episodes=30), episodes=70), cliff(TRACED, episodes=70))
     assert_same(tdlab.resume(cliff(TRACED, steps=1000), steps=3000), cliff(TRACED, steps=3000))
     with pytest.raises(InputError, match="has fallen to 0"):
-        tdlab.resume(cliff(Sarsa(alpha="linear:0.1:0"), steps=100), steps=200)
+        tdlab.resume(cliff(Sarsa(alpha="linear:0.2:0"), steps=100), steps=200)
+    assert tdlab.resume(cliff(Sarsa(), steps=100), steps=200).extended_from == (100,)
     with pytest.raises(InputError, match="larger total of episodes"):
         tdlab.resume(cliff(episodes=30), steps=100)
 
