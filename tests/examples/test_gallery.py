@@ -36,7 +36,7 @@ def test_the_script_draws_the_picture_on_the_page(script, tmp_path, monkeypatch)
     runpy.run_path(str(script))
     plt.close("all")
     [picture] = tmp_path.iterdir()
-    page = (ROOT / "docs" / "gallery.md").read_text("utf-8")
+    page = (ROOT / "docs" / "teaching.md").read_text("utf-8")
     assert f"images/{picture.name}" in page
     assert f"gallery/{script.name}" in page
 

@@ -92,7 +92,7 @@ def test_a_tile_policy_is_saved_and_its_export_gives_the_same_values(tmp_path, t
     assert policy.action_values(points).any()
     np.testing.assert_array_equal(loaded.action_values(points), policy.action_values(points))
 
-    page = (Path(__file__).parents[2] / "docs" / "formats.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs" / "reference.md").read_text(encoding="utf-8")
     recipe = {}
     exec("def tile_rows" + page.split("def tile_rows")[1].split("```")[0], recipe)
     exported = json.loads(policy.to_json())
