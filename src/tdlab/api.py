@@ -102,15 +102,13 @@ def resume(
     or code is refused, unless you `allow_changes`. So too a method or a schedule of your own is given again
     as `agent`, unless its class is defined in this process.
     """
-    from tdlab.learning import train as training
     from tdlab.learning.result import Result
+    from tdlab.learning.train import resume
 
     result = result if isinstance(result, Result) else Result.load(result)
     problem = None if problem is None else load_again(result.problem, problem)
     with progress_bar(f"{result.agent.name} on {result.problem.name}", progress) as show:
-        return training.resume(
-            result, episodes, steps, problem, threads, show, allow_changes, agent, compiled
-        )
+        return resume(result, episodes, steps, problem, threads, show, allow_changes, agent, compiled)
 
 
 def compare(
@@ -144,9 +142,10 @@ def compare(
     `measure` is "return", "discounted_return" or "reward_per_step". Finished work is kept in the folder
     `output`, so that the same call does only what is missing. `executor` takes the place of the threads.
     """
-    from tdlab.experiments.compare import conditions_for, policy_to_follow, run_comparison
+    from tdlab.experiments import compare as comparing
     from tdlab.experiments.run_experiment import Resources
     from tdlab.experiments.shard_store import Folder
+    from tdlab.experiments.shards import Conditions
     from tdlab.experiments.sweep import sweep_of
     from tdlab.learning.budget import budget_for
     from tdlab.learning.engine.batch import seed_or_new
@@ -160,29 +159,29 @@ def compare(
     folder = None if output is None else Folder(output)
     seed = seed_or_new(folder.seed if folder and seed is None else seed)
     budget = budget_for(problem, episodes, steps, max_steps)
+    runs, measure = comparing.runs_for(problem, runs), comparing.measure_for(problem, measure)
+    comparing.check_executor(executor)
     first_release = folder is not None and folder.from_first_release
     restarts, tuned = max_steps is None and not first_release, {}
-    if (
-        policy is None
-        and not first_release
-        and (to_tune := [agent for agent in sweep.agents if agent.needs_tuning])
-    ):
-        conditions_for(problem, budget, seed, measure, None)  # refuses before any pilot has run
+    to_tune = [agent for agent in sweep.agents if agent.needs_tuning]
+    if to_tune and policy is None and not first_release:
         with progress_bar(f"Tuning on {problem.name}", progress) as show:
             tuner = Tuner(problem, seed, threads_or_all(threads), restarts, show)
             if episodes is None and steps is None:
                 budget = tuner.default_budget(sweep.agents, max_steps)
             tuned = {agent: tuner.tune(agent, budget) for agent in to_tune}
-    if policy is not None and isinstance(problem, Model) and pick_by == "final":
+    predicts = policy is not None and isinstance(problem, Model)
+    if predicts and pick_by == "final":
         pick_by = "error"  # one policy earns the same whoever follows it
-    if checkpoints is None and (pick_by == "error" or (policy is not None and isinstance(problem, Model))):
+    if checkpoints is None and (predicts or pick_by == "error"):
         checkpoints = 1
-    conditions = conditions_for(problem, budget, seed, measure, checkpoints)
-    followed = None if policy is None else policy_to_follow(problem, sweep.agents, _policy(policy, problem))
-    conditions = replace(conditions, restarts=restarts, tuned=tuned, followed=followed)
+    times = comparing.checkpoints_for(problem, budget, checkpoints)
+    if policy is not None:
+        policy = comparing.policy_to_follow(problem, sweep.agents, _policy(policy, problem))
+    conditions = Conditions(problem, budget, seed, measure, times, restarts, tuned, policy)
     with progress_bar(f"Comparing on {problem.name}", progress) as show:
         resources = Resources(threads_or_all(threads), executor, folder, show)
-        comparison = run_comparison(conditions, sweep, runs, pick_by, resources)
+        comparison = comparing.run_comparison(conditions, sweep, runs, pick_by, resources)
     comparison.source = source
     return comparison
 
@@ -220,9 +219,9 @@ def solve(
 
         return best_plan(model, horizon, epsilon)
     if not model.hidden:
-        from tdlab.exact import solving
+        from tdlab.exact.solving import solve
 
-        return solving.solve(model, epsilon, tolerance)
+        return solve(model, epsilon, tolerance)
     if epsilon:
         raise InputError(
             f"{model.name} has hidden state, where no best ε-greedy policy is known; leave out epsilon, "
@@ -257,9 +256,9 @@ def evaluate(
 
         return score_beliefs(problem, policy, horizon, exact, episodes, seed)
     if isinstance(problem, Model) and exact is not False:
-        from tdlab.exact.evaluation import evaluate as evaluation
+        from tdlab.exact.evaluation.evaluate import evaluate
 
-        return evaluation.evaluate(problem, policy, horizon)
+        return evaluate(problem, policy, horizon)
     from tdlab.learning.scoring.monte_carlo import roll_out
 
     return roll_out(problem, policy, episodes, horizon, seed)
@@ -272,20 +271,20 @@ def fixed_point(
 
     `policy` acts, and is uniform by default. The values learned are its own, or those of `target_policy`.
     """
-    from tdlab.exact import linear_td
+    from tdlab.exact.linear_td import fixed_point
 
     model = _model(problem, None, "solved")
-    return linear_td.fixed_point(model, features, _policy(policy, model), _policy(target_policy, model), lam)
+    return fixed_point(model, features, _policy(policy, model), _policy(target_policy, model), lam)
 
 
 def diagnose(
     problem: Any, policy: Any = None, memory: int = 3, *, remember_actions: bool = False, seconds: float = 10
 ) -> "Diagnosis":
     """Find out what states that look alike cost, how much of that can be recovered, and by what."""
-    from tdlab.exact.pomdp import diagnose as diagnosis
+    from tdlab.exact.pomdp.diagnose import diagnose
 
     model = _model(problem, None, "diagnosed")
-    return diagnosis.diagnose(model, _policy(policy, model), memory, remember_actions, seconds)
+    return diagnose(model, _policy(policy, model), memory, remember_actions, seconds)
 
 
 def read_policy(
@@ -298,18 +297,16 @@ def read_policy(
     sheet: str | None = None,
 ) -> Any:
     """A policy for `problem` from a saved or exported file, or from a table of states and actions."""
-    from tdlab.formats import policy_files
+    from tdlab.formats.policy_files import read_policy
 
-    return policy_files.read_policy(
-        source, load(problem), columns, encoding=encoding, decimal=decimal, sheet=sheet
-    )
+    return read_policy(source, load(problem), columns, encoding=encoding, decimal=decimal, sheet=sheet)
 
 
 def to_gymnasium(problem: Any) -> Any:
     """Any problem as a Gymnasium environment."""
-    from tdlab.formats.gym import to_gymnasium as model_environment
+    from tdlab.formats.gym.to_gymnasium import to_gymnasium
 
-    return model_environment.to_gymnasium(load(problem))
+    return to_gymnasium(load(problem))
 
 
 def _policy(policy: Any, problem: Any) -> Any:

@@ -69,3 +69,13 @@ def test_bad_input_is_named(agents, settings, message):
 def test_a_step_size_above_1_is_refused_for_a_table_wherever_it_stands_in_the_sweep():
     with pytest.raises(InputError, match="alpha is 2"):
         compare("tiny", "sarsa", alpha=[0.1, 2], steps=10, compiled=False)
+
+
+def test_a_setting_with_no_default_can_be_given_or_swept():
+    class Scaled(Sarsa):
+        scale: float
+
+    assert [agent.scale for agent in sweep_of(Scaled, {"scale": [1, 2]}).agents] == [1, 2]
+    assert sweep_of([Scaled, "sarsa"], {"scale": 3}).agents[0].scale == 3
+    with pytest.raises(InputError, match="no default for scale"):
+        sweep_of(Scaled, {"alpha": [0.1, 0.2]})

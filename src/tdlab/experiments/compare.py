@@ -13,7 +13,7 @@ from tdlab.experiments.comparison import Comparison
 from tdlab.experiments.run_experiment import Resources, run_experiment
 from tdlab.experiments.run_shard import check_score
 from tdlab.experiments.shard_store import Folder
-from tdlab.experiments.shards import MEASURES, Conditions
+from tdlab.experiments.shards import Conditions
 from tdlab.experiments.sweep import Sweep
 from tdlab.learning.budget import Budget
 from tdlab.learning.engine.choose_features import check_can_follow, followed_policy, layout_for
@@ -24,22 +24,40 @@ from tdlab.problems.live_environment import Live
 from tdlab.problems.model import Model
 from tdlab.support.files import PathLike
 
+MEASURES = ("return", "discounted_return", "reward_per_step")
 RUNS = 30
 LIVE_RUNS = 5
 """Each step of a live environment costs a call into Python."""
 
 
-def conditions_for(
-    problem: Problem, budget: Budget, seed: int, measure: str | None, checkpoints: int | Sequence[int] | None
-) -> Conditions:
+def runs_for(problem: Problem, runs: int | None) -> int:
+    usual = LIVE_RUNS if isinstance(problem, Live) else RUNS
+    return usual if runs is None else check_count("runs", runs)
+
+
+def check_executor(executor: object) -> None:
+    if executor is not None and not isinstance(executor, Executor):
+        raise InputError(
+            f"executor is {executor!r}; give a concurrent.futures.Executor, "
+            "such as ProcessPoolExecutor() or a Dask client's get_executor()."
+        )
+
+
+def measure_for(problem: Problem, measure: str | None) -> str:
     if measure is None:
-        measure = "reward_per_step" if isinstance(problem, Model) and problem.continuing else "return"
+        return "reward_per_step" if isinstance(problem, Model) and problem.continuing else "return"
     if measure not in MEASURES:
         raise InputError(f"measure is {measure!r}; give one of {', '.join(MEASURES)}.")
+    return measure
+
+
+def checkpoints_for(
+    problem: Problem, budget: Budget, checkpoints: int | Sequence[int] | None
+) -> tuple[int, ...]:
     times = checkpoint_times(budget.size, checkpoints)
     if times and not isinstance(problem, Model):
         raise InputError(f"checkpoints are scored exactly, and {problem.name} has no model; leave them out.")
-    return Conditions(problem, budget, seed, measure, tuple(times))
+    return tuple(times)
 
 
 def policy_to_follow(problem: Problem, agents: Sequence[Agent], policy: Any) -> Policy:
@@ -54,15 +72,8 @@ def policy_to_follow(problem: Problem, agents: Sequence[Agent], policy: Any) -> 
 
 
 def run_comparison(
-    conditions: Conditions, sweep: Sweep, runs: int | None, pick_by: str | None, resources: Resources
+    conditions: Conditions, sweep: Sweep, runs: int, pick_by: str | None, resources: Resources
 ) -> Comparison:
-    if resources.executor is not None and not isinstance(resources.executor, Executor):
-        raise InputError(
-            f"executor is {resources.executor!r}; give a concurrent.futures.Executor, "
-            "such as ProcessPoolExecutor() or a Dask client's get_executor()."
-        )
-    usual = LIVE_RUNS if isinstance(conditions.problem, Live) else RUNS
-    runs = usual if runs is None else check_count("runs", runs)
     if pick_by is not None:
         check_score(conditions, pick_by)
     retested = pick_by is not None and sweep.n_points > 1

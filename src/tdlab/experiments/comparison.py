@@ -155,7 +155,7 @@ class Comparison:
 
     @cached_property
     def _best_greedy(self) -> list[Best | None]:
-        return [*map(self.references.greedy, self.agents)]
+        return [self.references.greedy(agent) for agent in self.agents]
 
     def exact_epsilons(self, settings: Any = slice(None)) -> list[float]:
         """0 and the values that ε ended at, unless there are too many to show."""
@@ -222,7 +222,8 @@ class Comparison:
         `run` picks one alone: a number, or "median" or "best" by the value of the greedy policy.
         """
         index, runs = self.sweep.index(setting), self.run_numbers
-        if named := run in ("median", "best"):
+        named = run in ("median", "best")
+        if named:
             order = np.argsort(-self.scores("greedy")[index], kind="stable")
             run = int(order[0 if run == "best" else (self.runs - 1) // 2])
         if run is not None:

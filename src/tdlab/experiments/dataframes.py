@@ -1,4 +1,4 @@
-"""A comparison as tidy tables: first as plain columns, which reports use, and then as DataFrames."""
+"""A comparison as tidy tables: plain columns, which reports use, and DataFrames."""
 
 import itertools
 from typing import TYPE_CHECKING, Any

@@ -52,7 +52,8 @@ def run_job(job: Job, threads: int, executor: Executor | None) -> None:
     """Deliver each shard as it finishes."""
     if not job.shards:
         return
-    problem, compiled = job.conditions.problem, all(shard.agents[0].compiled for shard in job.shards.values())
+    problem = job.conditions.problem
+    compiled = all(shard.agents[0].compiled for shard in job.shards.values())
     _compile_here(job)
     if executor is not None and not isinstance(executor, ThreadPoolExecutor):
         _run_elsewhere(job, executor)
@@ -88,9 +89,8 @@ def dask_executor(address: str) -> Iterator[Executor]:
 
 def _compile_here(job: Job) -> None:
     """In this thread Ctrl-C can stop the compiler, and workers on this machine then find the code ready."""
-    for agent in {
-        (shard.spec, id(shard.agents[0].source())): shard.agents[0] for shard in job.shards.values()
-    }.values():
+    examples = {shard.loop: shard.agents[0] for shard in job.shards.values()}
+    for agent in examples.values():
         batch = job.conditions.batch([agent], range(1))
         if isinstance(batch.problem, Live):
             Stepper(batch, 0)

@@ -29,17 +29,17 @@ class _Call(NamedTuple):
         return self.function, self.arguments
 
 
-def pack(value: Any, name: str) -> bytes:
+def pack(value: Any, what: str) -> bytes:
     """By value, so that an environment or a method defined in a script or a notebook reaches the workers."""
     import cloudpickle
 
-    for name_of_module in [module for module in sys.modules if module.startswith(USER_MODULE)]:
-        cloudpickle.register_pickle_by_value(sys.modules[name_of_module])
+    for module in [module for name, module in sys.modules.copy().items() if name.startswith(USER_MODULE)]:
+        cloudpickle.register_pickle_by_value(module)
     try:
         packed: bytes = cloudpickle.dumps(value)
     except (pickle.PicklingError, TypeError, ValueError, AttributeError) as error:
         raise InputError(
-            f"{name} cannot be sent to other processes ({error}); give a function that makes the "
+            f"{what} cannot be sent to other processes ({error}); give a function that makes the "
             "environment, or leave out the executor."
         ) from error
     return packed

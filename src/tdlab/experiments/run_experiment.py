@@ -31,36 +31,34 @@ class Resources:
 def run_experiment(
     conditions: Conditions, agents: Sequence[Agent], runs: range, resources: Resources
 ) -> Measured:
-    whole = _Whole(conditions, len(agents), runs)
-    resources.finished.append(whole.shards())
+    results = _Results(conditions, len(agents), runs)
+    resources.finished.append(results.shards())
     shards, folder = cut_into_shards(conditions, agents, runs), resources.folder
     if folder and not folder.claimed:  # only now is it known that the experiment can be run
         folder.claim(conditions, agents, runs)
     missing = {}
     for number, shard in enumerate(shards):
-        saved = folder and folder.load(shard, whole.shapes, len(conditions.point_ends))
+        saved = folder and folder.load(shard, results.shapes, len(conditions.point_ends))
         if saved:
-            whole.add(shard, saved)
+            results.add(shard, saved)
         else:
             missing[number] = shard
 
     def deliver(number: int, measured: Measured) -> None:
         if folder:
             folder.save(shards[number], measured)
-        whole.add(shards[number], measured)
+        results.add(shards[number], measured)
 
     def report(shares: dict[int, float]) -> None:
         if resources.progress:
-            begun = sum(
-                share * len(shards[at].settings) * len(shards[at].runs) for at, share in shares.items()
-            )
-            resources.progress((whole.runs_added + begun) / (len(agents) * len(runs)))
+            begun = sum(share * shards[number].size for number, share in shares.items())
+            resources.progress((results.runs_added + begun) / (len(agents) * len(runs)))
 
     run_job(Job(conditions, missing, runs.start, deliver, report), resources.threads, resources.executor)
-    return whole.measured
+    return results.measured
 
 
-class _Whole:
+class _Results:
     """Shards arrive in any order. Sums of floats depend on their order, so a curve waits for its turn."""
 
     def __init__(self, conditions: Conditions, settings: int, runs: range) -> None:
@@ -75,20 +73,20 @@ class _Whole:
         curves = Moments(np.zeros((settings, points), np.int64), *np.zeros((2, settings, points)))
         self.measured = Measured(columns, curves)
         self.runs_added = 0
-        self._first_run, self._runs = runs.start, runs
+        self._runs = runs
         self._added: list[tuple[Shard, Moments | None]] = []
         self._joined_up_to: dict[int, int] = {}
         self._waiting: dict[tuple[int, int], tuple[int, Moments]] = {}
 
     def add(self, shard: Shard, part: Measured) -> None:
-        first, last = shard.runs.start - self._first_run, shard.runs.stop - self._first_run
+        runs = self._places(shard)
         for name, column in self.measured.columns.items():
-            column[shard.settings, first:last] = part.columns[name]
-        self.runs_added += len(shard.settings) * len(shard.runs)
+            column[shard.settings, runs] = part.columns[name]
+        self.runs_added += shard.size
         self._added.append((shard, None if shard.runs == self._runs else part.curves))
 
         leader, curves = shard.settings[0], self.measured.curves
-        self._waiting[leader, first] = last, part.curves
+        self._waiting[leader, runs.start] = runs.stop, part.curves
         while (leader, turn := self._joined_up_to.get(leader, 0)) in self._waiting:
             self._joined_up_to[leader], moments = self._waiting.pop((leader, turn))
             if turn:
@@ -99,7 +97,10 @@ class _Whole:
     def shards(self) -> Iterator[tuple[Shard, Measured]]:
         """Those added so far, cut out again, since holding them as well would double the memory."""
         for shard, own_curves in self._added:
-            runs = slice(shard.runs.start - self._first_run, shard.runs.stop - self._first_run)
+            runs = self._places(shard)
             columns = {name: column[shard.settings, runs] for name, column in self.measured.columns.items()}
             curves = own_curves or Moments._make(array[shard.settings] for array in self.measured.curves)
             yield shard, Measured(columns, curves)
+
+    def _places(self, shard: Shard) -> slice:
+        return slice(shard.runs.start - self._runs.start, shard.runs.stop - self._runs.start)

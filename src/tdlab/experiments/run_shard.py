@@ -1,4 +1,4 @@
-"""Running one shard, and boiling it down to a few numbers for each run and a curve for each setting."""
+"""Running one shard, and reducing it to a few numbers for each run and a curve for each setting."""
 
 from typing import NamedTuple
 
@@ -108,35 +108,37 @@ def measure_shard(
 
 def _policy_scores(result: Result, scores: RunScores, first_run: int) -> Columns:
     """`first_run` is the experiment's."""
-    model, batch, sound = result.problem, result.batch, ~result.diverged
+    model, batch, stable = result.problem, result.batch, ~result.diverged
     columns = {"greedy": scores.of()}
     if not isinstance(model, Model):
         return columns | {"greedy_return": scores.of("return")}
     if model.continuing:
         columns["greedy_reward_per_step"] = scores.of("reward_per_step")
-        columns |= {} if main_measure(model) == "value" else {"by_reward_per_step": np.ones(result.runs)}
+        if main_measure(model) != "value":
+            columns["by_reward_per_step"] = np.ones(result.runs)
     else:
         # Where every step costs, the value already says whether an episode may go on for ever.
         all_cost = model.gamma == 1 and mdp_matrices(model).going_on_costs
         endless = np.isneginf(columns["greedy"]) if all_cost else scores.of("ending_chance") < 1
-        columns["never_ends"] = (endless & sound).astype(np.float64)
+        columns["never_ends"] = (endless & stable).astype(np.float64)
 
     epsilons = last_epsilons(batch)
     wanted = np.tile(np.asarray(batch.run_numbers) - first_run, len(batch.agents)) < EXPLORING_RUNS
-    exploring = np.where(wanted, np.where(sound, columns["greedy"], -np.inf), np.nan)
-    runs = np.flatnonzero((epsilons != 0) & sound & wanted)
+    exploring = np.where(wanted, np.where(stable, columns["greedy"], -np.inf), np.nan)
+    runs = np.flatnonzero((epsilons != 0) & stable & wanted)
     exploring[runs] = scores.exploring(runs)
-    columns |= {"exploring": exploring, "last_epsilon": np.where(sound, epsilons, np.nan)}
+    columns |= {"exploring": exploring, "last_epsilon": np.where(stable, epsilons, np.nan)}
+    return columns | _checkpoint_scores(result, model, scores) if len(result.checkpoints.times) else columns
 
-    if len(result.checkpoints.times):
-        greedy = scores.of_tables(result.checkpoints.values)
-        stopped, errors = np.isnan(greedy), np.full(greedy.shape, np.nan)
-        if (table := limiting_table(model, result.agent, result.followed)) is not None:
-            table = table if result.followed is None else where_taken(model, result.followed, table)
-            with np.errstate(over="ignore", invalid="ignore"):
-                errors = np.where(stopped, np.inf, result.errors(table, "rms", at_checkpoints=True))
-        columns |= {"greedy_over_time": np.where(stopped, -np.inf, greedy), "error_over_time": errors}
-    return columns
+
+def _checkpoint_scores(result: Result, model: Model, scores: RunScores) -> Columns:
+    greedy = scores.of_tables(result.checkpoints.values)
+    stopped, errors = np.isnan(greedy), np.full(greedy.shape, np.nan)
+    if (table := limiting_table(model, result.agent, result.followed)) is not None:
+        table = table if result.followed is None else where_taken(model, result.followed, table)
+        with np.errstate(over="ignore", invalid="ignore"):
+            errors = np.where(stopped, np.inf, result.errors(table, "rms", at_checkpoints=True))
+    return {"greedy_over_time": np.where(stopped, -np.inf, greedy), "error_over_time": errors}
 
 
 def _totals_and_counts(batch: Batch, measure: str) -> tuple[Floats, Floats]:

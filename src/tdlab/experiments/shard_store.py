@@ -23,6 +23,7 @@ from tdlab.experiments.statistics import Moments
 from tdlab.formats.problem_archive import pack_problem
 from tdlab.learning.budget import Budget
 from tdlab.learning.engine.run_batch import run_batch
+from tdlab.problems import Problem
 from tdlab.problems.identity import differences
 from tdlab.problems.model import Model
 from tdlab.support.archive import checked_array, expect, read_archive, write_archive
@@ -31,6 +32,8 @@ from tdlab.support.files import PathLike, write_text
 FORMAT = 1
 MANIFEST = "experiment.json"
 PROBE_STEPS = 2_000
+_KIND = "piece"
+"""What the folders of every release call a shard, in its archive and in its name."""
 _REMEDY = "choose another folder, or delete this one to start afresh"
 
 
@@ -49,7 +52,7 @@ class Folder:
 
     @property
     def from_first_release(self) -> bool:
-        """That neither tuned agents nor restarted continuing problems, so its sweeps go on without."""
+        """0.1.0 neither tuned agents nor restarted continuing problems, so its sweeps go on without."""
         return self._stored is not None and "environment" not in self._stored
 
     @property
@@ -74,25 +77,7 @@ class Folder:
         identity = {} if isinstance(conditions.problem, Model) else dict(conditions.problem.identity)
         self._digest = _digest_of(self._stored or manifest | {"environment": identity})
         if self._stored is not None:
-            changed = [
-                name
-                for name in manifest | {"policy": None}
-                if name != "tdlab" and self._stored.get(name) != manifest.get(name)
-            ]
-            if parts := differences(self._stored.get("environment", {}), identity):
-                changed = [
-                    f"problem ({', '.join(parts[:5])})",
-                    *(name for name in changed if name != "problem"),
-                ]
-            if changed:
-                was_live = "environment" not in self._stored and "live=True" in "".join(
-                    conditions.problem.notes
-                )
-                hint = "tdlab 0.1.0 stepped it live, so give live=True (--live), " if was_live else ""
-                raise InputError(
-                    f"{self.path} holds an experiment that differs from this one in: {', '.join(changed)}; "
-                    f"{hint}{_REMEDY}."
-                )
+            self._check_same(self._stored, manifest, identity, conditions.problem)
             return
         try:
             self.path.mkdir(parents=True, exist_ok=True)
@@ -105,7 +90,7 @@ class Folder:
     def save(self, shard: Shard, measured: Measured) -> None:
         digest = self._shard_digest(shard)
         content = {"digest": digest, "columns": measured.columns, "curves": measured.curves._asdict()}
-        write_archive(self._file(digest), "piece", content, overwrite=True)
+        write_archive(self._file(digest), _KIND, content, overwrite=True)
 
     def load(self, shard: Shard, like: Mapping[str, tuple[int, ...]], points: int) -> Measured | None:
         """None if it is missing or damaged: either way, running it gives it back.
@@ -114,7 +99,7 @@ class Folder:
         """
         digest, shape = self._shard_digest(shard), (len(shard.settings), len(shard.runs))
         try:
-            with read_archive(self._file(digest), "piece") as content:
+            with read_archive(self._file(digest), _KIND) as content:
                 expect(content["digest"] == digest, "it belongs to another experiment")
                 columns = {
                     name: checked_array(content["columns"][name], np.float64, *shape, *each)
@@ -128,12 +113,27 @@ class Folder:
         except InputError:
             return None
 
+    def _check_same(
+        self, stored: dict[str, Any], manifest: dict[str, Any], identity: dict[str, str], problem: Problem
+    ) -> None:
+        names = (name for name in manifest | {"policy": None} if name != "tdlab")
+        changed = [name for name in names if stored.get(name) != manifest.get(name)]
+        if parts := differences(stored.get("environment", {}), identity):
+            changed = [f"problem ({', '.join(parts[:5])})", *(name for name in changed if name != "problem")]
+        if changed:
+            was_live = self.from_first_release and "live=True" in "".join(problem.notes)
+            hint = "tdlab 0.1.0 stepped it live, so give live=True (--live), " if was_live else ""
+            raise InputError(
+                f"{self.path} holds an experiment that differs from this one in: {', '.join(changed)}; "
+                f"{hint}{_REMEDY}."
+            )
+
     def _shard_digest(self, shard: Shard) -> str:
         agents = [(agent.fingerprint(), agent.settings()) for agent in shard.agents]
         return _digest_of([self._digest, agents, shard.runs.start, shard.runs.stop])
 
     def _file(self, digest: str) -> Path:
-        return self.path / f"piece-{digest[:20]}.tdlab"
+        return self.path / f"{_KIND}-{digest[:20]}.tdlab"
 
     def _read_manifest(self) -> dict[str, Any] | None:
         path = self.path / MANIFEST
@@ -142,7 +142,7 @@ class Folder:
         try:
             stored: dict[str, Any] = json.loads(path.read_bytes())
             check_seed(stored["seed"])
-            "".join(dict.values(stored.get("environment", {})))
+            "".join(dict.values(stored.get("environment", {})))  # raises unless it is a dict of texts
         except (OSError, ValueError, LookupError, TypeError, RecursionError) as error:
             raise InputError(f"{path} is damaged, or is not tdlab's; {_REMEDY}.") from error
         return stored

@@ -4,6 +4,7 @@ The cut depends on the experiment alone, never on the machine. Shards are joined
 results have the same bits whoever ran which shard, and whenever.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -27,7 +28,6 @@ from tdlab.problems.live_environment import Live
 from tdlab.problems.model import Model
 from tdlab.support.arrays import Ints
 
-MEASURES = ("return", "discounted_return", "reward_per_step")
 MAX_POINTS = 1_000
 """A longer curve is thinned to this many points, each the mean of some episodes in a row."""
 
@@ -61,7 +61,7 @@ class Conditions:
         return np.arange(1, points + 1) * self.budget.bins // points
 
     def completed(self, agents: Sequence[Agent]) -> list[Agent]:
-        """The agents with their defaults filled in. Constant rates need none; a large sweep feels that."""
+        """The agents with their defaults filled in. Constant rates need none, which speeds up a sweep."""
         if self.followed:
             agents = [replace(agent, epsilon=0.0) for agent in agents]
         return [
@@ -92,66 +92,64 @@ class Shard(NamedTuple):
     settings: list[int]
     agents: list[Agent]
     runs: range
-    spec: KernelSpec
+    loop: tuple[KernelSpec, int]
+    """Equal for shards that run the same compiled code."""
+
+    @property
+    def size(self) -> int:
+        return len(self.settings) * len(self.runs)
 
 
 def cut_into_shards(conditions: Conditions, agents: Sequence[Agent], runs: range) -> list[Shard]:
     """The shards of one setting are listed together, in the order of their runs."""
-    problem, following = conditions.problem, conditions.followed is not None
+    following = conditions.followed is not None
     agents = conditions.completed(agents)
     layouts: dict[Any, Layout] = {}
-    groups: dict[tuple[Any, KernelSpec, Any, Any], list[int]] = defaultdict(list)
+    groups: dict[tuple[Any, ...], list[int]] = defaultdict(list)
     for index, agent in enumerate(agents):
-        shape = _what_shapes_rows(agent)
-        if shape not in layouts:
-            layouts[shape] = layout_for(problem, agent)
-            followed_policy(problem, layouts[shape], conditions.followed)
-            if isinstance(problem, Model):  # a memory too long to evaluate is refused now, not after training
-                product_for(problem, agent)
+        rows = _rows_key(agent)
+        if rows not in layouts:
+            layouts[rows] = _checked_layout(conditions, agent)
+        loop = spec_of(agent, layouts[rows], following), id(agent.source())
         limit = limit_of(agent, following) if conditions.checkpoints else None
-        groups[shape, spec_of(agent, layouts[shape], following), limit, _what_shapes_code(agent)].append(
-            index
-        )
+        groups[rows, loop, limit, _code_key(agent)].append(index)
 
     shards = []
-    for (shape, spec, *_), members in groups.items():
-        size = _runs_per_shard(conditions, layouts[shape], len(agents) * len(runs))
-        together, parts = max(1, size // len(runs)), -(-len(runs) // size)
-        each = -(-len(runs) // parts)
-        for first in range(0, len(members), together):
-            settings = members[first : first + together]
+    for (rows, loop, *_), members in groups.items():
+        size = _runs_per_shard(conditions, layouts[rows], len(agents) * len(runs))
+        settings_each = max(1, size // len(runs))
+        runs_each = math.ceil(len(runs) / math.ceil(len(runs) / size))
+        for first in range(0, len(members), settings_each):
+            settings = members[first : first + settings_each]
             chosen = [agents[index] for index in settings]
-            shards += [
-                Shard(settings, chosen, runs[run : run + each], spec) for run in range(0, len(runs), each)
-            ]
+            for run in range(0, len(runs), runs_each):
+                shards.append(Shard(settings, chosen, runs[run : run + runs_each], loop))
     return shards
 
 
-def _what_shapes_rows(agent: Agent) -> tuple[Any, ...]:
-    tiles = agent.tilings, agent.tiles, agent.bounds, isinstance(agent.initial_q, np.ndarray)
+def _checked_layout(conditions: Conditions, agent: Agent) -> Layout:
+    """A policy that does not fit, or a memory too long to evaluate, is refused before any training."""
+    layout = layout_for(conditions.problem, agent)
+    followed_policy(conditions.problem, layout, conditions.followed)
+    if isinstance(conditions.problem, Model):
+        product_for(conditions.problem, agent)
+    return layout
+
+
+def _rows_key(agent: Agent) -> tuple[Any, ...]:
+    """Equal for agents whose tables are laid out alike."""
     features = agent.features.tobytes() if isinstance(agent.features, np.ndarray) else agent.features
-    return (
-        features,
-        agent.memory,
-        agent.remember_actions,
-        agent.memory_bits,
-        agent.backoff,
-        agent.counts_visits,
-        *tiles,
-    )
+    memory = agent.memory, agent.remember_actions, agent.memory_bits, agent.backoff
+    tiles = agent.tilings, agent.tiles, agent.bounds
+    return features, memory, tiles, agent.counts_visits, isinstance(agent.initial_q, np.ndarray)
 
 
-def _what_shapes_code(agent: Agent) -> tuple[Any, ...]:
-    return (
-        type(agent),
-        id(agent.source()),
-        agent.compiled,
-        *(id(one.function) for one in agent.function_settings),
-    )
+def _code_key(agent: Agent) -> tuple[Any, ...]:
+    return type(agent), agent.compiled, *(id(one.function) for one in agent.function_settings)
 
 
 def _runs_per_shard(conditions: Conditions, layout: Layout, all_runs: int) -> int:
-    """Enough to hide the cost of a shard; few enough to fit in memory, to share out, and to lose."""
+    """Enough to hide a shard's overhead; few enough to fit in memory, share out and repeat if stopped."""
     if isinstance(conditions.problem, Live):
         return 1
     budget = conditions.budget

@@ -1,4 +1,4 @@
-"""What can honestly be said of a number that was measured once in each of many runs.
+"""Statistics of a number that was measured once in each of many runs.
 
 NaN marks a run without a measurement. It is counted as missing, and the rest describe the other runs.
 """
@@ -39,7 +39,7 @@ class Summary(NamedTuple):
     worst: Any
     """The mean of the lowest 5% of runs."""
     doubtful: Any
-    """Whether the runs are too few, or too lopsided, for the interval to cover 95% of the time."""
+    """Whether the runs are too few, or too skewed, for the interval to cover 95% of the time."""
 
 
 class Moments(NamedTuple):
@@ -97,7 +97,7 @@ def summarise(samples: ArrayLike) -> Summary:
     with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
         scaled = (ordered - moments.mean[..., None]) / np.sqrt(moments.squares / runs)[..., None]
         skewness = np.nansum(scaled * scaled * scaled, axis=-1) / runs
-    lopsided = runs < np.maximum(FEWEST_RUNS, RUNS_PER_SQUARED_SKEW * skewness**2)
+    skewed = runs < np.maximum(FEWEST_RUNS, RUNS_PER_SQUARED_SKEW * skewness**2)
     fields = (
         *(runs, ordered.shape[-1] - runs, infinite, moments.mean, *moments.interval),
         _quantile(ordered, runs, 0.5),
@@ -106,7 +106,7 @@ def summarise(samples: ArrayLike) -> Summary:
         _quantile(ordered, runs, 0.05),
         _quantile(ordered, runs, 0.95),
         _mean_between(ordered, runs, 0, WORST_SHARE),
-        lopsided & (runs > 1) & (infinite == 0),
+        skewed & (runs > 1) & (infinite == 0),
     )
     return Summary._make(np.asarray(field).item() if ordered.ndim == 1 else field for field in fields)
 

@@ -14,12 +14,13 @@ import numpy as np
 
 from tdlab.agents.agent import Agent
 from tdlab.agents.features.feature_maps import FeatureFunction, Fourier
-from tdlab.agents.methods.registry import CLASSIC, as_agent, check_setting_names
+from tdlab.agents.methods.registry import CLASSIC, agent_with, check_setting_names, method_class
 from tdlab.agents.schedules import Schedule
 from tdlab.errors import InputError
 from tdlab.support.caching import cache
 
 MAX_SETTINGS = 1_000_000
+_SPELLED_OUT = Schedule, Fourier, FeatureFunction, FunctionType, np.ndarray, tuple
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ class Sweep:
 def sweep_of(agents: Any, settings: Mapping[str, Any]) -> Sweep:
     """`agents` is None for all methods, or an agent, a list or a dict. A list of values is swept."""
     bases = _bases(agents)
-    check_setting_names(settings, dict.fromkeys(map(type, bases)))
+    check_setting_names(settings, dict.fromkeys(kind for kind, _ in bases))
     lists = {name: _values(name, value) for name, value in settings.items()}
     swept = {name: values for name, values in lists.items() if len(values) > 1}
     common = {name: values[0] for name, values in lists.items() if name not in swept}
@@ -74,19 +75,20 @@ def sweep_of(agents: Any, settings: Mapping[str, Any]) -> Sweep:
         raise InputError(f"this sweep has {size:,} settings; give at most {MAX_SETTINGS:,}.")
 
     families, refusals = [], []
-    for base in bases:
-        kind, own = type(base), base.settings() | {"compiled": base.compiled} | common
+    for kind, own in bases:
         points = (dict(zip(swept, values, strict=True)) for values in itertools.product(*swept.values()))
+        each = (_taken_by(kind, own | common | point) for point in points)
         try:
-            families.append([kind(**_taken_by(kind, own | point)) for point in points])
+            first = agent_with(kind, next(each))  # which also checks that no setting is missing
+            families.append([first, *(kind(**taken) for taken in each)])
         except InputError as refusal:
             if agents is not None:
                 raise
-            refusals.append((base, refusal))
+            refusals.append((kind, refusal))
     if not families:
         raise refusals[0][1]
     names = list(map(str, agents)) if isinstance(agents, Mapping) else _names(families, swept)
-    notes = tuple(f"{base.title} is left out: {refusal}" for base, refusal in refusals)
+    notes = tuple(f"{kind.title} is left out: {refusal}" for kind, refusal in refusals)
     return Sweep(names, swept, list(itertools.chain(*families)), notes)
 
 
@@ -101,11 +103,7 @@ def spelled(value: Any) -> str:
 
 def cell(value: Any) -> Any:
     """A setting's value for a table: numbers stay numbers."""
-    return (
-        spelled(value)
-        if isinstance(value, Schedule | Fourier | FeatureFunction | FunctionType | np.ndarray | tuple)
-        else value
-    )
+    return spelled(value) if isinstance(value, _SPELLED_OUT) else value
 
 
 @cache
@@ -119,17 +117,24 @@ def _taken_by(kind: type[Agent], settings: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in settings.items() if name in known}
 
 
-def _bases(agents: Any) -> list[Agent]:
+def _bases(agents: Any) -> list[tuple[type[Agent], dict[str, Any]]]:
+    """Each method with its given settings. A class may be no agent until the swept ones are added."""
     if agents is None:
         agents = CLASSIC
     if isinstance(agents, Mapping):
         agents = agents.values()
     elif isinstance(agents, str) or not isinstance(agents, Iterable):
         agents = [agents]
-    bases = [as_agent(agent) for agent in itertools.islice(agents, MAX_SETTINGS + 1)]
+    bases = [_base(agent) for agent in itertools.islice(agents, MAX_SETTINGS + 1)]
     if not bases:
         raise InputError("agents is empty; give at least one, or leave it out to compare the three methods.")
     return bases
+
+
+def _base(agent: Any) -> tuple[type[Agent], dict[str, Any]]:
+    if isinstance(agent, Agent):
+        return type(agent), agent.settings() | {"compiled": agent.compiled}
+    return method_class(agent), {}
 
 
 def _values(name: str, given: Any) -> list[Any]:
@@ -156,23 +161,18 @@ def _names(families: Sequence[Sequence[Agent]], swept: Mapping[str, Any]) -> lis
     namesakes = defaultdict(list)
     for agent in agents:
         namesakes[agent.name].append(agent)
-    differing = {
-        title: [
-            name
-            for name in _settings_of(type(group[0]))
-            if len({_key(getattr(one, name, None)) for one in group}) > 1
-        ]
-        for title, group in namesakes.items()
-    }
-    words = (
-        [
-            f"{name}={spelled(value)}"
-            for name in differing[agent.name]
-            if (value := getattr(agent, name, None)) is not None
-        ]
-        for agent in agents
-    )
-    return _numbered([", ".join([agent.name, *own]) for agent, own in zip(agents, words, strict=True)])
+    differing = {title: _differing(group) for title, group in namesakes.items()}
+    labels = []
+    for agent in agents:
+        values = {name: getattr(agent, name, None) for name in differing[agent.name]}
+        words = [f"{name}={spelled(value)}" for name, value in values.items() if value is not None]
+        labels.append(", ".join([agent.name, *words]))
+    return _numbered(labels)
+
+
+def _differing(agents: Sequence[Agent]) -> list[str]:
+    names = _settings_of(type(agents[0]))
+    return [name for name in names if len({_key(getattr(agent, name, None)) for agent in agents}) > 1]
 
 
 def _without(agent: Agent, swept: Mapping[str, Any]) -> Agent:

@@ -1,4 +1,4 @@
-"""What policies over rows and over tiles share: drawing an action, falling back, and files."""
+"""What all policies share: drawing an action, falling back, and files."""
 
 import random
 from abc import ABC, abstractmethod

@@ -39,9 +39,7 @@ class BeliefFilter:
         """A belief that rules the observation out starts again, from the states that can show it."""
         joint = self.joint(beliefs, action, observation)
         if not (total := joint.sum(axis=0)).all():
-            showing = (
-                np.bincount(self.next_state[self.observation == observation], minlength=self.n_states) > 0
-            )
+            showing = np.isin(np.arange(self.n_states), self.next_state[self.observation == observation])
             joint[:, total == 0] = showing[:, None] | ~showing.any()
         updated: Floats = joint / joint.sum(axis=0)
         # A state that is possible stays so, however long the evidence runs against it.

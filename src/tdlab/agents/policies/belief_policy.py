@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _MOST_DENSE = 10_000_000
+_FILTER_COLUMNS = "action", "observation", "state", "next_state", "probability"
 
 
 @dataclass(eq=False, repr=False)
@@ -38,7 +39,7 @@ class BeliefPolicy(BasePolicy):
     states: Labels
     filter: BeliefFilter
     vectors: "csr_array[np.float64]"
-    """(vectors, states). A vector speaks only for beliefs within the states for which it has entries."""
+    """(vectors, states). A vector holds only for beliefs within the states for which it has entries."""
     vector_actions: Ints
     worst_value: float
     """What an exported vector holds for the other states."""
@@ -163,11 +164,9 @@ class BeliefPolicy(BasePolicy):
 
     @classmethod
     def _unpack(cls, content: Content) -> "BeliefPolicy":
-        rows, states, saved = (
-            unpack_rows(content["rows"]),
-            unpack_labels(content["states"]),
-            content["filter"],
-        )
+        rows = unpack_rows(content["rows"])
+        states = unpack_labels(content["states"])
+        saved = content["filter"]
         probability = checked_array(saved["probability"], np.float64, None)
         expect((probability > 0) & (probability <= 1 + 1e-9), "a probability is not from 0 to 1")
         expect(len(rows) >= rows.empty and len(states), "its rows do not fit")
@@ -183,9 +182,5 @@ class BeliefPolicy(BasePolicy):
         expect(np.diff(indptr) >= 0, "its α-vectors are out of order")
         vectors = csr_array((values, indices, indptr), (len(actions), len(states)))
         update = BeliefFilter(len(states), *(saved[name] for name in _FILTER_COLUMNS))
-        return cls(
-            rows, states, update, vectors, actions, check_number("worst_value", content["worst_value"])
-        )
-
-
-_FILTER_COLUMNS = "action", "observation", "state", "next_state", "probability"
+        worst_value = check_number("worst_value", content["worst_value"])
+        return cls(rows, states, update, vectors, actions, worst_value)

@@ -79,8 +79,10 @@ def table_json(rows: Rows, labelled: LabelColumns, numbers: Mapping[str, np.ndar
 def as_json(value: Any) -> Any:
     """In strict JSON: tuples and arrays are lists, NaN is null, and an infinity or other object is text."""
     if isinstance(value, np.ndarray | np.generic):
-        if value.dtype.kind in "biu" or (value.dtype.kind == "f" and not np.isinf(value).any()):
-            return (np.where(np.isnan(value), None, value) if np.isnan(value).any() else value).tolist()  # type: ignore[call-overload]
+        if value.dtype.kind in "biu" or (value.dtype.kind == "f" and np.isfinite(value).all()):
+            return value.tolist()
+        if value.dtype.kind == "f" and not np.isinf(value).any():
+            return np.where(np.isnan(value), np.array(None), value).tolist()
         return as_json(value.tolist())
     if isinstance(value, list | tuple):
         return [as_json(item) for item in value]

@@ -103,11 +103,9 @@ class TilePolicy(BasePolicy):
 
     def _is_batch(self, observations: Any) -> bool:
         """One observation may have any shape, so a batch is known by its size."""
-        if hasattr(observations, "columns") or not isinstance(observations, np.ndarray | list):
+        if not isinstance(observations, np.ndarray | list):
             return hasattr(observations, "columns")
-        shape = (
-            observations if isinstance(observations, np.ndarray) else np.array(observations, object)
-        ).shape
+        shape = np.asarray(observations, object if isinstance(observations, list) else None).shape
         return len(shape) > 1 and math.prod(shape[1:]) == len(self.coder.low)
 
     def _act_on_many(self, observations: Any, legal: Any, unvisited: Fallback) -> Any:

@@ -1,7 +1,7 @@
 """A policy for a fixed number of steps, which goes by how many are left."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 MAX_PLAN_STEPS = 100_000
+P = TypeVar("P", bound=Policy)
 
 
 @dataclass(eq=False, repr=False)
@@ -85,7 +86,7 @@ class Plan(BasePolicy):
         rows = replace(rows, histories=np.tile(rows.histories, steps), legal=np.tile(rows.legal, steps))
         q = None if self.q is None else np.concatenate(self.q)
         stacked = _table(_Stacked, rows, np.concatenate(self.probabilities), q)
-        vars(stacked)["horizon"] = self.horizon
+        stacked.horizon = self.horizon
         return stacked
 
     def _pack(self) -> Content:
@@ -111,6 +112,6 @@ class _Stacked(Policy):
         return {STEPS_LEFT: (range(self.horizon + 1), left), **super()._label_columns(for_file)}
 
 
-def _table(kind: type[Policy], rows: Rows, probabilities: Floats, q: Floats | None) -> Policy:
+def _table(kind: type[P], rows: Rows, probabilities: Floats, q: Floats | None) -> P:
     """With a fixed number of steps, any one of the actions that tie in `q` will do."""
     return kind(rows, probabilities, q, tie_break=None if q is None else probabilities.argmax(axis=1))

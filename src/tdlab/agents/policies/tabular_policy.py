@@ -60,11 +60,10 @@ class Policy(BasePolicy):
     @property
     def v(self) -> Floats | None:
         """(rows,): the mean of `q` under this policy."""
-        return (
-            None
-            if self.q is None
-            else (self.probabilities * np.where(self.probabilities > 0, self.q, 0)).sum(axis=1)
-        )
+        if self.q is None:
+            return None
+        v: Floats = (self.probabilities * np.where(self.probabilities > 0, self.q, 0)).sum(axis=1)
+        return v
 
     @property
     def likeliest(self) -> Bools:
@@ -175,12 +174,10 @@ class Policy(BasePolicy):
     def _act_on_many(self, batch: list[Any], legal: Any, unvisited: Fallback) -> tuple[Labels, Ints]:
         """Actions, and the choice among them for each observation."""
         if legal is None and unvisited == "random" and not self.rows.remembers:
-            keys = [as_key(batches.by_titles(observation, self.rows.observations)) for observation in batch]
-            examples = dict(zip(keys, batch, strict=True))
-            row_of = {
-                key: self._row((self._symbol(batches.by_titles(example, self.rows.observations), True),))
-                for key, example in examples.items()
-            }
+            observations = [batches.by_titles(one, self.rows.observations) for one in batch]
+            keys = [as_key(observation) for observation in observations]
+            examples = dict(zip(keys, observations, strict=True))
+            row_of = {key: self._row((self._symbol(one, strict=True),)) for key, one in examples.items()}
             if None not in row_of.values():
                 rows = np.array([row_of[key] for key in keys], np.int64)
                 return self.rows.actions, self._draw_many(self.probabilities[rows])
@@ -193,8 +190,9 @@ class Policy(BasePolicy):
         labelled = self._label_columns(for_file).items()
         columns = {title: export.label_column(*column) for title, column in labelled} | self._visit_columns()
         for title, values in (("probability", self.probabilities), ("q", self.q)):
-            for number, action in enumerate(self.rows.actions if values is not None else ()):
-                columns[export.action_column(title, action)] = np.asarray(values)[:, number]
+            if values is not None:
+                titles = (export.action_column(title, action) for action in self.rows.actions)
+                columns |= zip(titles, np.asarray(values).T, strict=True)
         if export.EXPORTED_ACTION in columns:  # it is of no use to a reader, so it goes last
             columns[export.EXPORTED_ACTION] = columns.pop(export.EXPORTED_ACTION)
         return pd.DataFrame(columns)

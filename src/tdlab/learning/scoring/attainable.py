@@ -34,6 +34,11 @@ class Attainable(NamedTuple):
         blind = max(start_values(seen, rows, policy[None])[0] for policy in (rows.uniform, *constant))
         return cls(optimum.value, optimum.upper_bound, optimum.proved, float(blind))
 
+    @property
+    def interval(self) -> tuple[float, float]:
+        """As reports give the optimum: the bounds, or one number once it is proved."""
+        return self.low, self.low if self.proved else self.high
+
     def shares(self, value: float) -> tuple[float, float]:
         """At least and at most how far `value` has come from `blind` to the optimum. NaN if they are one."""
         precision = 2e-6 * abs(self.high)
@@ -41,9 +46,9 @@ class Attainable(NamedTuple):
             return math.nan, math.nan
 
         def toward(optimum: float) -> float:
-            return (
-                1.0 if value >= optimum - precision else max((value - self.blind) / (optimum - self.blind), 0)
-            )
+            if value >= optimum - precision:
+                return 1.0
+            return max((value - self.blind) / (optimum - self.blind), 0)
 
         return toward(self.high), toward(self.low) if value > self.blind else 0.0
 

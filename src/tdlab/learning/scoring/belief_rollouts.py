@@ -46,31 +46,24 @@ def _roll_out(
         asked = math.ceil(math.log(_NEGLIGIBLE_DISCOUNT, model.gamma)) if model.gamma else 1
         asked = asked if asked <= DEFAULT_MAX_STEPS else None
     longest = min(filter(None, (asked, model.time_limit)), default=DEFAULT_MAX_STEPS)
-    random, size = np.random.default_rng(seed), max(_NUMBERS_AT_ONCE // max(policy.vectors.shape), 1)
+    rng, size = np.random.default_rng(seed), max(_NUMBERS_AT_ONCE // max(policy.vectors.shape), 1)
     counts = np.diff([*range(0, episodes, size), episodes]).tolist()
-    returns, discounted, lengths, ended = np.hstack(
-        [_play(model, policy, n, longest, random) for n in counts]
-    )
+    played = [_play(model, policy, count, longest, rng) for count in counts]
+    returns, discounted, lengths, ended = np.hstack(played)
     cut = (ended == 0) & (longest != asked)
     return Rollouts(model, seed, longest, returns, discounted, lengths.astype(np.int64), ended > 0, cut)
 
 
-def _play(
-    model: Model, policy: BeliefPolicy, count: int, longest: int, random: np.random.Generator
-) -> Floats:
+def _play(model: Model, policy: BeliefPolicy, count: int, longest: int, rng: np.random.Generator) -> Floats:
     """(4, episodes): the return, the discounted return, the length, and whether the episode ended."""
     outcomes, starts, aligned = model.outcomes, model.starts, Alignment.of(model, policy)
-    legal, cumulative = (
-        histories(model).rows.legal[:, aligned.action],
-        np.append(0, outcomes.probability.cumsum()),
-    )
-    start = random.choice(len(starts.state), count, p=starts.probability)
+    legal = histories(model).rows.legal[:, aligned.action]
+    cumulative = np.append(0, outcomes.probability.cumsum())
+    start = rng.choice(len(starts.state), count, p=starts.probability)
     state, seen, action = starts.state[start], starts.observation[start], np.full(count, -1)
-    beliefs, playing, scores = (
-        policy.filter.before_start.repeat(count, 1),
-        np.arange(count),
-        np.zeros((4, count)),
-    )
+    beliefs = policy.filter.before_start.repeat(count, 1)
+    playing = np.arange(count)
+    scores = np.zeros((4, count))
     for step in range(longest):
         key = action * len(aligned.observation) + seen
         for one in np.unique(key, return_index=True)[1].tolist():
@@ -80,12 +73,10 @@ def _play(
         action = policy.choose(beliefs, legal[seen].T)
         pair = state * model.n_actions + aligned.action[action]
         first, end = model.offsets[pair], model.offsets[pair + 1]
-        entry = np.searchsorted(cumulative, cumulative[first] + random.random(len(pair)), "right") - 1
+        entry = np.searchsorted(cumulative, cumulative[first] + rng.random(len(pair)), "right") - 1
         entry = np.clip(entry, first, end - 1)
-        reward, ends = (
-            random.normal(outcomes.reward[entry], outcomes.noise[entry]),
-            outcomes.terminated[entry],
-        )
+        reward = rng.normal(outcomes.reward[entry], outcomes.noise[entry])
+        ends = outcomes.terminated[entry]
         scores[:, playing] += reward, model.gamma**step * reward, np.ones(len(pair)), ends
         playing, beliefs, action, entry = playing[~ends], beliefs[:, ~ends], action[~ends], entry[~ends]
         state, seen = outcomes.next_state[entry], outcomes.observation[entry]

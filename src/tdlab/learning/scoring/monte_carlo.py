@@ -116,22 +116,17 @@ def roll_out(
     seed = seed_or_new(seed)
     env_seed, policy_seed = np.random.SeedSequence(seed).generate_state(2).tolist()
     actor, number_of = _actor(problem, policy), Numbering("action", problem.actions)
-    is_model = isinstance(problem, Model)
-    points = isinstance(actor, TilePolicy)  # it would take a Box of shape (1, d) for a batch
-    opened = (
-        _opened_model(problem, env_seed) if isinstance(problem, Model) else problem.open(seed, 0, env_seed)
-    )
+    flatten = isinstance(actor, TilePolicy)  # it would take a Box of shape (1, d) for a batch
 
     def play(episode: int) -> tuple[float, float, int, bool, bool]:
         observation, info = env.reset(seed=None if episode else env_seed)
         actor.reset(None if episode else policy_seed)
         total = discounted = 0.0
         for length in range(1, longest + 1):
-            mask = None if is_model else info.get("action_mask")
+            mask = None if isinstance(problem, Model) else info.get("action_mask")
             legal = None if mask is None else as_mask(mask, problem.actions, from_info=True)
-            action = problem.actions[
-                number_of(actor.act(np.ravel(observation) if points else observation, legal))
-            ]
+            chosen = actor.act(np.ravel(observation) if flatten else observation, legal)
+            action = problem.actions[number_of(chosen)]
             observation, reward, terminated, truncated, info = env.step(own_copy(action))
             total += float(reward)
             discounted += problem.gamma ** (length - 1) * float(reward)
@@ -143,15 +138,19 @@ def roll_out(
             )
         return total, discounted, length, bool(terminated), not terminated and length != asked
 
-    with opened as env:
+    with _opened(problem, seed, env_seed) as env:
         played = call(f"playing {problem.name}", lambda: [play(episode) for episode in range(episodes)])
     return Rollouts(problem, seed, longest, *(np.array(column) for column in zip(*played, strict=True)))
 
 
 @contextmanager
-def _opened_model(model: Model, seed: int) -> Iterator[Any]:
-    with seeded([seed], {}):  # for a policy that draws from the global generators
-        yield _LabelledEnv(model)
+def _opened(problem: Problem, seed: int, env_seed: int) -> Iterator[Any]:
+    if isinstance(problem, Model):
+        with seeded([env_seed], {}):  # for a policy that draws from the global generators
+            yield _LabelledEnv(problem)
+    else:
+        with problem.open(seed, 0, env_seed) as env:
+            yield env
 
 
 def _actor(problem: Problem, policy: Any) -> Any:

@@ -25,13 +25,15 @@ def distinct_greedy_choices(product: ProductMDP, tables: Floats) -> tuple[Bools,
 
     A row that is never reached gets its first legal action, which keeps the chain sparse.
     """
-    arrays = product.observation_indptr, product.observation_row, product.observation_target
-    arrays += (product.transitions.indptr, product.transitions.indices)  # type: ignore[assignment]
+    observations = product.observation_indptr, product.observation_row, product.observation_target
+    arrays = *observations, product.transitions.indptr, product.transitions.indices
     graph = Graph(np.flatnonzero(product.start), *(array.astype(np.int64) for array in arrays))
     chosen = np.zeros(tables.shape, np.bool_)
     _mark_greedy_choices(graph, np.ascontiguousarray(tables), chosen)
     bits = np.packbits(chosen.reshape(len(chosen), -1), axis=1)
-    _, examples, which = np.unique(bits.view(f"V{bits.shape[1]}")[:, 0], True, True)
+    _, examples, which = np.unique(
+        bits.view(f"V{bits.shape[1]}")[:, 0], return_index=True, return_inverse=True
+    )
     distinct, legal = chosen[examples], product.rows.legal
     first_legal = legal.argmax(axis=1)[:, None] == np.arange(legal.shape[1])
     return np.where(distinct.any(axis=2, keepdims=True), distinct, first_legal), which

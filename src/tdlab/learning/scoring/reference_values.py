@@ -12,7 +12,7 @@ from tdlab.agents.features.tabular import Rows
 from tdlab.agents.policies.tabular_policy import Policy
 from tdlab.agents.schedules import ByVisits, Function, as_schedule
 from tdlab.errors import InputError
-from tdlab.exact.evaluation.evaluate import evaluate
+from tdlab.exact.evaluation.evaluate import Evaluation, evaluate
 from tdlab.exact.linalg.csr import TIED
 from tdlab.exact.solving import Solution, solve
 from tdlab.learning.engine.choose_features import layout_for
@@ -102,6 +102,13 @@ class References:
 def score_of(solution: Solution) -> float:
     """By the problem's main measure."""
     return solution.value if main_measure(solution.model) == "value" else solution.reward_per_step
+
+
+def main_score(answer: Solution | Evaluation) -> tuple[str, float]:
+    """The measure that says how good this one policy is, and its amount."""
+    if answer.model.continuing and np.isinf(answer.value):
+        return "reward_per_step", answer.reward_per_step
+    return "value", answer.value
 
 
 def reaches(values: Floats, best: float | Floats) -> Bools:

@@ -47,9 +47,8 @@ class RunScores:
         if key in self._known:
             return self._known[key].copy()
         if not isinstance(self._batch.problem, Model):
-            self._known |= {
-                (name, exploring, horizon): found for name, found in self._sampled(exploring, horizon).items()
-            }
+            for name, estimates in self._sampled(exploring, horizon).items():
+                self._known[name, exploring, horizon] = estimates
         elif exploring:
             runs = np.arange(len(self._batch.agents) * len(self._batch.run_numbers))
             self._known[key] = self.exploring(runs, measure, horizon)
@@ -66,13 +65,14 @@ class RunScores:
 
     def of_tables(self, tables: Floats, measure: str | None = None, horizon: int | None = None) -> Floats:
         """Exactly, for the greedy policy of each of (..., rows, actions). NaN for a table that is all NaN."""
-        listed, missing = tables.reshape(-1, *tables.shape[-2:]), np.isnan(tables).all(axis=(-2, -1))
+        listed = tables.reshape(-1, *tables.shape[-2:])
+        missing = np.isnan(tables).all(axis=(-2, -1))
         if self._batch.agents[0].learns_policy:
-            levels = np.repeat(
-                np.nan_to_num(last_exploration(self._batch), nan=1.0), tables[0, ..., 0, 0].size
+            temperatures = np.nan_to_num(last_exploration(self._batch), nan=1.0).repeat(
+                missing.size // len(tables)
             )
             listed = np.where(missing.reshape(-1, 1, 1) & self._batch.ever_legal, 0.0, listed)
-            policies = softmax(listed, levels[:, None, None])
+            policies = softmax(listed, temperatures[:, None, None])
             found = self._exact(policies.__getitem__, len(policies), measure, horizon)
         else:
             found = self._greedy(*distinct_greedy_choices(self._product, listed), measure, horizon)

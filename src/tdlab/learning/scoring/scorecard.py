@@ -9,8 +9,13 @@ from tdlab.errors import InputError
 from tdlab.exact.solving import Solution, solve
 from tdlab.kernels import run_state
 from tdlab.learning.learned_policies import last_epsilons
-from tdlab.learning.scoring import reference_values
-from tdlab.learning.scoring.reference_values import Best, References, main_measure, never_ends_undiscounted
+from tdlab.learning.scoring.reference_values import (
+    Best,
+    References,
+    limiting_table,
+    main_measure,
+    never_ends_undiscounted,
+)
 from tdlab.learning.scoring.score_runs import product_for
 from tdlab.problems.live_environment import Sampled
 from tdlab.problems.model import Model
@@ -103,10 +108,10 @@ class Scorecard:
     @cached_property
     def limiting_table(self) -> Floats | None:
         """The exact table that Q tends to, if there is one. Of a followed policy, only the pairs tried."""
+        if not self.exact:
+            return None
         result, followed = self.result, self.result.followed
-        table = (
-            reference_values.limiting_table(result.problem, result.agent, followed) if self.exact else None
-        )
+        table = limiting_table(result.problem, result.agent, followed)
         return table if table is None or not followed else np.where(result.visits.any(axis=0), table, np.nan)
 
     @property
@@ -134,14 +139,13 @@ class Scorecard:
     def played(self, exploring: bool = False) -> "Result":
         """Fresh episodes with each run's policy: as many as take about a fifth of the steps of training."""
         if exploring not in self._played:
-            trial = self.result.rollouts(FEWEST_EPISODES, exploring, self.horizon)
+            played = self.result.rollouts(FEWEST_EPISODES, exploring, self.horizon)
             steps = max(self.result.steps.mean() / 5, 5_000)
-            episodes = int(min(steps / trial.lengths.mean(), MOST_EPISODES))
-            episodes = round(episodes, 1 - len(str(episodes)))
-            more = episodes > FEWEST_EPISODES
-            self._played[exploring] = (
-                self.result.rollouts(episodes, exploring, self.horizon) if more else trial
-            )
+            episodes = int(min(steps / played.lengths.mean(), MOST_EPISODES))
+            episodes = round(episodes, 1 - len(str(episodes)))  # to one significant digit
+            if episodes > FEWEST_EPISODES:
+                played = self.result.rollouts(episodes, exploring, self.horizon)
+            self._played[exploring] = played
         return self._played[exploring]
 
     @cached_property

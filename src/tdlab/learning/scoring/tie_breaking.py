@@ -12,7 +12,7 @@ from tdlab.agents.policies.tabular_policy import Policy
 from tdlab.errors import InputError
 from tdlab.exact.evaluation.evaluate import Evaluation
 from tdlab.exact.solving import solve
-from tdlab.learning.scoring.reference_values import reaches
+from tdlab.learning.scoring.reference_values import main_score, reaches
 from tdlab.problems.model import Model, Outcomes
 from tdlab.support.arrays import Bools, Floats, Ints
 
@@ -46,6 +46,5 @@ def _candidates(model: Model, tied: Bools, split: Evaluation) -> Iterator[Ints]:
 
 def _figures(evaluation: Evaluation) -> Floats:
     """All that a report may have given for the policy."""
-    if evaluation.model.continuing and np.isinf(evaluation.value):
-        return np.array([evaluation.reward_per_step] * 2)
-    return np.array([evaluation.value, evaluation.value_within_limit])
+    measure, score = main_score(evaluation)
+    return np.array([score, evaluation.value_within_limit if measure == "value" else score])
