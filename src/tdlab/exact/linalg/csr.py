@@ -40,6 +40,12 @@ def parts(matrix: Matrix) -> tuple[Indices, Indices, Floats]:
     return indptr.view(np.uint32), indices.view(np.uint32), matrix.data
 
 
+def choice_matrix(policy: Floats) -> Matrix:
+    """(states, pairs): the probability with which a policy takes each pair."""
+    indptr = np.arange(0, policy.size + 1, policy.shape[1])
+    return from_parts(indptr, np.arange(policy.size), policy.ravel(), policy.size)
+
+
 def times(matrix: Matrix, x: Floats, transposed: bool = False) -> Floats:
     return np.asarray((matrix.T if transposed else matrix) @ x)
 

@@ -14,9 +14,14 @@ from tdlab.exact.evaluation.markov_reward_process import Chain, Values
 from tdlab.exact.evaluation.product_mdp import ProductMDP
 from tdlab.exact.linalg.csr import CANCELLED, ROUNDING, largest
 from tdlab.exact.mdp.end_components import heading_for, lasting
+from tdlab.exact.mdp.relative_iteration import relative_optimum
 from tdlab.exact.mdp.value_iteration import Backup
 from tdlab.support.arrays import Bools, Floats, Ints
 
+FEW_STATES = 50
+"""With so few, exact evaluations take no longer than sweeps."""
+LARGEST_SWEPT_GAMMA = 0.999
+"""Above it sweeps lose digits that elimination keeps, so only a large model is swept."""
 GAIN_TOLERANCE = 1e-9
 """Gains within this of each other, relatively, count as equal."""
 IDLE_ROUNDS = 3
@@ -37,13 +42,13 @@ def discounted_optimum(
     product: Callable[[], ProductMDP], backup: Backup, actions: Ints, tolerance: float
 ) -> tuple[Values, Ints]:
     """For γ < 1: by sweeps if they converge soon, and otherwise by policy iteration from where they got."""
-    mdp, enough = backup.mdp, 0.9 * tolerance * (1 - backup.gamma)
-    may_mix = backup.large and not mdp.ends.any()
-    if may_mix and (found := backup.extrapolate(actions, enough)):
+    mdp, largest_value = backup.mdp, largest(backup.mdp.rewards) / (1 - backup.gamma)
+    enough = max(0.9 * tolerance * (1 - backup.gamma) - 2 * mdp.rounding * largest_value, 0)
+    sweeps_suit = backup.large or (len(actions) > FEW_STATES and backup.gamma <= LARGEST_SWEPT_GAMMA)
+    if sweeps_suit and not mdp.ends.any() and (found := relative_optimum(backup, actions, enough)):
         v, residual = found
     else:
-        v = backup.sweep_from_below(actions, enough)
-        residual = backup.residual(v, actions)
+        v, residual = backup.sweep_from_below(actions, enough)
         if residual > max(enough, 8 * ROUNDING * largest(v)):
             best = iterate_policies(product(), backup, actions)
             v, actions = best.values.bias, best.actions

@@ -1,4 +1,4 @@
-"""Value iteration, in the two forms that are quick: ordered sweeps, and sweeps with a jump to their limit."""
+"""Value iteration, by Gauss-Seidel sweeps in an order that carries changes far."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,12 +7,11 @@ from functools import partial
 import numpy as np
 
 from tdlab.exact.linalg.csr import ROUNDING, Matrix, depth, from_parts, largest, nearest_first, parts
-from tdlab.exact.mdp.backups import back_up, choose_greedily, copy_rows, follow, pass_on
+from tdlab.exact.mdp.backups import back_up, copy_rows, follow
 from tdlab.exact.mdp.matrices import MDPMatrices
 from tdlab.support.arrays import Bools, Floats, Ints
 from tdlab.support.cached_property import lazy
 
-MAX_ROUNDS = 30
 HELD_SWEEPS = 8
 PLAIN_SWEEPS = 40
 FEW_ENTRIES = 20_000
@@ -43,28 +42,27 @@ class Backup:
     def apply(self, v: Floats, actions: Ints) -> Floats:
         """The backup of every state from `v`. Improves `actions` in place."""
         new_v = np.empty_like(v)
-        self._back_up(v, new_v, actions)
+        self._back_up(v, new_v, actions, False)
         return new_v
 
-    def sweep_from_below(self, actions: Ints, enough: float) -> Floats:
-        """Values that start too low only rise, and the maximum passes each rise on at once."""
+    def sweep_from_below(self, actions: Ints, enough: float) -> tuple[Floats, float]:
+        """Values that start too low only rise, and the maximum passes each rise on at once.
+
+        Gives them with a bound on their Bellman residual, as the last sweep's change is.
+        """
         at_once = self.apply(np.zeros(len(actions)), actions)
         v = np.full(len(actions), min(at_once.min(), 0) / (1 - self.gamma))
-        if self.large or not any(self._back_up(v, v, actions) <= enough for _ in range(PLAIN_SWEEPS)):
-            self.sweep(v, actions, enough)
-        return v
+        # Going back and forth suits ways that lead to earlier states and ways that lead to later ones.
+        for count in range(0 if self.large else PLAIN_SWEEPS):
+            if (change := self._back_up(v, v, actions, count % 2 == 1)) <= enough:
+                return v, change
+        self.sweep(v, actions, enough)
+        return v, self.residual(v, actions)
 
     @lazy
-    def _back_up(self) -> Callable[[Floats, Floats, Ints], float]:
-        tables = (
-            *self.mdp.parts,
-            self.rewards,
-            self.allowed,
-            self.gamma,
-            self.epsilon,
-            self.tolerance,
-        )
-        return partial(back_up.bind(*tables, np.empty(0), np.empty(0), np.empty(0, np.int64)), *tables)
+    def _back_up(self) -> Callable[[Floats, Floats, Ints, bool], float]:
+        tables = self.mdp.parts, self.rewards, self.allowed, self.gamma, self.epsilon, self.tolerance
+        return partial(back_up.bind(*tables, np.empty(0), np.empty(0), np.empty(0, np.int64), False), *tables)
 
     def residual(self, v: Floats, actions: Ints) -> float:
         """The largest change that a backup makes to `v`. Improves `actions` in place."""
@@ -86,7 +84,7 @@ class Backup:
         )
         rewards, values, held = self.rewards[order], v[order], actions[order]
         settings = self.gamma, self.epsilon, self.tolerance
-        arguments = *parts(transitions), rewards, self.allowed[order], *settings, values, values, held
+        arguments = parts(transitions), rewards, self.allowed[order], *settings, values, values, held, False
         sweep_once = back_up.bind(*arguments)
         # Between sweeps of all actions come several of the held ones alone, which cost a fraction.
         n_held = HELD_SWEEPS if self.epsilon == 0 and transitions.nnz > FEW_ENTRIES else 0
@@ -100,7 +98,7 @@ class Backup:
                     break
             if n_held:
                 pairs = np.arange(0, n_states * n_actions, n_actions) + held
-                follow(*parts(_rows(transitions, pairs)), rewards.take(pairs), self.gamma, values, n_held)
+                follow(parts(_rows(transitions, pairs)), rewards.take(pairs), self.gamma, values, n_held)
         v[order], actions[order] = values, held
 
     def _order(self, residuals: Floats) -> tuple[Ints, int]:
@@ -116,45 +114,6 @@ class Backup:
         left_out = np.ones(n, np.bool_)
         left_out[order] = False
         return np.append(order, np.flatnonzero(left_out)), 10 + min(2 * deep, 6 * n // deep)
-
-    def extrapolate(self, actions: Ints, enough: float) -> tuple[Floats, float] | None:
-        """The fixed point and its residual, for a discounted problem with no endings that mixes quickly.
-
-        There the changes soon become the same in every state, and all later ones can be added at once.
-        """
-        n_states, n_actions = self.rewards.shape
-        (v, change, spare), gamma = np.zeros((3, n_states)), self.gamma
-        step = (
-            np.empty(n_states + 1, np.uint32),
-            np.empty_like(self.mdp.parts[1]),
-            np.empty_like(self.mdp.parts[2]),
-        )
-        for _ in range(MAX_ROUNDS):
-            before = actions.copy()
-            if self.epsilon:
-                change = self.apply(v, actions) - v
-            else:
-                choose_greedily(self.mdp.parts, self.rewards, gamma, v, change, actions, step)
-            low, high = float(change.min()), float(change.max())
-            residual = max(high, -low)
-            if residual <= (target := max(enough, 8 * ROUNDING * (largest(v) + residual))):
-                return v, residual
-            if self.epsilon:
-                probabilities = self.mdp.exploring(actions, self.epsilon).ravel()
-                indptr, pairs = np.arange(n_states + 1) * n_actions, np.arange(len(probabilities))
-                step = parts(from_parts(indptr, pairs, probabilities, len(pairs)) @ self.mdp.transitions)
-            v += change
-            # The fewer actions changed, the more it pays to follow this policy to the end.
-            spread = high - low
-            target = max(target, spread * min(0.4, 2 * float(np.mean(actions != before))))
-            while spread > target:
-                earlier = spread
-                for _ in range(3):
-                    spread, change, spare = pass_on(step, gamma, change, spare, v), spare, change
-                if spread > max(0.75 * earlier, target):
-                    return None
-            v += gamma / (1 - gamma) * change.mean()
-        return None
 
 
 def _rows(matrix: Matrix, rows: Ints) -> Matrix:
