@@ -78,6 +78,20 @@ def test_a_signal_that_ends_a_job_keeps_the_training(name, meanwhile):
     np.testing.assert_array_equal(tdlab.resume("r.tdlab").q, unbroken.q)
 
 
+def test_the_command_printed_on_an_interruption_carries_on(meanwhile, capsys):
+    Path("mine.py").write_text("import tdlab\nclass Mine(tdlab.Sarsa): pass\ndef column(s): return s % 4\n")
+    line = (
+        "train FrozenLake-v1 --live -o is_slippery=false --steps-left 9 --observe mine.py:column "
+        "--method mine.py:Mine --alpha 0.5 --epsilon 0.1 --steps 400 --runs 1 --checkpoints 10"
+    )
+    for _ in range(2):  # the training, and then its resumption
+        assert meanwhile(line, lambda: os.kill(os.getpid(), signal.SIGTERM)) == 143
+        line = capsys.readouterr().err.partition("Carry on with: tdlab ")[2]
+        assert "--method mine.py:Mine" in line
+    assert run(line.split()) == 0
+    assert tdlab.Result.load("interrupted.tdlab").finished
+
+
 def test_under_nohup_a_hangup_is_ignored(meanwhile):
     before = signal.signal(signal.SIGHUP, signal.SIG_IGN)
     try:

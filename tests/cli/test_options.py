@@ -3,7 +3,9 @@ from dataclasses import fields
 import pytest
 
 import tdlab
-from tdlab.cli.options import AgentOptions, ProblemOptions, parse_count, parse_keywords
+from tdlab.cli.agent_options import AgentOptions
+from tdlab.cli.options import ProblemOptions
+from tdlab.cli.parsing import parse_count, parse_keywords
 
 
 def test_every_setting_of_an_agent_has_an_option():

@@ -129,3 +129,13 @@ def test_where_the_user_gave_costs_reports_and_figures_speak_of_costs():
 def test_nothing_wins_where_no_episode_ends():
     found = tdlab.compare("cliff-walking", alpha=0.5, epsilon=0.1, steps=10, runs=2, seed=0)
     assert found.report(routes=False).answer.startswith("Nothing wins")
+
+
+def test_a_log_of_costs_is_reported_in_costs_throughout():
+    import pandas as pd
+
+    log = pd.DataFrame({"state": ["a"] * 40, "action": "wait", "cost": [2, 4] * 20, "terminated": True})
+    report = tdlab.learn_from_log(log, 0.9).report()
+    assert "costs 3 " in report.answer
+    assert "-3" not in str(report)
+    assert report.to_dict()["estimate"]["value"] == pytest.approx(-3)

@@ -1,7 +1,8 @@
 import numpy as np
 
 import tdlab
-from tdlab.views.plots.routes import route_blocks, route_of
+from tdlab.views.plots.routes import route_of
+from tdlab.views.reports.route_section import route_blocks
 
 
 def test_the_optimal_route_hugs_the_cliff():

@@ -15,13 +15,14 @@ from tdlab.cli.compare import compare
 from tdlab.cli.diagnose import diagnose
 from tdlab.cli.explore import explore
 from tdlab.cli.learn_from_log import learn_from_log
+from tdlab.cli.messages import silence, tell
 from tdlab.cli.option_groups import Command, with_groups
-from tdlab.cli.options import silence, tell
 from tdlab.cli.show_export import export, show
 from tdlab.cli.solve_evaluate import evaluate, problems, solve
 from tdlab.cli.train import resume, train
 from tdlab.errors import InputError, printable
-from tdlab.views.render.terminal import spell_out_what_streams_cannot_encode
+from tdlab.formats.python_objects import USER_MODULE
+from tdlab.views.render.spelling import spell_out_what_streams_cannot_encode
 
 BAD_INPUT, CLOSED_PIPE = 2, 141
 
@@ -116,6 +117,6 @@ def main() -> None:
             tell(f"tdlab: {error}")
     # On its way out Python would walk Numba's objects several times, which takes longer than a small job.
     # Users' code and environments may rely on that to flush their files.
-    if not any(name.startswith(("tdlab_user_", "gymnasium")) for name in sys.modules):
+    if not any(name.startswith((USER_MODULE, "gymnasium")) for name in sys.modules):
         gc.freeze()
     sys.exit(status)

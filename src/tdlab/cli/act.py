@@ -2,12 +2,13 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument
 
-from tdlab.cli.options import Column, Decimal, Encoding, Run, SheetName, parse_columns
-from tdlab.cli.show_export import Saved, named_policy
+from tdlab.cli.options import Column, Decimal, Encoding, Run, Saved, SheetName
+from tdlab.cli.parsing import parse_columns
+from tdlab.cli.policy_arguments import named_policy
 from tdlab.errors import InputError
 
 
@@ -43,12 +44,16 @@ def act(
     roles = Columns(required=("state",)).titled(titles | parse_columns(column))
     rows = Sheet(table, roles, encoding=encoding, decimal=decimal, sheet=sheet)
     rows.require("state")
-    binned = [rows.positions["state"][part] for part in Numbering("state", known).bins]
-    parts = [
-        rows.numbers_at(at).tolist() if at in binned else [cells[code] for code in codes]
-        for at in rows.positions["state"]
-        for codes, cells in [rows.distinct(at)]
-    ]
+    places = rows.positions["state"]
+    binned = [places[part] for part in Numbering("state", known).bins]
+
+    def column_at(place: int) -> list[Any]:
+        if place in binned:
+            return list(rows.numbers_at(place).tolist())
+        codes, cells = rows.distinct(place)
+        return [cells[code] for code in codes]
+
+    parts = [column_at(place) for place in places]
     actions = policy.act(parts[0] if len(parts) == 1 else list(zip(*parts, strict=True)))
-    shown = {rows.titles[at]: part for at, part in zip(rows.positions["state"], parts, strict=True)}
+    shown = {rows.titles[place]: part for place, part in zip(places, parts, strict=True)}
     sys.stdout.write(as_csv(pd.DataFrame(shown | {"action": actions})))

@@ -1,13 +1,12 @@
 """`tdlab audit`."""
 
-import ast
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
-from tdlab.errors import InputError
+from tdlab.cli.parsing import parse_literal, split_assignment
 
 
 def audit(
@@ -49,7 +48,8 @@ def audit(
         check_writable(output, overwrite)
     options: dict[str, Any] = {"alpha": alpha, "gamma": gamma, "lam": lam, "epsilon": epsilon}
     options |= {"seed": seed, "time_limit": time_limit, "memory_limit": memory_limit}
-    options |= {"arguments": dict(map(_assignment, values or ())), "python": python}
+    texts = dict(split_assignment("--set", pair, "mode=sarsa or patience=100") for pair in values or ())
+    options |= {"arguments": {name: parse_literal(text) for name, text in texts.items()}, "python": python}
     path, name = entry_points.split_name(source)
     if is_folder := entry_points.is_folder(path):
         with progress_bar("Auditing") as progress:
@@ -61,25 +61,11 @@ def audit(
     if html:
         save_page(reports, path.resolve().name, html, overwrite)
     if as_json:
-        print(
-            json.dumps(
-                [report.to_dict() for report in reports] if is_folder else reports[0].to_dict(), indent=2
-            )
-        )
+        records = [report.to_dict() for report in reports]
+        print(json.dumps(records if is_folder else records[0], indent=2))
     elif is_folder:
         view.print_table(reports)
     else:
         view.print_report(reports[0])
     statuses = {report.exit_status for report in reports}
     raise typer.Exit(1 if 1 in statuses else max(statuses))
-
-
-def _assignment(text: str) -> tuple[str, Any]:
-    """A value is a Python literal, or else text."""
-    name, equals, value = (part.strip() for part in text.partition("="))
-    if not equals or not name.isidentifier():
-        raise InputError(f"--set is {text!r}; give NAME=VALUE, such as mode=sarsa or patience=100.")
-    try:
-        return name, ast.literal_eval({"true": "True", "false": "False"}.get(value, value))
-    except (ValueError, SyntaxError, TypeError):
-        return name, value

@@ -1,6 +1,5 @@
 """`tdlab compare`."""
 
-from collections.abc import Callable
 from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass
 from functools import partial
@@ -9,33 +8,16 @@ from typing import Annotated, Any
 
 from typer import Context
 
-from tdlab.cli.keeping_work import ending_like_ctrl_c, keep, unused
-from tdlab.cli.options import (
-    AgentOptions,
-    BudgetOptions,
-    OutputOptions,
-    ProblemOptions,
-    Text,
-    parse_count,
-    tell,
-    under,
-)
-from tdlab.cli.show_export import POLICY_HELP, find_policy
-from tdlab.support.files import write_text
+from tdlab.cli.agent_options import AgentOptions
+from tdlab.cli.keeping_work import ending_like_ctrl_c, keep, unused, write_table
+from tdlab.cli.messages import tell
+from tdlab.cli.options import BudgetOptions, OutputOptions, ProblemOptions, Text, under
+from tdlab.cli.parsing import parse_count
+from tdlab.cli.policy_arguments import POLICY_HELP, find_policy
 from tdlab.support.shell_quoting import command_line
 
-_NO_PART_IN_RESULTS = (
-    "threads",
-    "scheduler",
-    "folder",
-    "overwrite",
-    "as_json",
-    "plot",
-    "csv",
-    "runs_csv",
-    "report",
-)
-
+_OUTPUTS = "overwrite", "as_json", "plot", "csv", "runs_csv", "report"
+_NO_PART_IN_RESULTS = "threads", "scheduler", "folder", *_OUTPUTS
 
 _experiment, _output = under("Experiment"), under("Output")
 
@@ -94,6 +76,7 @@ def compare(
     """
     from tdlab import api
     from tdlab.experiments.executors import dask_executor
+    from tdlab.views.plots.comparison_figure import overview
 
     output.check_data_paths(csv, runs_csv, report)
     settings, pick_by = agent.lists(), (experiment.pick_by or "final").replace("-", "_")
@@ -116,30 +99,14 @@ def compare(
         except KeyboardInterrupt as interruption:
             _keep_shards(interruption, experiment.folder)
             raise
-        try:
-            with ExitStack() as files:  # each is tried, even if another fails
-                for path, table in ((runs_csv, comparison.run_table), (csv, comparison.table)):
-                    if path:
-                        files.callback(keep, path, partial(_write_csv, table), output.overwrite)
-        finally:
-            try:
-                output.show(comparison.report(), partial(_overview, comparison))
-            finally:
-                if report:
-                    command = _command(context, comparison.seed)
-                    keep(report, partial(comparison.save_report, command=command), output.overwrite)
-
-
-def _write_csv(table: Callable[[], Any], path: Path, overwrite: bool) -> None:
-    from tdlab.support.csv_writer import as_csv
-
-    write_text(path, as_csv(table()), overwrite)
-
-
-def _overview(comparison: Any) -> Any:
-    from tdlab.views.plots.comparison_figure import overview
-
-    return overview(comparison)
+        with ExitStack() as outputs:  # each is tried, from the last to the first, even if another fails
+            if report:
+                save = partial(comparison.save_report, command=_command(context, comparison.seed))
+                outputs.callback(keep, report, save, output.overwrite)
+            outputs.callback(lambda: output.show(comparison.report(), partial(overview, comparison)))
+            for path, table in ((runs_csv, comparison.run_table), (csv, comparison.table)):
+                if path:
+                    outputs.callback(write_table, table, path, output.overwrite)
 
 
 def _keep_shards(interruption: KeyboardInterrupt, folder: Path | None) -> None:
@@ -147,9 +114,8 @@ def _keep_shards(interruption: KeyboardInterrupt, folder: Path | None) -> None:
 
     if isinstance(interruption, SweepInterrupted) and interruption.shards:
         folder = unused(Path("interrupted-sweep"))
-        keep(
-            folder, lambda path, _: interruption.save(path), False, "Interrupted. Saved the finished work in"
-        )
+        done = "Interrupted. Saved the finished work in"
+        keep(folder, lambda path, _: interruption.save(path), False, done)
     if folder:
         tell(f"Carry on with the same command and: {command_line('--output', str(folder))}")
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from tdlab.cli.options import OutputOptions, ProblemOptions, Run
-from tdlab.cli.show_export import POLICY_HELP, find_policy
+from tdlab.cli.policy_arguments import POLICY_HELP, find_policy
 from tdlab.errors import InputError
 
 if TYPE_CHECKING:

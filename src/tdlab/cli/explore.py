@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Option
 
-from tdlab.cli.options import tell
+from tdlab.cli.messages import tell
 
 
 def explore(

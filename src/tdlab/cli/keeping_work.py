@@ -11,9 +11,9 @@ from typing import Any
 
 import typer
 
-from tdlab.cli.options import silence, tell
+from tdlab.cli.messages import silence, tell
 from tdlab.errors import InputError
-from tdlab.support.files import check_writable
+from tdlab.support.files import check_writable, write_text
 
 _ENDINGS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
 _REPEAT_SECONDS = 2
@@ -44,6 +44,12 @@ def keep(path: Path, write: Callable[[Path, bool], object], overwrite: bool, don
     tell(f"{done} {target}" + ("" if target == path else f", as {path} was taken or lost its folder"))
     if target != path:
         raise MovedError(path, target)
+
+
+def write_table(table: Callable[[], Any], path: Path, overwrite: bool) -> None:
+    from tdlab.support.csv_writer import as_csv
+
+    keep(path, lambda path, overwrite: write_text(path, as_csv(table()), overwrite), overwrite)
 
 
 def unused(path: Path) -> Path:

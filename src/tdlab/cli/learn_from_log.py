@@ -1,11 +1,11 @@
 """`tdlab learn-from-log`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
-from tdlab.cli.keeping_work import keep
+from tdlab.cli.keeping_work import write_table
 from tdlab.cli.options import (
     AsJson,
     Column,
@@ -14,15 +14,15 @@ from tdlab.cli.options import (
     Gamma,
     OutputOptions,
     Overwrite,
+    RememberActions,
     Run,
     SheetName,
     Start,
-    parse_columns,
     under,
 )
-from tdlab.cli.show_export import check_policy_name, named_policy, write_policy
+from tdlab.cli.parsing import parse_bins, parse_columns
+from tdlab.cli.policy_arguments import check_policy_name, named_policy, write_policy
 from tdlab.errors import InputError
-from tdlab.support.files import write_text
 
 _problem, _output = under("Problem"), under("Output")
 
@@ -45,9 +45,7 @@ def learn_from_log(
     seed: Annotated[int, Option(metavar="N", help="Draws the part of the log that chooses it.")] = 0,
     enough: Annotated[int, Option(metavar="N", help="A pair with fewer steps has too little data.")] = 30,
     memory: Annotated[int, Option(metavar="K", help="Take the last K states as the state.")] = 1,
-    remember_actions: Annotated[
-        bool, Option("--remember-actions", help="Remember the actions between them too.")
-    ] = False,
+    remember_actions: RememberActions = False,
     start: Start = None,
     column: Column = None,
     bins: Annotated[
@@ -75,7 +73,6 @@ def learn_from_log(
       tdlab learn-from-log shop.xlsx --gamma 0.9 --column state=stock,age --column action=order
     """
     from tdlab.learning.offline import learn_from_log as logs
-    from tdlab.support.csv_writer import as_csv
 
     output = OutputOptions(as_json, None, overwrite)
     output.check_data_paths(export, save)
@@ -91,25 +88,14 @@ def learn_from_log(
         remember_actions=remember_actions,
         enough=enough,
         columns=parse_columns(column),
-        bins=dict(map(_parse_bins, bins or ())),
+        bins=dict(map(parse_bins, bins or ())),
         encoding=encoding,
         decimal=decimal,
         sheet=sheet,
     )
     found = found.improve(seed) if improve else found
     if export:
-        keep(export, lambda path, replace: write_text(path, as_csv(found.table()), replace), overwrite)
+        write_table(found.table, export, overwrite)
     if save:
         write_policy(found.policy(), save, overwrite)
     output.show(found.report())
-
-
-def _parse_bins(pair: str) -> tuple[str, Any]:
-    """A lone whole number is a count, so a lone edge needs a comma or a point after it."""
-    title, _, text = (part.strip() for part in pair.rpartition("="))
-    try:
-        if title:
-            return title, int(text) if text.isdigit() else [float(x) for x in text.split(",") if x] or None
-    except ValueError:
-        pass
-    raise InputError(f"--bins is {pair!r}; give TITLE=COUNT or TITLE=EDGES, such as temp=5 or temp=10,20.")

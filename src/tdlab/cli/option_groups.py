@@ -9,13 +9,13 @@ from typing import Any
 
 from typer.core import TyperCommand
 
+from tdlab.cli.parsing import ANSWERS
 from tdlab.errors import InputError
-from tdlab.views.render.terminal import spelled_for
+from tdlab.views.render.spelling import spelled_for
 
 YES_OR_NO = "[yes|no]"
 """As an option's metavar, it lets the option stand alone and mean yes."""
 AGENT_PANEL = "Agent"
-ANSWERS = {"yes": True, "true": True, "no": False, "false": False}
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
@@ -46,12 +46,16 @@ class Command(TyperCommand):
             f"{word}=yes" if word in optional and following.lower().split(",")[0] not in ANSWERS else word
             for word, following in zip(args, [*args[1:], ""], strict=False)
         ]
-        names = [word.partition("=")[0] for word in filled]
-        for param in self.params if self.name == "compare" else ():  # Click would keep only the last
+        if self.name == "compare":
+            self._refuse_repeats([word.partition("=")[0] for word in filled])
+        return super().parse_args(ctx, filled)
+
+    def _refuse_repeats(self, names: list[str]) -> None:
+        """Click would keep only the last value, where the user meant a sweep."""
+        for param in self.params:
             takes_list = getattr(param, "rich_help_panel", None) == AGENT_PANEL and not param.multiple
             if takes_list and names.count(name := param.opts[0]) > 1:
                 raise InputError(f"{name} is given twice; give it once, with commas between several values.")
-        return super().parse_args(ctx, filled)
 
     def get_help(self, ctx: Any) -> str:
         # Typer takes an ASCII stream for a mistake, and would write UTF-8 to it.

@@ -1,12 +1,18 @@
 """`tdlab problems`, `solve` and `evaluate`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from tdlab.cli.options import AsJson, Exact, OutputOptions, ProblemOptions, Run, parse_count
-from tdlab.cli.show_export import POLICY_HELP, check_policy_name, find_policy, write_policy
+from tdlab.cli.options import AsJson, Exact, OutputOptions, ProblemOptions, RememberActions, Run, under
+from tdlab.cli.parsing import parse_count
+from tdlab.cli.policy_arguments import POLICY_HELP, check_policy_name, find_policy, write_policy
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_output = under("Output")
 
 
 def problems(as_json: AsJson = False) -> None:
@@ -30,20 +36,11 @@ def solve(
     memory: Annotated[
         str, Option(metavar="K", help="With hidden state: act on the last K observations, or on a belief.")
     ] = "1",
-    remember_actions: Annotated[
-        bool, Option("--remember-actions", help="Remember the actions between them too.")
-    ] = False,
+    remember_actions: RememberActions = False,
     memory_bits: Annotated[int, Option(metavar="N", help="Give the policy N bits of its own to set.")] = 0,
     stochastic: Annotated[bool, Option("--stochastic", help="Let the policy draw its actions.")] = False,
     seconds: Annotated[float, Option(metavar="S", help="With hidden state: search for this long.")] = 10.0,
-    save: Annotated[
-        Path | None,
-        Option(
-            metavar="FILE",
-            help="Write the policy: .csv, .json, .tdlab or .alpha.",
-            rich_help_panel="Output",
-        ),
-    ] = None,
+    save: Annotated[Path | None, _output("FILE", "Write the policy: .csv, .json, .tdlab or .alpha.")] = None,
 ) -> None:
     """Find the exact optimum of a model.
 
@@ -59,8 +56,7 @@ def solve(
     """
     from tdlab import api
     from tdlab.exact.solving import Solution
-    from tdlab.problems.model import Model
-    from tdlab.views.plots.training_figure import scores_figure
+    from tdlab.views.plots.exact_figure import scores_figure
 
     output.check_data_paths(save)
     check_policy_name(save, memory == "belief")
@@ -68,15 +64,14 @@ def solve(
     options: dict[str, Any] = {"remember_actions": remember_actions, "stochastic": stochastic}
     options["horizon"] = parse_count("horizon", horizon)
     answer = api.solve(model, epsilon, None, length, memory_bits=memory_bits, seconds=seconds, **options)
-    assert isinstance(model, Model)
     if save:
         write_policy(answer.policy, save, output.overwrite)
-    output.show(
-        answer.report(),
-        lambda: scores_figure(
-            answer if isinstance(answer, Solution) else api.evaluate(model, answer.policy, seed=0)
-        ),
-    )
+
+    def draw() -> "Figure":
+        scores = answer if isinstance(answer, Solution) else api.evaluate(model, answer.policy, seed=0)
+        return scores_figure(scores)
+
+    output.show(answer.report(), draw)
 
 
 def evaluate(
@@ -99,16 +94,15 @@ def evaluate(
     """
     from tdlab import api
     from tdlab.exact.evaluation.evaluate import Evaluation
-    from tdlab.views.plots import training_figure
-    from tdlab.views.reports import exact_report
+    from tdlab.views.plots.exact_figure import scores_figure
+    from tdlab.views.reports.exact_report import evaluation_report, rollouts_report
 
     loaded, name = problem.load(), Path(policy).name
-    counts = parse_count("horizon", horizon), parse_count("episodes", episodes) or 0
-    scores = api.evaluate(
-        loaded, find_policy(policy, loaded, run), None, counts[0], exact=exact, episodes=counts[1], seed=seed
-    )
+    counts: dict[str, Any] = {"horizon": parse_count("horizon", horizon)}
+    counts["episodes"] = parse_count("episodes", episodes)
+    scores = api.evaluate(loaded, find_policy(policy, loaded, run), exact=exact, seed=seed, **counts)
     if isinstance(scores, Evaluation):
-        report = exact_report.evaluation_report(scores, name)
+        report = evaluation_report(scores, name)
     else:
-        report = exact_report.rollouts_report(scores, name)
-    output.show(report, lambda: training_figure.scores_figure(scores))
+        report = rollouts_report(scores, name)
+    output.show(report, lambda: scores_figure(scores))

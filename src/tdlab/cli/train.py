@@ -2,30 +2,32 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+from tdlab.cli.agent_options import AgentOptions
 from tdlab.cli.keeping_work import MovedError, ending_like_ctrl_c, keep, unused
+from tdlab.cli.messages import tell
 from tdlab.cli.option_groups import YES_OR_NO
 from tdlab.cli.options import (
-    AgentOptions,
     BudgetOptions,
     Episodes,
     Exact,
     Keywords,
+    Observe,
     OutputOptions,
     ProblemOptions,
     Run,
     Save,
     Steps,
     Threads,
-    parse_count,
-    parse_keywords,
-    tell,
 )
-from tdlab.cli.show_export import POLICY_HELP, find_policy, show_result
+from tdlab.cli.parsing import parse_count, parse_keywords, parse_name, parse_setting
+from tdlab.cli.policy_arguments import POLICY_HELP, find_policy
+from tdlab.cli.show_export import show_result
 from tdlab.errors import InputError
 from tdlab.support.shell_quoting import command_line
 
@@ -82,14 +84,9 @@ def train(
     if exact and settings.memory != "auto":
         product_for(loaded, settings)
     followed = None if policy is None else find_policy(policy, loaded, run)
-    again = [problem.source, *(word for pair in problem.keywords or () for word in ("-o", pair))]
-    _learn(
-        lambda: api.train(loaded, settings, checkpoints=checkpoints, policy=followed, **arguments),
-        save,
-        output,
-        exact,
-        [] if isinstance(loaded, Model) else ["--problem", *again, *(["--live"] if problem.live else [])],
-    )
+    work = partial(api.train, loaded, settings, checkpoints=checkpoints, policy=followed, **arguments)
+    to_resume = agent.to_resume() + ([] if isinstance(loaded, Model) else problem.to_resume())
+    _learn(work, save, output, exact, to_resume)
 
 
 def resume(
@@ -112,6 +109,7 @@ def resume(
         str, Option(metavar=YES_OR_NO, help="With no, run in plain Python, for a debugger.")
     ] = "yes",
     keywords: Keywords = None,
+    observe: Observe = None,
     live: Annotated[bool, Option("--live", help="Step the environment, as before.")] = False,
     allow_changes: Annotated[
         bool, Option("--allow-changes", help="Carry on though its options or code have changed.")
@@ -137,11 +135,9 @@ def resume(
     from tdlab.problems.live_environment import Sampled
 
     result = Result.load(file)
-    agent = AgentOptions(method=method).lists().get("method", [None])[0]
+    agent = parse_name(method) if method else None
     if features:
-        agent = agent_with(
-            agent or result.agent, {"features": AgentOptions(features=features).lists()["features"][0]}
-        )
+        agent = agent_with(agent or result.agent, {"features": parse_setting("features", features)})
     if source is None and type(result.problem) is Sampled:
         raise InputError(f"{file} holds no code for {result.problem.name}; give it again with --problem.")
     if result.finished and not (episodes or steps):
@@ -150,22 +146,19 @@ def resume(
         )
     save = save or (file if output.overwrite else unused(file.with_stem(f"{file.stem}-resumed")))
     _check_result_path(save, output)
-    job: dict[str, Any] = {
-        "episodes": parse_count("episodes", episodes),
+    job: dict[str, Any] = {"episodes": parse_count("episodes", episodes), "threads": threads}
+    job |= {
         "steps": parse_count("steps", steps),
+        "compiled": AgentOptions(compiled=compiled).agent().compiled,
     }
-    job["compiled"] = AgentOptions(compiled=compiled).agent().compiled
-    options = parse_keywords(keywords) | ({"live": True} if live else {})
-    problem = None if source is None else load_again(result.problem, source, **options)
-    _learn(
-        lambda: api.resume(
-            result, problem=problem, agent=agent, allow_changes=allow_changes, threads=threads, **job
-        ),
-        save,
-        output,
-        exact,
-        None,
-    )
+    to_resume = AgentOptions(method=method, features=features).to_resume()
+    if source is not None:
+        options = parse_keywords(keywords) | ({"live": True} if live else {})
+        options |= {"observe": parse_name(observe)} if observe else {}
+        job["problem"] = load_again(result.problem, source, **options)
+        to_resume += ProblemOptions(source, keywords=keywords, observe=observe, live=live).to_resume()
+    work = partial(api.resume, result, agent=agent, allow_changes=allow_changes, **job)
+    _learn(work, save, output, exact, to_resume)
 
 
 def _check_result_path(path: Path | None, output: OutputOptions) -> None:
@@ -182,7 +175,7 @@ def _learn(
     save: Path | None,
     output: OutputOptions,
     exact: bool | None,
-    to_resume: list[str] | None,
+    to_resume: list[str],
 ) -> None:
     """A signal never loses the work. `to_resume` is what `tdlab resume` needs beside the file."""
     result = saved = None
@@ -199,27 +192,19 @@ def _learn(
             result = getattr(interruption, "result", result)
             if result is not None and result.steps.any():
                 saved = saved or _keep_interrupted(result, save, output.overwrite)
-                words = ["resume", str(saved), "--overwrite", *(to_resume or [])]
-                words = ["show", str(saved)] if result.finished else words
-                if result.finished or to_resume is not None:
-                    tell(f"Carry on with: tdlab {command_line(*words)}")
+                verb, options = ("show", []) if result.finished else ("resume", ["--overwrite", *to_resume])
+                tell(f"Carry on with: {command_line('tdlab', verb, saved, *options)}")
             raise
         except InputError as error:
-            if (
-                result is None
-                and error.result is not None
-                and error.result.steps.sum() >= STEPS_WORTH_KEEPING
-            ):
-                _keep_interrupted(error.result, None, overwrite=False)
+            done = error.result if result is None else None
+            if done is not None and done.steps.sum() >= STEPS_WORTH_KEEPING:
+                _keep_interrupted(done, None, overwrite=False)
             raise
 
 
 def _keep_interrupted(result: "Result", path: Path | None, overwrite: bool) -> Path:
-    done = (
-        ""
-        if result.finished
-        else f"Interrupted with {result.batch.spent.mean() / result.budget.size:.0%} done. "
-    )
+    share = result.batch.spent.mean() / result.budget.size
+    done = "" if result.finished else f"Interrupted with {share:.0%} done. "
     path = path or unused(Path("interrupted.tdlab"))
     try:
         keep(path, result.save, overwrite, f"{done}Saved")

@@ -139,7 +139,8 @@ class Solution:
 
     def plot(self, path: PathLike | None = None, overwrite: bool = False) -> "Figure":
         """The values, on a grid under the best actions. Given a path, it is saved as PNG, SVG or PDF."""
-        from tdlab.views.plots.training_figure import answer_figure, shown_or_saved
+        from tdlab.views.plots.exact_figure import answer_figure
+        from tdlab.views.style import shown_or_saved
 
         return shown_or_saved(lambda pyplot: answer_figure(self, pyplot), path, overwrite)
 

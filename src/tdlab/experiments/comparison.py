@@ -251,7 +251,7 @@ class Comparison:
     def plot(self, path: PathLike | None = None, overwrite: bool = False) -> "Figure":
         """The curves and routes, or a sweep's sensitivity. Given a path, it is saved as PNG, SVG or PDF."""
         from tdlab.views.plots.comparison_figure import overview
-        from tdlab.views.plots.training_figure import shown_or_saved
+        from tdlab.views.style import shown_or_saved
 
         return shown_or_saved(lambda pyplot: overview(self, pyplot), path, overwrite)
 

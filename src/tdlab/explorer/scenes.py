@@ -1,7 +1,7 @@
 """What a view is made of: words, an equation, controls, and a function from their values to an answer."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from matplotlib.figure import Figure
@@ -79,7 +79,7 @@ class Scene:
     """LaTeX, a line each."""
     controls: Mapping[str, Control]
     compute: Callable[..., Answer]
-    also_warm: Sequence[Mapping[str, Any]] = field(default=())
+    also_warm: Sequence[Mapping[str, Any]] = ()
     """Settings that need compiled code which the defaults do not."""
 
     def answer(self, **changed: Any) -> Answer:

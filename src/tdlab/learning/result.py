@@ -269,7 +269,8 @@ class Result:
 
     def plot(self, path: PathLike | None = None, overwrite: bool = False) -> "Figure":
         """The learning curve beside what was learned. Given a path, it is saved as PNG, SVG or PDF."""
-        from tdlab.views.plots.training_figure import shown_or_saved, training_figure
+        from tdlab.views.plots.training_figure import training_figure
+        from tdlab.views.style import shown_or_saved
 
         return shown_or_saved(lambda pyplot: training_figure(Scorecard(self), pyplot), path, overwrite)
 

@@ -2,7 +2,7 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import cycle
 from pathlib import Path
@@ -112,6 +112,16 @@ def save_figure(drawing: "Figure | Axes", path: PathLike, overwrite: bool = Fals
     assert figure is not None
     with write_atomically(path, overwrite) as file:
         write_figure(figure, file, kind)
+
+
+def shown_or_saved(draw: Callable[[bool], "Figure"], path: PathLike | None, overwrite: bool) -> "Figure":
+    """Without a path the figure is pyplot's, so that a notebook or `plt.show()` shows it."""
+    if path is None:
+        return draw(True)
+    check_figure_path(path, overwrite)
+    figure = draw(False)
+    save_figure(figure, path, overwrite)
+    return figure
 
 
 def write_figure(figure: "Figure", file: BinaryIO, kind: str, for_browser: bool = False) -> None:

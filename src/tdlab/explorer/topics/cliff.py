@@ -16,8 +16,8 @@ from tdlab.views.plots.heat_maps import draw_route, heat_map, value_limits
 from tdlab.views.plots.learning_curves import draw_learning
 from tdlab.views.plots.routes import route_of
 from tdlab.views.render.document import Block, Facts, Section, Table, share
-from tdlab.views.reports.units import REWARDS
 from tdlab.views.style import METHOD_COLOURS
+from tdlab.views.units import REWARDS
 
 RUNS, EPISODES = 100, 500
 ALPHA = Slider("Step size α", 0.5, evenly(0.1, 1, 0.1))
@@ -44,7 +44,7 @@ def compute(alpha: float, epsilon: float) -> Answer:
         heat_map(CLIFF, percent, label=label, colours="Purples", limits=limits, ax=ax)
         draw_route(ax, CLIFF, policy, METHOD_COLOURS[kind.method])
         entitle(ax, name)
-    draw_learning(results, cards[:1], "returns", True, curves)
+    draw_learning(results, cards[:1], "returns", ax=curves)
     legend_below(curves)
     entitle(curves, f"Mean of {RUNS} runs each, 95% band")
 

@@ -20,8 +20,8 @@ from tdlab.views.plots.draw_curves import Curve, draw_curves
 from tdlab.views.plots.heat_maps import heat_map, value_limits
 from tdlab.views.plots.learning_curves import error_curves
 from tdlab.views.render.document import Block, Facts, Section, Table, counted
-from tdlab.views.reports.units import REWARDS
 from tdlab.views.style import INK, Stroke, strokes, tidy
+from tdlab.views.units import REWARDS
 
 SWEEPS = 30
 SLIPPERY, NOISY = four_by_three().fully_observed(), tiny(noise=0.5)

@@ -38,7 +38,7 @@ def compute(lam: float) -> Answer:
     baseline = _trained(0)
     figure, (where, curves) = panels(_MAP, RIGHT)
     entitle(plot_lookalikes(_diagnosis(), where), "Cells with the same number look alike")
-    draw_learning(results, [baseline], "lengths", False, curves)
+    draw_learning(results, [baseline], "lengths", clip=False, ax=curves)
     curves.set_ylim(bottom=0)
     legend_below(curves)
     entitle(curves, f"While learning ({RUNS} runs, 95% band)")

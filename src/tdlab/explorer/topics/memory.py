@@ -20,8 +20,8 @@ from tdlab.support.arrays import Floats
 from tdlab.views.plots.heat_maps import heat_map
 from tdlab.views.render.document import Facts, Section, Table, number
 from tdlab.views.reports.belief_bounds import between, share_attained
-from tdlab.views.reports.units import REWARDS
 from tdlab.views.style import INK, colour_of, tidy
+from tdlab.views.units import REWARDS
 
 RUNS, STEPS = 9, 150_000
 """With an odd number of runs, the median is that of the run whose map is drawn."""
@@ -67,14 +67,13 @@ def compute(problem: str, decay: float) -> Answer:
 
     medians = {agent: float(np.median(values)) for agent, (values, _) in learned.items()}
     rows = [[agent, value, share_attained(bounds, value)] for agent, value in medians.items()]
-    optimum = between(REWARDS, bounds.low, bounds.low if bounds.proved else bounds.high)
+    optimum = between(REWARDS, *bounds.interval)
+    copies = " The maze is drawn once for each goal." if problem == "t-maze" else ""
     notes = (
         "The belief optimum is the most that any memory can earn. The share counts up to it from a policy "
         f"that ignores what it sees, which is worth {number(bounds.blind)}.",
         "Certainty: how surely the median run's memory tells that cell from all others, as it follows its "
-        "greedy policy. A blank cell is never entered."
-        + " The maze is drawn once for each goal."
-        * (problem == "t-maze"),
+        f"greedy policy. A blank cell is never entered.{copies}",
     )
     facts = Facts({"Belief optimum": optimum, "Seeing the state": seeing})
     table = Table(["", "value", "share"], rows)

@@ -44,12 +44,8 @@ def _draw(next_state: int, next_values: list[float], chosen: int, sampled: Step,
     row, column = cell_of(next_state)
     for action, kind, width in [(next_values.index(max(next_values)), QLearning, 9), (chosen, Sarsa, 4)]:
         down, right = 1.25 * GRID.moves[action]
-        arrow = {
-            "fc": METHOD_COLOURS[kind.method],
-            "ec": "white",
-            "width": width,
-            "headwidth": 7 + 1.5 * width,
-        }
+        colour = METHOD_COLOURS[kind.method]
+        arrow = {"fc": colour, "ec": "white", "width": width, "headwidth": 7 + 1.5 * width}
         where.annotate("", (column + right, row + down), (column, row), arrowprops=arrow, zorder=4.5)
     ring(where, cell_of(STATE), "S")
     ring(where, (row, column), "S'")

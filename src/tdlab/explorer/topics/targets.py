@@ -70,16 +70,11 @@ def compute(values: str, epsilon: float, reward: float, gamma: float) -> Answer:
     _draw_probabilities(left, row, probabilities)
     _draw_targets(right, row, sampled, best)
     right.axvline(epsilon, color=INK, linewidth=0.8)
-    dots = {
-        "color": METHOD_COLOURS["sarsa"],
-        "zorder": 3,
-        "clip_on": False,
-        "label": "SARSA, sized by chance",
-    }
+    dots: Any = {"color": METHOD_COLOURS["sarsa"], "zorder": 3, "clip_on": False}
     # Tied actions have one target, and so one dot, which says how many it stands for.
     levels, which, ties = np.unique(sampled, return_inverse=True, return_counts=True)
     sizes = 12 + 220 * np.bincount(which, probabilities)
-    right.scatter(np.full(len(levels), epsilon), levels, sizes, **dots)  # type: ignore[arg-type]
+    right.scatter(np.full(len(levels), epsilon), levels, sizes, label="SARSA, sized by chance", **dots)
     side: Any = {"xytext": (10, -13)} if epsilon < 0.7 else {"xytext": (-10, -13), "ha": "right"}
     for level, count in zip(levels[ties > 1], ties[ties > 1], strict=True):
         right.annotate(f"{count} tied actions", (epsilon, level), textcoords="offset points", size=9, **side)

@@ -35,7 +35,9 @@ def walked(model: Model, agent: Sarsa, episodes: int) -> tuple[Floats, list[int]
     rewards = model.outcomes.reward[model.offsets[states * model.n_actions + best[states]]]
     learner = Learner(agent, model.n_states, model.n_actions, SEED)
     for _ in range(episodes):
-        learner.replay(states, best[states], rewards, next_states, best[next_states], last, last & False)
+        learner.replay(
+            states, best[states], rewards, next_states, best[next_states], last, np.zeros_like(last)
+        )
     return learner.q.max(axis=1), states.tolist()
 
 

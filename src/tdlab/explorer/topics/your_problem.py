@@ -24,7 +24,7 @@ from tdlab.views.render.document import Block, Facts, Section, Table, text_of
 from tdlab.views.reports.answers import has_unreachable_goal, sentence
 from tdlab.views.reports.policy_section import policy_section
 from tdlab.views.reports.settings_section import training_settings
-from tdlab.views.reports.units import Units
+from tdlab.views.units import Units
 
 RUNS, MOST_CELLS, MOST_LISTED = 20, 2_500, 1_000
 _GIVEN = ("Problem", "Method", "Budget", "Seed", "To repeat")
@@ -91,10 +91,9 @@ def _actions(model: Model, policy: Policy) -> list[Block]:
         drawn = [action] if action >= 0 else np.flatnonzero(tied[row])
         names = " or ".join(as_text(model.actions[int(number)]) for number in drawn)
         rows.append([text, "(never acted here)" if unvisited[row] else names])
-    rest = [f"These are the first {MOST_LISTED:,}; the downloads have all."] * (
-        len(policy.rows) > MOST_LISTED
-    )
-    return [Table(["observation" if model.hidden else "state", "action"], rows), *rest]
+    rest = [f"These are the first {MOST_LISTED:,}; the downloads have all."]
+    table = Table(["observation" if model.hidden else "state", "action"], rows)
+    return [table, *rest] if len(policy.rows) > MOST_LISTED else [table]
 
 
 def _narrow(block: Block) -> Block:
@@ -108,7 +107,7 @@ def _narrow(block: Block) -> Block:
 def _draw(model: Model, card: Scorecard) -> Figure:
     """The run that is drawn is the one that is listed and downloaded."""
     figure, (curves, learned) = panels(LEFT, RIGHT_MAP if model.grid else (6.1, 0.55, 2.7, 3.3))
-    draw_learning({card.result.agent.name: card.result}, [card], None, True, curves)
+    draw_learning({card.result.agent.name: card.result}, [card], ax=curves)
     legend_below(curves)
     entitle(curves, f"While learning ({RUNS} runs, 95% band)")
     (draw_routes if model.grid else draw_values)(subject_of(card.result, card.ranking[0]), None, learned)

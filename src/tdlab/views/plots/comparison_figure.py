@@ -73,17 +73,12 @@ def page_figures(comparison: "Comparison") -> Iterator[tuple[str, "Figure"]]:
     else:
         yield f"Learning curves. {band}", overview(comparison)
     if comparison.conditions.checkpoints:
-        yield (
-            "The greedy policy's exact score. Bands hold the middle half of the runs.",
-            _row(comparison.plot_greedy_values),
-        )
-        if not np.isnan(
-            comparison.measured.columns["error_over_time"][comparison.ranking()[:MOST_LINES]]
-        ).all():
-            yield (
-                f"The distance from the exact table that each tends to. {band}",
-                _row(comparison.plot_errors),
-            )
+        caption = "The greedy policy's exact score. Bands hold the middle half of the runs."
+        yield caption, _row(comparison.plot_greedy_values)
+        errors = comparison.measured.columns["error_over_time"][comparison.ranking()[:MOST_LINES]]
+        if not np.isnan(errors).all():
+            caption = f"The distance from the exact table that each tends to. {band}"
+            yield caption, _row(comparison.plot_errors)
     for caption, result in shown_runs(comparison).items():
         yield f"{caption}: its greedy policy over its values, and its visits.", _maps(result)
 

@@ -1,6 +1,6 @@
 """Charts over time, of results or of a comparison. Each has a curve for each result or setting."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -17,8 +17,9 @@ from tdlab.problems import Problem
 from tdlab.support.arrays import Floats, Ints
 from tdlab.views.plots.draw_curves import Curve, Level, draw_curves
 from tdlab.views.plots.reference_lines import comparison_levels, greedy_levels, result_levels
-from tdlab.views.reports.units import REWARDS, Units
+from tdlab.views.score_names import CURVES, MEASURES
 from tdlab.views.style import strokes
+from tdlab.views.units import REWARDS, Units
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -28,19 +29,6 @@ if TYPE_CHECKING:
 Results = Result | Sequence[Result] | Mapping[str, Result]
 """The keys of a dict are the labels. Otherwise a label is the method, with the settings that differ."""
 
-CURVES = {
-    "returns": ("Return per episode", "expected_return"),
-    "discounted_returns": ("Discounted return per episode", "value"),
-    "lengths": ("Steps per episode", "expected_steps"),
-    "reward_per_step": ("Reward per step", "reward_per_step"),
-}
-"""Each curve's axis label, and the exact score that matches it."""
-MEASURES = {
-    "return": CURVES["returns"],
-    "discounted_return": CURVES["discounted_returns"],
-    "reward_per_step": CURVES["reward_per_step"],
-}
-"""The same for a comparison's measure."""
 MOST_POINTS, MOST_LINES = 500, 12
 
 Points = tuple[Any, ...]
@@ -109,18 +97,23 @@ def learning_curves(
     the reward per step where episodes do not end.
     """
     cards = [Scorecard(result) for result in _of_results(results)[1]] if exact else []
-    return draw_learning(results, cards, of, clip, ax)
+    return draw_learning(results, cards, of, clip=clip, ax=ax)
 
 
 def draw_learning(
-    results: Results, cards: Sequence[Scorecard], of: str | None, clip: bool, ax: "Axes | None"
+    results: Results,
+    cards: Sequence[Scorecard],
+    of: str | None = None,
+    *,
+    clip: bool = True,
+    ax: "Axes | None",
 ) -> "Axes":
     """The exact lines are those of `cards`."""
     chart, listed = _of_results(results)
     name = of or usual_curve(listed[0])
     if name not in CURVES:
         raise InputError(f"of is {name!r}; give one of {', '.join(CURVES)}.")
-    ylabel, score = CURVES[name]
+    ylabel, _, score = CURVES[name]
     levels = {level.label: level for card in cards for level in result_levels(card, score)}
     points = [_thinned(result, getattr(result, name)[result.furthest]) for result in listed]
     units = REWARDS if name == "lengths" else Units.of(chart.problem)
@@ -139,12 +132,9 @@ def greedy_value_curves(results: Results, *, exact: bool = True, ax: "Axes | Non
 
 def draw_greedy_values(results: Results, cards: Sequence[Scorecard], ax: "Axes | None") -> "Axes":
     chart, listed = _of_results(results)
-    # With hidden state each line takes a search, which results with the same rows can share.
-    distinct = {
-        (card.result.agent.memory, card.result.agent.remember_actions, card.result.agent.memory_bits): card
-        for card in cards
-    }
-    levels = [line for c in distinct.values() for line in greedy_levels(c.references, [c.result.agent])]
+    # One set of references serves all the results on a model, so that each search is done once.
+    references = {card.model: card.references for card in cards}
+    levels = [line for card in cards for line in greedy_levels(references[card.model], [card.result.agent])]
     scores = [(result.checkpoints.times, result.checkpoint_scores()) for result in listed]
     return chart.greedy_values(scores, list({level.label: level for level in levels}.values()), ax)
 
@@ -169,7 +159,7 @@ def error_curves(
 
 def compared_curves(comparison: "Comparison", settings: Any, exact: bool, ax: "Axes | None") -> "Axes":
     chart, shown = _of_comparison(comparison, settings)
-    ylabel, score = MEASURES[comparison.conditions.measure]
+    ylabel, _, score = MEASURES[comparison.conditions.measure]
     moments = (Moments._make(field[row] for field in comparison.measured.curves) for row in shown)
     points = [_mean_and_band(comparison.times, own) for own in moments]
     levels = comparison_levels(comparison, shown, score) if exact else []
@@ -177,16 +167,18 @@ def compared_curves(comparison: "Comparison", settings: Any, exact: bool, ax: "A
 
 
 def compared_greedy_values(comparison: "Comparison", settings: Any, ax: "Axes | None") -> "Axes":
-    (chart, shown), of_row = _of_comparison(comparison, settings), _over_time(comparison, "greedy_over_time")
-    return chart.greedy_values([*map(of_row, shown)], greedy_levels(comparison.references, chart.agents), ax)
+    chart, shown = _of_comparison(comparison, settings)
+    scores = _over_time(comparison, "greedy_over_time", shown)
+    return chart.greedy_values(scores, greedy_levels(comparison.references, chart.agents), ax)
 
 
 def compared_errors(comparison: "Comparison", settings: Any, ax: "Axes | None") -> "Axes":
-    of_row = _over_time(comparison, "error_over_time")
-    known = [row for row in _of_comparison(comparison, settings)[1] if not np.isnan(of_row(row)[1]).all()]
+    shown = _of_comparison(comparison, settings)[1]
+    errors = dict(zip(shown, _over_time(comparison, "error_over_time", shown), strict=True))
+    known = {row: (times, runs) for row, (times, runs) in errors.items() if not np.isnan(runs).all()}
     if not known:
         raise InputError(f"{NO_LIMIT}; plot the greedy values.")
-    return _of_comparison(comparison, known)[0].errors([*map(of_row, known)], "rms", ax)
+    return _of_comparison(comparison, list(known))[0].errors(list(known.values()), "rms", ax)
 
 
 def _of_results(results: Results) -> tuple[_Chart, Sequence[Result]]:
@@ -210,10 +202,11 @@ def _of_comparison(comparison: "Comparison", settings: Any) -> tuple[_Chart, lis
     return _Chart(comparison.problem, comparison.budget, labels, agents), shown
 
 
-def _over_time(comparison: "Comparison", column: str) -> Callable[[int], tuple[Ints, Floats]]:
+def _over_time(comparison: "Comparison", column: str, rows: list[int]) -> list[tuple[Ints, Floats]]:
     if not comparison.conditions.checkpoints:
         raise InputError("this comparison has no checkpoints; compare with checkpoints=20, say.")
-    return lambda row: (np.array(comparison.conditions.checkpoints), comparison.measured.columns[column][row])
+    times = np.array(comparison.conditions.checkpoints)
+    return [(times, comparison.measured.columns[column][row]) for row in rows]
 
 
 def _mean_and_band(x: Ints, moments: Moments) -> Points:

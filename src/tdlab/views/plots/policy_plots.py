@@ -12,6 +12,7 @@ from tdlab.errors import InputError
 from tdlab.exact.evaluation.evaluate import Evaluation, evaluate
 from tdlab.exact.solving import Solution
 from tdlab.learning.result import Result
+from tdlab.learning.scoring.reference_values import main_score
 from tdlab.learning.scoring.scorecard import Scorecard
 from tdlab.problems import Problem
 from tdlab.problems.model import Model
@@ -19,8 +20,8 @@ from tdlab.support.arrays import Floats, Ints
 from tdlab.support.labels import as_text
 from tdlab.views.plots.heat_maps import draw_arrows, draw_route, heat_map
 from tdlab.views.plots.routes import grid_of, route_of
-from tdlab.views.reports.units import Units
 from tdlab.views.style import INK, axes_or_new, colour_of, literal, tidy
+from tdlab.views.units import Units
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -55,14 +56,14 @@ def _in_rewards(source: Source, run: int | str | None) -> Subject:
         return Subject(source.model, source.first_policy, values, label, INK, source.actions)
     if isinstance(source, Evaluation):
         policy = Policy(source.rows, source.probabilities)
-        if source.model.continuing and np.isinf(source.value):
+        if main_score(source)[0] != "value":
             return Subject(source.model, policy, source.relative_state_values, "Relative value")
         return Subject(source.model, policy, source.state_values, "Exact value")
     if not isinstance(source, Result):
         raise InputError(
             f"a {type(source).__name__} cannot be drawn; give what train, solve or evaluate gave."
         )
-    learned = source.policy(Scorecard(source).shown_run[0] if run is None else run)
+    learned = _policy_of(source, run)
     if isinstance(learned, TilePolicy):
         raise InputError(f"{source.problem.name} has continuous observations; draw its value_surface.")
     problem, colour = source.problem, colour_of(source.agent.method)
@@ -72,6 +73,10 @@ def _in_rewards(source: Source, run: int | str | None) -> Subject:
         learned = replace(learned, probabilities=followed.probabilities)
     assert learned.v is not None
     return Subject(problem, learned, np.where(learned.unvisited, np.nan, learned.v), "Learned value", colour)
+
+
+def _policy_of(result: Result, run: int | str | None) -> Policy | TilePolicy:
+    return result.policy(Scorecard(result).shown_run[0] if run is None else run)
 
 
 def value_map(
@@ -187,9 +192,7 @@ def value_surface(
 
     Regions that learning never came near stay blank.
     """
-    policy = source
-    if isinstance(source, Result):
-        policy = source.policy(Scorecard(source).shown_run[0] if run is None else run)  # type: ignore[assignment]
+    policy = _policy_of(source, run) if isinstance(source, Result) else source
     if not (isinstance(policy, TilePolicy) and len(policy.coder.low) == 2):
         raise InputError(
             "a value surface needs observations of two continuous numbers; draw the curves instead."

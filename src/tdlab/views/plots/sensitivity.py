@@ -8,29 +8,19 @@ import numpy as np
 from tdlab.errors import InputError
 from tdlab.experiments.run_shard import BY_MEAN, SPANS
 from tdlab.experiments.sweep import spelled
-from tdlab.learning.scoring.reference_values import main_measure
 from tdlab.support.arrays import Ints
 from tdlab.views.plots.draw_curves import Curve
-from tdlab.views.plots.learning_curves import MEASURES, MOST_LINES, draw_amounts
+from tdlab.views.plots.learning_curves import MOST_LINES, draw_amounts
 from tdlab.views.plots.reference_lines import comparison_levels, greedy_levels
 from tdlab.views.reports.settings_section import setting_label
-from tdlab.views.reports.units import REWARDS, Units
+from tdlab.views.score_names import MEASURES, score_name
 from tdlab.views.style import literal, strokes
+from tdlab.views.units import REWARDS, Units
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from tdlab.experiments.comparison import Comparison
-
-
-def score_name(comparison: "Comparison", score: str) -> str:
-    """Such as "final return per episode", or "greedy value"."""
-    if score == "error":
-        return "RMS error of Q"
-    if score in SPANS:
-        return f"{score} {MEASURES[comparison.conditions.measure][0].lower()}"
-    policy, _, measure = score.partition("_")
-    return f"{policy} {(measure or main_measure(comparison.problem)).replace('_', ' ')}"
 
 
 def sensitivity(
@@ -55,7 +45,7 @@ def sensitivity(
     ]
     levels = greedy_levels(comparison.references, comparison.agents) if exact and score == "greedy" else []
     if exact and score in SPANS:
-        matching = MEASURES[comparison.conditions.measure][1]
+        matching = MEASURES[comparison.conditions.measure].exact
         levels = comparison_levels(comparison, range(len(comparison.labels)), matching)
     words = score_name(comparison, score)
     ylabel = words[0].upper() + words[1:] + ("" if by_mean else " (median)")

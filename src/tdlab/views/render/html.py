@@ -11,6 +11,28 @@ _CELL = "padding:.15em .7em;vertical-align:top;text-align:"
 _HEAD = "border-bottom:1px solid #8888;"
 _ANSWER = "font-size:1.1em;font-weight:600;max-width:50em"
 _GRID = "font-family:monospace;line-height:1.25;overflow-x:auto"
+_PAGE = """<!doctype html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy"
+  content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
+<title>{title}</title>
+<style>
+body {{ font: 15px/1.45 system-ui, sans-serif; color: #222; background: #fff; max-width: 72em;
+  margin: 2em auto; padding: 0 1em; }}{style}</style>
+</head>
+<body>
+{body}
+</body>
+</html>
+"""
+
+
+def as_page(title: str, style: str, *parts: str) -> str:
+    """A whole page, which loads nothing from elsewhere and runs no script. The parts are HTML."""
+    return _PAGE.format(title=escape(text_of(title)), style=style, body="\n".join(parts))
 
 
 def as_html(report: Report, after_answer: str = "") -> str:

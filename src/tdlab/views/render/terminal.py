@@ -1,44 +1,18 @@
 """A report as text. Whatever the width and the encoding, no number is cut or split."""
 
-import codecs
-import io
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Sequence
 
-if TYPE_CHECKING:
-    from tdlab.views.render.document import Arrows, Report, Table
+from rich.cells import cell_len
+
+from tdlab.views.render.document import Arrows, Facts, Report, Table, numeric_columns, text_of
+from tdlab.views.render.spelling import spelled_for
 
 PIPE_WIDTH = 100
 INDENT = "  "
-_SPELLING = "tdlab-spell-out"
-_WORDS = "α alpha γ gamma δ delta ε epsilon λ lambda π pi τ tau Σ sum_ ² ^2 ∞ inf ± +/- ≤ <= ≥ >= ∅ {} … ..."
-_IN_ASCII = dict(zip(_WORDS.split()[::2], _WORDS.split()[1::2], strict=True))
-# Diagonals are the digits that lie that way on a number pad.
-_IN_ASCII |= zip("↑→↓←↗↘↙↖·×−–≈′", "^>v<9317.x--~'", strict=True)
 
 
-def _spell_out(error: UnicodeError) -> tuple[str, int]:
-    assert isinstance(error, UnicodeEncodeError)
-    character = error.object[error.start]
-    return _IN_ASCII.get(character) or ascii(character)[1:-1], error.start + 1
-
-
-codecs.register_error(_SPELLING, _spell_out)
-
-
-def spelled_for(encoding: str, text: str) -> str:
-    return text.encode(encoding, _SPELLING).decode(encoding)
-
-
-def spell_out_what_streams_cannot_encode() -> None:
-    """For the command line, which owns its streams."""
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors=_SPELLING)
-
-
-def print_report(report: "Report", as_json: bool = False) -> None:
+def print_report(report: Report, as_json: bool = False) -> None:
     if as_json:
         print(report.to_json())
         return
@@ -54,7 +28,7 @@ def print_report(report: "Report", as_json: bool = False) -> None:
         print("\n".join(text for text, _ in lines))
 
 
-def as_plain_text(report: "Report", width: int | None = None, encoding: str = "utf-8") -> str:
+def as_plain_text(report: Report, width: int | None = None, encoding: str = "utf-8") -> str:
     """Without a width, sentences wrap at 100 columns and a table's rows stay whole."""
     return "\n".join(text for text, _ in _Layout(width, encoding).lines(report))
 
@@ -65,16 +39,11 @@ _Line = tuple[str, str]
 
 class _Layout:
     def __init__(self, width: int | None, encoding: str) -> None:
-        from rich.cells import cell_len
-
-        self._length: Callable[[str], int] = cell_len
         self._table_width = width or sys.maxsize
         self._prose_width = min(width or PIPE_WIDTH, PIPE_WIDTH)
         self._encoding = encoding
 
-    def lines(self, report: "Report") -> Iterator[_Line]:
-        from tdlab.views.render.document import Arrows, Facts, Table
-
+    def lines(self, report: Report) -> Iterator[_Line]:
         yield from ((line, "bold") for line in self._wrapped(self._text(report.title), ""))
         if report.answer:
             yield from ((line, "") for line in self._wrapped(self._text(report.answer), ""))
@@ -96,39 +65,32 @@ class _Layout:
                 yield from ((line, "") for line in lines)
 
     def _text(self, value: object) -> str:
-        from tdlab.views.render.document import text_of
-
         return spelled_for(self._encoding, text_of(value))
-
-    def _padding(self, text: str, width: int) -> str:
-        return " " * (width - self._length(text))
 
     def _wrapped(self, text: str, first: str, rest: str | None = None) -> Iterator[str]:
         """Break at spaces alone, so that a number or a name stays whole."""
         line, bare = first, True
         for word in text.split(" "):
-            if not bare and self._length(f"{line} {word}") > self._prose_width:
+            if not bare and cell_len(f"{line} {word}") > self._prose_width:
                 yield line.rstrip()
                 line, bare = first if rest is None else rest, True
             line, bare = line + ("" if bare else " ") + word, False
         yield line.rstrip()
 
     def _pairs(self, pairs: Sequence[Sequence[str]], indent: str) -> Iterator[str]:
-        width = max((self._length(label) for label, _ in pairs), default=0) + 2
-        longest = max((self._length(text) for _, text in pairs), default=0)
+        width = max((cell_len(label) for label, _ in pairs), default=0) + 2
+        longest = max((cell_len(text) for _, text in pairs), default=0)
         aligned = len(indent) + width + min(longest, 36) <= self._prose_width
         for label, text in pairs:
             if aligned:
-                start = indent + label + self._padding(label, width)
+                start = indent + label + _padding(label, width)
                 yield from self._wrapped(text, start, indent + " " * width)
             else:
                 yield from self._wrapped(f"{label}: {text}", indent, indent + INDENT)
 
-    def _table(self, table: "Table") -> Iterator[_Line]:
-        from tdlab.views.render.document import numeric_columns
-
+    def _table(self, table: Table) -> Iterator[_Line]:
         heads, *rows = ([*map(self._text, row)] for row in (table.columns, *table.rows))
-        widths = [max(map(self._length, column)) for column in zip(heads, *rows, strict=True)]
+        widths = [max(map(cell_len, column)) for column in zip(heads, *rows, strict=True)]
         if sum(widths) + 2 * len(widths) > self._table_width:
             for row in rows:
                 yield from ((line, "") for line in self._wrapped(row[0], INDENT))
@@ -138,12 +100,12 @@ class _Layout:
         on_right = numeric_columns(table)
         for row in (heads, *rows):
             cells = (
-                self._padding(cell, width) + cell if right else cell + self._padding(cell, width)
+                _padding(cell, width) + cell if right else cell + _padding(cell, width)
                 for cell, width, right in zip(row, widths, on_right, strict=True)
             )
             yield (INDENT + "  ".join(cells)).rstrip(), "dim" if row is heads else ""
 
-    def _arrows(self, arrows: "Arrows") -> Iterator[str]:
+    def _arrows(self, arrows: Arrows) -> Iterator[str]:
         yield from self._wrapped(self._text(arrows.caption), INDENT)
         room = self._table_width - len(INDENT)
         gap = " " if 2 * len(arrows.lines[0]) <= min(room, PIPE_WIDTH) else ""
@@ -152,3 +114,7 @@ class _Layout:
             if first:
                 yield ""
             yield from (INDENT + self._text(gap.join(line[first : first + room])) for line in arrows.lines)
+
+
+def _padding(text: str, width: int) -> str:
+    return " " * (width - cell_len(text))

@@ -5,8 +5,11 @@ import numpy as np
 from tdlab.learning.scoring.reference_values import reaches
 from tdlab.problems import Problem
 from tdlab.problems.model import Model
-from tdlab.views.render.document import Shown, number, share
-from tdlab.views.reports.units import Units
+from tdlab.views.render.document import Block, Shown, number, share
+from tdlab.views.units import Units
+
+Findings = tuple[str, list[Block]]
+"""A clause that gives the answer, and the figures behind it."""
 
 
 def gap(value: float, best: float) -> Shown:

@@ -84,8 +84,8 @@ def print_table(reports: Sequence[AuditReport]) -> None:
     console = _console()
     console.print(_text(summary(reports) + "\n"))
     _print_trimmed(console, table)
-    for number, report in enumerate(report for report in reports if report.reason):
-        console.print(_text("\n" * (number == 0) + f"{report.source}: {report.reason}"))
+    if reasons := [f"{report.source}: {report.reason}" for report in reports if report.reason]:
+        console.print(_text("\n".join(["", *reasons])))
 
 
 def write_csv(reports: Sequence[AuditReport], path: PathLike, overwrite: bool = False) -> None:

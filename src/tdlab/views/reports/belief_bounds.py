@@ -6,7 +6,7 @@ from typing import Any
 from tdlab.learning.scoring.attainable import Attainable, attainable
 from tdlab.problems import Problem
 from tdlab.views.render.document import Shown, share
-from tdlab.views.reports.units import Units
+from tdlab.views.units import Units
 
 
 def between(units: Units, low: float, high: float, digits: int = 4) -> Shown:
@@ -26,12 +26,8 @@ def belief_facts(problem: Problem, value: float | None = None, whose: str = "") 
     if (bounds := attainable(problem)) is None:
         return {}
     units = Units.of(problem)
-    shown = between(units, bounds.low, bounds.low if bounds.proved else bounds.high, 6)
-    facts = {
-        "Belief optimum": Shown(
-            {"low": bounds.low, "high": bounds.high}, f"{shown.text}, the best that any agent can do"
-        )
-    }
+    text = f"{between(units, *bounds.interval, 6).text}, the best that any agent can do"
+    facts = {"Belief optimum": Shown({"low": bounds.low, "high": bounds.high}, text)}
     if value is not None and not math.isnan(bounds.shares(value)[0]):
         attained, blind = share_attained(bounds, value), units.amount(bounds.blind).text
         text = f"{attained.text}{whose}, counting from a blind policy's {blind}"
@@ -43,7 +39,7 @@ def belief_clause(problem: Problem, value: float) -> str:
     """To end a report's opening sentence, or nothing where there are no bounds."""
     if (bounds := attainable(problem)) is None:
         return ""
-    optimum = between(Units.of(problem), bounds.low, bounds.low if bounds.proved else bounds.high).text
+    optimum = between(Units.of(problem), *bounds.interval).text
     if math.isnan(bounds.shares(value)[0]):
         return f"; the belief optimum is {optimum}"
     attained = share_attained(bounds, value).text

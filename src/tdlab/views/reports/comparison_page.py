@@ -1,4 +1,4 @@
-"""A comparison as one HTML page, which loads nothing from elsewhere and runs no script."""
+"""A comparison as one HTML page."""
 
 import base64
 import io
@@ -6,13 +6,11 @@ from html import escape
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from tdlab.agents.schedules import Schedule
 from tdlab.support.files import PathLike, check_writable, write_text
 from tdlab.views.plots.comparison_figure import page_figures
 from tdlab.views.render.document import text_of
-from tdlab.views.render.html import as_html
+from tdlab.views.render.html import as_html, as_page
+from tdlab.views.reports.settings_section import as_code
 from tdlab.views.style import write_figure
 
 if TYPE_CHECKING:
@@ -20,55 +18,32 @@ if TYPE_CHECKING:
 
     from tdlab.experiments.comparison import Comparison
 
-_PAGE = """<!doctype html>
-<html lang="en">
-<head>
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy"
-  content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
-<title>{title}</title>
-<style>
-body {{ font: 15px/1.45 system-ui, sans-serif; color: #222; background: #fff; max-width: 72em;
-  margin: 2em auto; padding: 0 1em; }}
-h3 {{ margin: 1.6em 0 .3em; }}
-p, figcaption {{ color: #444; max-width: 50em; }}
-td:first-child {{ white-space: nowrap; }}
-body {{ overflow-wrap: anywhere; }}
-table {{ overflow-wrap: normal; }}
+_STYLE = """
+h3 { margin: 1.6em 0 .3em; }
+p, figcaption { color: #444; max-width: 50em; }
+td:first-child { white-space: nowrap; }
+body { overflow-wrap: anywhere; }
+table { overflow-wrap: normal; }
 /* A table that is too wide for the window is shown row by row, so that no number is cut. */
-@media (max-width: 1100px) {{
-  thead {{ display: none; }}
-  thead + tbody tr {{ display: flex; flex-wrap: wrap; border-top: 1px solid #ddd; padding: .3em 0; }}
-  thead + tbody td:first-child {{ width: 100%; white-space: normal; }}
-  thead + tbody td + td::before {{ content: attr(data-column) " "; color: #666; font-weight: 400; }}
-}}
-figure {{ margin: 1.5em 0; }}
-img {{ max-width: 100%; }}
-code {{ display: block; background: #f4f4f4; padding: .8em; white-space: pre-wrap; overflow-wrap: anywhere; }}
-</style>
-</head>
-<body>
-{report}
-<h3>Figures</h3>
-{figures}
-<p>Made by tdlab {version}.</p>
-</body>
-</html>
+@media (max-width: 1100px) {
+  thead { display: none; }
+  thead + tbody tr { display: flex; flex-wrap: wrap; border-top: 1px solid #ddd; padding: .3em 0; }
+  thead + tbody td:first-child { width: 100%; white-space: normal; }
+  thead + tbody td + td::before { content: attr(data-column) " "; color: #666; font-weight: 400; }
+}
+figure { margin: 1.5em 0; }
+img { max-width: 100%; }
+code { display: block; background: #f4f4f4; padding: .8em; white-space: pre-wrap; overflow-wrap: anywhere; }
 """
 
 
 def save_page(comparison: "Comparison", path: PathLike, overwrite: bool, command: str | None) -> None:
     check_writable(path, overwrite)
     report = comparison.report()
-    page = _PAGE.format(
-        title=escape(text_of(report.title)),
-        report=as_html(
-            report, f"<p>To reproduce it:</p>\n<code>{escape(command or python_call(comparison))}</code>"
-        ),
-        figures="\n".join(_figure(*captioned) for captioned in page_figures(comparison)),
-        version=escape(version("tdlab")),
-    )
+    how = f"<p>To reproduce it:</p>\n<code>{escape(command or python_call(comparison))}</code>"
+    figures = [_figure(caption, figure) for caption, figure in page_figures(comparison)]
+    made_by = f"<p>Made by tdlab {escape(version('tdlab'))}.</p>"
+    page = as_page(report.title, _STYLE, as_html(report, how), "<h3>Figures</h3>", *figures, made_by)
     write_text(path, page, overwrite)
 
 
@@ -99,15 +74,7 @@ def python_call(comparison: "Comparison") -> str:
 
 
 def _keywords(values: dict[str, Any]) -> list[str]:
-    return [f"{name}={_code(value)}" for name, value in values.items()]
-
-
-def _code(value: Any) -> str:
-    if isinstance(value, list):
-        return f"[{', '.join(map(_code, value))}]"
-    if isinstance(value, np.ndarray):
-        return "table"
-    return repr(str(value) if isinstance(value, Schedule) else value)
+    return [f"{name}={as_code(value)}" for name, value in values.items()]
 
 
 def _figure(caption: str, figure: "Figure") -> str:

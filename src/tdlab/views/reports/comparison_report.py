@@ -16,15 +16,14 @@ from tdlab.learning.scoring.reference_values import main_measure
 from tdlab.learning.scoring.score_runs import ROLLOUT_EPISODES
 from tdlab.problems.model import Model
 from tdlab.support.arrays import Ints
-from tdlab.views.plots.learning_curves import MEASURES
-from tdlab.views.plots.routes import route_blocks
-from tdlab.views.plots.sensitivity import score_name
 from tdlab.views.render.document import Block, Facts, Report, Section, Shown, Table, counted, share, text_of
 from tdlab.views.reports.belief_bounds import belief_facts, share_attained
-from tdlab.views.reports.prediction_report import error_answer, error_blocks
+from tdlab.views.reports.error_section import error_answer, error_blocks
+from tdlab.views.reports.route_section import route_blocks
 from tdlab.views.reports.settings_section import describe_problem, setting_label
 from tdlab.views.reports.standings import Standings, comparison_answer
-from tdlab.views.reports.units import REWARDS, Units
+from tdlab.views.score_names import MEASURES, score_name
+from tdlab.views.units import REWARDS, Units
 
 if TYPE_CHECKING:
     from tdlab.experiments.comparison import Comparison
@@ -39,30 +38,28 @@ def comparison_report(comparison: "Comparison", routes: bool = True) -> Report:
     """Every table has its best row first."""
     units, standings = Units.of(comparison.problem), Standings.of(comparison)
     shown = comparison.ranking(standings.score)[:MOST_ROWS].tolist()
-    measure = units.words(MEASURES[comparison.conditions.measure][0])
+    measure = units.words(MEASURES[comparison.conditions.measure].axis)
     by_error = standings.score == "error"
+    winners = _winners(comparison, standings, REWARDS if by_error else units)
     sections: list[tuple[str, Sequence[Block], str]] = [
-        (
-            "Winners, measured again on fresh runs",
-            _winners(comparison, standings, REWARDS if by_error else units),
-            "winners",
-        ),
+        ("Winners, measured again on fresh runs", winners, "winners"),
         ("Error of Q", error_blocks(comparison, shown, standings) if by_error else [], "errors"),
-        (f"{measure} while exploring", _exploring(comparison, shown, standings, units), "while_exploring"),
-        ("Learned policies", _policies(comparison, shown, units), ""),
-        ("Differences, paired by run", _differences(comparison, units), "differences"),
-        ("Greedy routes", _routes(comparison) if routes else [], ""),
-        ("Settings", [_settings(comparison)], ""),
-        ("Notes", list(comparison.notes), ""),
     ]
-    if by_error and comparison.conditions.followed:  # then what is earned says nothing about the agents
-        del sections[2:-2]
+    if not (by_error and comparison.conditions.followed):  # or what is earned says nothing about the agents
+        exploring = _exploring(comparison, shown, standings, units)
+        sections += [
+            (f"{measure} while exploring", exploring, "while_exploring"),
+            ("Learned policies", _policies(comparison, shown, units), ""),
+            ("Differences, paired by run", _differences(comparison, units), "differences"),
+            ("Greedy routes", _routes(comparison) if routes else [], ""),
+        ]
+    sections += [("Settings", [_settings(comparison)], ""), ("Notes", list(comparison.notes), "")]
     columns = main_columns(comparison)
     records = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
     title = counted(len(comparison.labels), "setting" if comparison.sweep.swept else "agent")
     return Report(
         f"{title} on {comparison.problem.name}",
-        [Section(heading, [*blocks, *_key(blocks)], key) for heading, blocks, key in sections],
+        [Section(heading, [*blocks, *_footnotes(blocks)], key) for heading, blocks, key in sections],
         {"table": records},
         (error_answer if by_error else comparison_answer)(comparison, standings),
     )
@@ -91,7 +88,7 @@ def _mean(units: Units, summary: Summary, row: int) -> Shown:
     return cell
 
 
-def _key(blocks: Sequence[Block]) -> list[str]:
+def _footnotes(blocks: Sequence[Block]) -> list[str]:
     """What the marks in a section's tables mean."""
     cells = [cell for block in blocks if isinstance(block, Table) for row in block.rows for cell in row[1:]]
     doubts = dict.fromkeys(f"* {cell.warning}" for cell in cells if isinstance(cell, _Mean) and cell.warning)
@@ -233,10 +230,9 @@ def _routes(comparison: "Comparison") -> list[Block]:
         policy = result.policy()
         assert isinstance(policy, Policy)
         policies[caption] = policy
-    if policies:
-        for epsilon in (comparison.winners or comparison).exact_epsilons():
-            if solution := comparison.references.solution(epsilon):
-                policies[f"Exact best at ε = {epsilon:.3g}" if epsilon else "Exact optimum"] = (
-                    solution.actions
-                )
-    return route_blocks(comparison.problem, policies) if policies else []
+    if not policies:
+        return []
+    for epsilon in (comparison.winners or comparison).exact_epsilons():
+        if solution := comparison.references.solution(epsilon):
+            policies[f"Exact best at ε = {epsilon:.3g}" if epsilon else "Exact optimum"] = solution.actions
+    return route_blocks(comparison.problem, policies)

@@ -13,7 +13,7 @@ from tdlab.support.arrays import Floats
 from tdlab.support.labels import quoted
 from tdlab.support.resource_limits import usable_cores
 from tdlab.views.render.document import Block, Facts, Section, Shown, Table
-from tdlab.views.reports.units import Units
+from tdlab.views.units import Units
 
 LARGE_GAP = 0.05
 """Of the optimum."""
@@ -46,9 +46,8 @@ def _falls_short(card: Scorecard) -> bool:
 def _remedy(result: Result) -> str:
     unit, size = result.budget.unit, 4 * result.budget.size
     if not rounds_for(result.budget):
-        return f"give more {unit}, or leave the budget out" + ", with α and ε" * (
-            not has_default_rates(result)
-        )
+        rates = "" if has_default_rates(result) else ", with α and ε"
+        return f"give more {unit}, or leave the budget out{rates}"
     if result.tuning and has_default_rates(result):
         return f"train for longer: resume with {unit}={size} (--{unit} {size})"
     return "leave out α and ε, and pilots will choose them, with the starting Q and λ"
@@ -77,21 +76,17 @@ def _by_play(card: Scorecard) -> tuple[str, list[Block]]:
     improving = earlier is not None and last.beats(earlier)
     rivals = {"the best constant action": constant[action], "random play": random}
     unbeaten = [name for name, rival in rivals.items() if not last.beats(rival)]
-    facts = {
-        "Beats blind play": Shown(
-            not unbeaten, f"not measurably: {' and '.join(unbeaten)}" if unbeaten else "yes"
-        )
-    }
+    beats = f"not measurably: {' and '.join(unbeaten)}" if unbeaten else "yes"
+    facts: dict[str, Shown | str] = {"Beats blind play": Shown(not unbeaten, beats)}
     if earlier is not None:
         facts["Still improving"] = Shown(improving, "yes" if improving else "not measurably")
     if improving or any(rival.beats(last) for rival in rivals.values()):
-        facts["Remedy"] = Shown(_remedy(result), _remedy(result))
+        facts["Remedy"] = _remedy(result)
     table = [[name, _amount(units, earned)] for name, earned in rows.items()]
     head = units.label("discounted return" if result.problem.gamma < 1 else "return")
     note = f"Fresh episodes of at most {horizon:,} steps. ± is two standard errors over episodes."
-    warnings = ["it was still improving"] * improving + [
-        f"it does not measurably beat {name}" for name in unbeaten[:1]
-    ]
+    warnings = ["it was still improving"] if improving else []
+    warnings += [f"it does not measurably beat {name}" for name in unbeaten[:1]]
     return ", and ".join(warnings), [Table(["policy", head], table, "policies"), Facts(facts), note]
 
 

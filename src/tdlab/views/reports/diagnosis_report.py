@@ -10,7 +10,7 @@ from tdlab.support.labels import as_text
 from tdlab.views.render.document import Block, Facts, Report, Section, Shown, Table, precise, share
 from tdlab.views.reports.belief_bounds import between
 from tdlab.views.reports.settings_section import describe_problem
-from tdlab.views.reports.units import REWARDS, Units
+from tdlab.views.units import REWARDS, Units
 
 _SHOWN_CONFLICTS, _SHOWN_ACTIONS, _SHOWN_STATES = 8, 3, 2
 

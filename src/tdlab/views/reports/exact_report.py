@@ -1,40 +1,33 @@
-"""Reports on what `solve` and `evaluate` give, and on a policy alone."""
+"""Reports on what `solve` and `evaluate` give."""
 
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tdlab.agents.policies.linear_policy import TilePolicy
-from tdlab.agents.policies.plan import Plan
 from tdlab.agents.policies.tabular_policy import Policy
 from tdlab.exact.evaluation.evaluate import Evaluation, evaluate
 from tdlab.exact.evaluation.evaluate_plan import PlanEvaluation
 from tdlab.exact.solving import Solution, solve
+from tdlab.learning.scoring.reference_values import main_score
 from tdlab.learning.scoring.scorecard import QUICK_OUTCOMES
 from tdlab.problems.model import Model
-from tdlab.support.arrays import Floats
-from tdlab.support.labels import as_text
-from tdlab.support.shell_quoting import command_line
-from tdlab.views.plots.routes import has_route, route_blocks
-from tdlab.views.render.document import Block, Facts, Report, Section, Shown, Table, counted, precise, share
+from tdlab.views.render.document import Facts, Report, Section, Shown, counted, precise, share
 from tdlab.views.reports.answers import against, gap, scoring, sentence
 from tdlab.views.reports.belief_bounds import belief_clause, belief_facts, between
+from tdlab.views.reports.policy_report import policy_rows
+from tdlab.views.reports.route_section import has_route, route_blocks
 from tdlab.views.reports.settings_section import describe_problem
-from tdlab.views.reports.units import REWARDS, Units
+from tdlab.views.units import REWARDS, Units
 
 if TYPE_CHECKING:
-    from tdlab.agents.policies.belief_policy import BeliefPolicy
     from tdlab.exact.pomdp.belief.optimum import BeliefOptimum
     from tdlab.exact.pomdp.policy_search import BestPolicy
     from tdlab.learning.scoring.monte_carlo import Rollouts
 
-MOST_LISTED = 30
-
 
 def solution_report(solution: Solution) -> Report:
     model, epsilon, units = solution.model, solution.epsilon, Units.of(solution.model)
-    facts, (measure, score) = _value(solution, units), _main_score(solution)
+    facts, (measure, score) = _value(solution, units), main_score(solution)
     title = f"the best ε-greedy policy at ε = {epsilon:g}" if epsilon else "the optimal policy"
     within = "" if solution.horizon is None else f" within {counted(solution.horizon, 'step')}"
     answer = f"{title} {scoring(units, score, measure, 6)}{within}"
@@ -45,7 +38,7 @@ def solution_report(solution: Solution) -> Report:
     label = "Greedy actions" if epsilon else "An optimal policy"
     route = [] if within else route_blocks(model, {label: solution.actions})
     values = ("relative value", solution.bias) if solution.relative else ("value", solution.v)
-    listed = _listed(solution.first_policy, units, "state", *values, ties=model.gamma < 1 or bool(within))
+    listed = policy_rows(solution.first_policy, units, "state", *values, ties=model.gamma < 1 or bool(within))
     sections = [
         Section("At the start", [Facts(facts)], "solution"),
         Section("Route", route),
@@ -59,27 +52,24 @@ def solution_report(solution: Solution) -> Report:
 def search_report(best: "BestPolicy") -> Report:
     model, kind = best.model, "stochastic" if best.stochastic else "deterministic"
     units, evaluation = Units.of(model), evaluate(model, best.policy)
-    optimum, (measure, score) = solve(model.fully_observed()), _main_score(evaluation)
+    optimum, (measure, score) = solve(model.fully_observed()), main_score(evaluation)
     bound = best.upper_bound if measure == "value" else best.reward_per_step_bound
-    unproved = "no; --seconds searches for longer"
-    if best.stochastic:
-        unproved = "no; a climb finds only local maxima"
+    unproved = "a climb finds only local maxima" if best.stochastic else "--seconds searches for longer"
+    route = [] if best.stochastic else route_blocks(model, {"Where the policy goes": best.policy})
     facts = {
         "Problem": describe_problem(model),
         "Memory": best.memory,
         units.label("Value"): units.amount(best.value, 10),
-        "Proved": best.proved or Shown(False, unproved),
+        "Proved": best.proved or Shown(False, f"no; {unproved}"),
         units.label("Upper bound"): units.amount(best.upper_bound if bound is None else bound, 8),
         **belief_facts(model, best.value),
-        "Fully observed optimum": units.amount(_main_score(optimum)[1], 10),
+        "Fully observed optimum": units.amount(main_score(optimum)[1], 10),
         **_behaviour(evaluation, units),
     }
     sections = [
         Section("At the start", [Facts(facts)], "solution"),
-        Section(
-            "Route", [] if best.stochastic else route_blocks(model, {"Where the policy goes": best.policy})
-        ),
-        Section("Policy", _listed(best.policy, units, values=best.policy.v)),
+        Section("Route", route),
+        Section("Policy", policy_rows(best.policy, units, values=best.policy.v)),
         Section("Notes", best.notes),
     ]
     subject = f"the best {kind} policy" if best.proved else f"the {kind} policy found"
@@ -112,7 +102,7 @@ def belief_report(best: "BeliefOptimum") -> Report:
 
 def evaluation_report(evaluation: Evaluation, name: str = "a policy") -> Report:
     model, horizon, units = evaluation.model, evaluation.horizon, Units.of(evaluation.model)
-    facts, (measure, score) = _value(evaluation, units), _main_score(evaluation)
+    facts, (measure, score) = _value(evaluation, units), main_score(evaluation)
     within = "" if horizon is None else f" within {counted(horizon, 'step')}"
     answer = f"the policy {scoring(units, score, measure, 6)}{within}"
     if horizon is None and _is_quick(model):
@@ -161,43 +151,8 @@ def rollouts_report(played: "Rollouts", name: str = "a policy") -> Report:
     return Report(f"{name} on {played.problem.name}", sections, data, sentence(played.problem, answer))
 
 
-def policy_report(policy: "Policy | TilePolicy | Plan | BeliefPolicy", name: str) -> Report:
-    title, answer = (
-        f"The policy in {name}",
-        f"A policy alone has no score; run `tdlab evaluate PROBLEM {command_line(name)}`.",
-    )
-    if not isinstance(policy, Policy):
-        if isinstance(policy, TilePolicy):
-            facts = Facts({"Features": str(policy.coder), "Actions": len(policy.coder.actions)})
-        elif isinstance(policy, Plan):
-            facts = Facts(
-                {"Steps": policy.horizon, "Rows": len(policy.rows), "Actions": len(policy.rows.actions)}
-            )
-        else:
-            facts = Facts(
-                {"States": len(policy.states), Shown("vectors", "α-vectors"): len(policy.vector_actions)}
-            )
-        return Report(title, [Section("Summary", [facts])], answer=answer)
-    rows = policy.rows
-    sizes = {"Rows": len(rows), "Never visited": int(policy.unvisited.sum()), "Actions": len(rows.actions)}
-    sections = [
-        Section(
-            "Summary",
-            [Facts({**sizes, "Memory": rows.memory} | ({"Memory bits": rows.bits} if rows.bits else {}))],
-        ),
-        Section("Policy", _listed(policy, REWARDS, values=policy.v)),
-    ]
-    return Report(title, sections, answer=answer)
-
-
-def _main_score(answer: Solution | Evaluation) -> tuple[str, float]:
-    if answer.model.continuing and np.isinf(answer.value):
-        return "reward_per_step", answer.reward_per_step
-    return "value", answer.value
-
-
 def _against_optimum(evaluation: Evaluation, optimum: Solution, units: Units) -> str:
-    measure, score = _main_score(evaluation)
+    measure, score = main_score(evaluation)
     best = optimum.value if measure == "value" else optimum.reward_per_step
     return against(units, score, best, f"the {'fully observed ' if evaluation.model.hidden else ''}optimum")
 
@@ -215,7 +170,7 @@ def _both_values(found: "Evaluation | Rollouts") -> dict[str, float]:
 
 def _value(answer: Solution | Evaluation, units: Units) -> dict[Any, Any]:
     facts = {"Problem": describe_problem(answer.model), units.label("Value"): units.amount(answer.value, 10)}
-    if _main_score(answer)[0] != "value":
+    if main_score(answer)[0] != "value":
         facts[units.label("Reward per step")] = units.amount(answer.reward_per_step, 10)
     return facts | {"Error bound": precise(answer.error_bound, 2)} if np.isfinite(answer.value) else facts
 
@@ -238,33 +193,3 @@ def _behaviour(evaluation: Evaluation, units: Units) -> dict[Any, Any]:
         return facts
     length = precise(evaluation.expected_steps, 6)
     return facts | {"Chance of ending": share(evaluation.ending_chance), "Episode length": length}
-
-
-def _listed(
-    policy: Policy,
-    units: Units,
-    noun: str = "observation",
-    head: str = "value",
-    values: Floats | None = None,
-    ties: bool = False,
-) -> list[Block]:
-    """The first rows of a policy. `ties` says that any choice among tied actions is as good as another."""
-    whole, first = policy.rows, slice(MOST_LISTED)
-    few = replace(whole, histories=whole.histories[first], legal=whole.legal[first])
-    rows: list[list[Any]] = []
-    for row, (text, one) in enumerate(zip(few.texts, policy.actions[first], strict=True)):
-        listed = np.flatnonzero(policy.probabilities[row]) if ties or one < 0 else [one]
-        names = [as_text(whole.actions[int(action)]) for action in listed]
-        shares = [
-            f" ({share(policy.probabilities[row, action]).text})" if one < 0 else "" for action in listed
-        ]
-        words = [*map(str.__add__, names, shares)]
-        action = Shown(names, " or ".join(words[:4]) + (" or ..." if len(words) > 4 else ""))
-        rows.append([text, action, *([] if values is None else [units.amount(values[row], 6)])])
-    columns = ["history" if whole.memory > 1 else noun, "action", units.label(head)][: len(rows[0])]
-    return [Table(columns, rows, "rows"), *_rest(len(whole), "row", "--save and `tdlab export`")]
-
-
-def _rest(total: int, noun: str, how: str) -> list[Block]:
-    more = total - MOST_LISTED
-    return [f"... and {counted(more, f'more {noun}')}. For all of them, use {how}."] if more > 0 else []

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tdlab.support.labels import as_text
-from tdlab.views.render.document import Block, Facts, Report, Section, Shown, Table, number, precise
+from tdlab.views.render.document import Block, Facts, Report, Section, Shown, Table, precise
+from tdlab.views.units import REWARDS, Units
 
 if TYPE_CHECKING:
     from tdlab.learning.offline.estimate import LogEstimate
@@ -19,8 +20,8 @@ def headline(found: "LogEstimate") -> str:
     subject, (low, high) = _SUBJECTS[found.subject], found.gain_interval
     if np.isnan(found.value):
         return f"{subject} has a value in each state, but {found.name} does not show where episodes begin."
-    worth = f"costs {_amount(found, found.value, found.interval)}" if found.costs else ""
-    worth = worth or f"is worth {_amount(found, found.value, found.interval)}"
+    units = Units.of(found)
+    worth = f"{units.words('is worth')} {_within(found.value, *found.interval, units)}"
     if found.subject == "log":
         return f"{subject} {worth} at γ = {found.gamma:.15g}, from {found.visits.sum():,} steps."
     if low > 0:
@@ -34,16 +35,17 @@ def headline(found: "LogEstimate") -> str:
 
 
 def log_report(found: "LogEstimate") -> Report:
-    facts: dict[str, Any] = {"Value": found.value, "Interval": _interval(*found.interval)}
+    units = Units.of(found)
+    facts: dict[Any, Any] = {units.label("Value"): units.amount(found.value)}
+    facts["Interval"] = _interval(*found.interval, units)
     if found.subject != "log":
         facts |= {"Gain over the log": found.gain, "Interval of the gain": _interval(*found.gain_interval)}
     else:
-        facts["Reward per step"] = found.reward_per_step
+        facts[units.label("Reward per step")] = units.amount(found.reward_per_step)
     if found.cross_check:
         value, (low, high) = found.cross_check
-        facts["By propensities"] = Shown(
-            {"value": value, "low": low, "high": high}, _within(value, low, high)
-        )
+        text = _within(value, low, high, units)
+        facts["By propensities"] = Shown({"value": value, "low": low, "high": high}, text)
     facts |= {"Steps": int(found.visits.sum()), "γ": precise(found.gamma)}
     facts["Pairs with too little data"] = int(found.scarce.sum())
     sections = [
@@ -56,21 +58,18 @@ def log_report(found: "LogEstimate") -> Report:
     return Report(f"{_SUBJECTS[found.subject]} on {found.name}", sections, data, answer=headline(found))
 
 
-def _within(value: float, low: float, high: float) -> str:
+def _within(value: float, low: float, high: float, units: Units = REWARDS) -> str:
     """To the digits that the interval leaves meaningful."""
     width = high - low
     digits = 4
     if 0 < width < np.inf and value:
         digits = int(np.clip(np.floor(np.log10(abs(value))) - np.floor(np.log10(width)) + 2, 3, 6))
-    return f"{number(value, digits)} (95% interval {number(low, digits)} to {number(high, digits)})"
+    return f"{units.amount(value, digits).text} (95% interval {_interval(low, high, units, digits).text})"
 
 
-def _amount(found: "LogEstimate", value: float, interval: tuple[float, float]) -> str:
-    return _within(-value, -interval[1], -interval[0]) if found.costs else _within(value, *interval)
-
-
-def _interval(low: float, high: float) -> Shown:
-    return Shown([low, high], f"{number(low)} to {number(high)}")
+def _interval(low: float, high: float, units: Units = REWARDS, digits: int = 4) -> Shown:
+    ends = [units.amount(end, digits).text for end in (low, high)][:: units.sign]
+    return Shown([low, high], " to ".join(ends))
 
 
 def _beyond(found: "LogEstimate") -> list[Block]:
@@ -82,15 +81,22 @@ def _beyond(found: "LogEstimate") -> list[Block]:
 
 
 def _pairs(found: "LogEstimate") -> list[Block]:
-    pairs, scarce = np.argwhere(found.visits), found.scarce
+    pairs, scarce, units = np.argwhere(found.visits), found.scarce, Units.of(found)
     rows = [
         [
             found.rows.texts[row],
             as_text(found.rows.actions[action]),
-            *(table[row, action] for table in (found.visits, found.probabilities, found.q, ~scarce)),
+            found.visits[row, action],
+            found.probabilities[row, action],
+            units.amount(found.q[row, action]),
+            ~scarce[row, action],
         ]
         for row, action in pairs[:MOST_LISTED].tolist()
     ]
-    rest = [f"{len(pairs) - MOST_LISTED:,} more pairs are left out; --export or table() has them all."]
-    table = Table(["state", "action", "visits", "probability", "Q", "enough data"], rows, "pairs")
-    return [table, *rest * (len(pairs) > MOST_LISTED)]
+    q = Shown("Q", "cost" if units.costs else "Q")
+    blocks: list[Block] = [
+        Table(["state", "action", "visits", "probability", q, "enough data"], rows, "pairs")
+    ]
+    if (more := len(pairs) - MOST_LISTED) > 0:
+        blocks.append(f"{more:,} more pairs are left out; --export or table() has them all.")
+    return blocks

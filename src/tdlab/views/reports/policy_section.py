@@ -5,31 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from tdlab.agents.policies.tabular_policy import Policy
-from tdlab.errors import InputError
 from tdlab.exact.evaluation.evaluate import evaluate
 from tdlab.exact.evaluation.finite_horizon import MAX_HORIZON
-from tdlab.exact.linear_td import FixedPoint, fixed_point
-from tdlab.exact.pomdp.histories import histories_of
 from tdlab.experiments.statistics import summarise
-from tdlab.learning.scoring.reference_values import SEARCH_SECONDS, limit_of, score_of, share_reaching
+from tdlab.learning.scoring.reference_values import SEARCH_SECONDS, score_of, share_reaching
 from tdlab.learning.scoring.scorecard import Scorecard
-from tdlab.problems.memory_bits import model_with
 from tdlab.problems.model import Model
 from tdlab.views.render.document import Block, Facts, Section, Shown, Table, counted, share
-from tdlab.views.reports.answers import against, gap, scoring
+from tdlab.views.reports.answers import Findings, against, gap, scoring
 from tdlab.views.reports.belief_bounds import belief_clause, belief_facts
-from tdlab.views.reports.units import REWARDS, Units
-
-HEADS = {
-    "returns": "return",
-    "discounted_returns": "discounted",
-    "lengths": "episode length",
-    "reward_per_step": "reward per step",
-}
-
-Findings = tuple[str, list[Block]]
-"""A clause that gives the answer, and the figures behind it."""
+from tdlab.views.reports.prediction_section import prediction_findings
+from tdlab.views.score_names import CURVES
+from tdlab.views.units import REWARDS, Units
 
 
 def policy_section(card: Scorecard) -> tuple[str, Section]:
@@ -47,14 +34,14 @@ def policy_section(card: Scorecard) -> tuple[str, Section]:
     what = "value at the start" if card.measure == "value" or model.gamma < 1 else "reward per step"
     terms = units.words(f"exact {what}, γ = {model.gamma:g}{', no time limit' if model.time_limit else ''}")
     if followed:
-        answer, blocks = _prediction(card, model, followed, units)
+        answer, blocks = prediction_findings(card, model, followed, units)
         return answer, Section(f"Prediction ({terms})", blocks, "prediction")
     answer, blocks = _hidden(card, model, units) if model.hidden else _observed(card, model, units)
     answer, blocks = _with_caveats(card, model, units, (answer, blocks))
     return answer, Section(f"Learned policies ({terms})", blocks, "learned_policies")
 
 
-def _name(card: Scorecard, exploring: bool) -> Shown:
+def _row_name(card: Scorecard, exploring: bool) -> Shown:
     if not exploring:
         return Shown("greedy", card.kind)
     if card.result.followed is not None:
@@ -63,7 +50,7 @@ def _name(card: Scorecard, exploring: bool) -> Shown:
     return Shown("exploring", f"exploring {how}")
 
 
-def _verdict(card: Scorecard, units: Units, best: float, name: str) -> str:
+def _against_best(card: Scorecard, units: Units, best: float, name: str) -> str:
     median = summarise(card.scores()).median
     subject = f"the {card.kind} policy" if len(card.ranking) == 1 else f"the median run's {card.kind} policy"
     return f"{subject} {scoring(units, median, card.measure)}, {against(units, median, best, name)}"
@@ -77,7 +64,7 @@ def _observed(card: Scorecard, model: Model, units: Units) -> Findings:
         top = score_of((exploring and card.best_exploring) or card.optimum)
         median, optimal = summarise(scores).median, share(float(share_reaching(scores, top)))
         amounts = map(units.amount, (median, scores.max(), top))
-        rows.append([_name(card, exploring), *amounts, gap(median, top), optimal])
+        rows.append([_row_name(card, exploring), *amounts, gap(median, top), optimal])
         if not model.continuing:
             rows[-1].append(share((card.scores("ending_chance", exploring) < 1).mean()))
     columns = ["policy", "median", "best run", "exact best", "median gap", "runs optimal", "may never end"]
@@ -86,7 +73,7 @@ def _observed(card: Scorecard, model: Model, units: Units) -> Findings:
         blocks.append(
             "No exact best is defined for this way of exploring, so both are held against the optimum."
         )
-    return _verdict(card, units, score_of(card.optimum), "the optimum"), blocks
+    return _against_best(card, units, score_of(card.optimum), "the optimum"), blocks
 
 
 def _hidden(card: Scorecard, model: Model, units: Units) -> Findings:
@@ -99,7 +86,7 @@ def _hidden(card: Scorecard, model: Model, units: Units) -> Findings:
     measure = "reward_per_step" if model.continuing else "ending_chance"
     rows: list[list[Any]] = []
     for exploring in card.ways:
-        name = _name(card, exploring)
+        name = _row_name(card, exploring)
         both = card.scores("value", exploring), card.scores(measure, exploring, limit)
         rows.append([Shown(name.value, f"{name.text}, median"), *(summarise(one).median for one in both)])
         if not exploring:
@@ -108,15 +95,11 @@ def _hidden(card: Scorecard, model: Model, units: Units) -> Findings:
             rows.append([Shown("best run", f"{card.kind}, best run (number {run})"), *own])
     found = f"a {SEARCH_SECONDS:g} s search, {search.remembering}"
     found = f"best deterministic, {search.remembering} (proved)" if best.proved else found
-    for title, problem, answer in [
-        (
-            Shown("best deterministic", found),
-            model,
-            search,
-        ),
-        ("fully observed optimum", optimum.model, optimum),
-    ]:
-        rows.append([title, answer.value, getattr(evaluate(problem, answer.policy, limit), measure)])  # type: ignore[attr-defined]
+    for title, problem, value, policy in (
+        (Shown("best deterministic", found), model, search.value, search.policy),
+        ("fully observed optimum", optimum.model, optimum.value, optimum.policy),
+    ):
+        rows.append([title, value, getattr(evaluate(problem, policy, limit), measure)])
     columns: dict[Any, list[Any]] = {"policy": [row[0] for row in rows]}
     if card.measure == "value":
         columns[units.label("value")] = [units.amount(row[1]) for row in rows]
@@ -131,9 +114,8 @@ def _hidden(card: Scorecard, model: Model, units: Units) -> Findings:
         as_good = float(share_reaching(card.scores(), best.score))
         facts["Runs as good"] = _of_runs(as_good, "match the best deterministic policy")
     if not model.continuing:
-        facts["May never end"] = _of_runs(
-            (card.scores("ending_chance") < 1).mean(), f"of {card.kind} policies"
-        )
+        endless = (card.scores("ending_chance") < 1).mean()
+        facts["May never end"] = _of_runs(endless, f"of {card.kind} policies")
     about = "no deterministic policy with this memory does better; a stochastic one may"
     if not best.proved:
         about = "unfinished, so a run may beat it; `tdlab solve` searches for longer"
@@ -142,7 +124,7 @@ def _hidden(card: Scorecard, model: Model, units: Units) -> Findings:
             about += f", and no deterministic policy with this memory {units.words('exceeds')} {bound}"
     facts["Search"] = Shown({"proved": best.proved, "upper_bound": search.upper_bound}, about)
     rival = "the best deterministic policy" if best.proved else f"a {SEARCH_SECONDS:g} s search's policy"
-    answer = _verdict(card, units, best.score, f"{rival} with {search.remembering}")
+    answer = _against_best(card, units, best.score, f"{rival} with {search.remembering}")
     return answer + belief_clause(model, median), [Table.of_columns(columns, "policies"), Facts(facts)]
 
 
@@ -150,14 +132,11 @@ def _with_caveats(card: Scorecard, model: Model, units: Units, findings: Finding
     """What the values leave out: a time limit, how fast an infinite one grows, and divergence."""
     (answer, blocks), (run, name), result = findings, card.shown_run, card.result
     if model.time_limit and (shown := evaluate(model, result.policy(run))).limit_matters:  # type: ignore[arg-type]
-        amount, limit = (
-            units.amount(shown.value_within_limit),
-            f"the time limit of {model.time_limit:,} steps",
-        )
-        blocks.append(
-            Facts({units.label("Value within limit"): amount._replace(text=f"{amount.text} for {name}")})
-        )
-        answer += f" (within {limit}, {name} {scoring(units, shown.value_within_limit)})"
+        amount = units.amount(shown.value_within_limit)
+        fact = amount._replace(text=f"{amount.text} for {name}")
+        blocks.append(Facts({units.label("Value within limit"): fact}))
+        worth = scoring(units, shown.value_within_limit)
+        answer += f" (within the time limit of {model.time_limit:,} steps, {name} {worth})"
     if np.isposinf(card.values[run]):
         rate = result.scores("reward_per_step")[run]
         blocks.append(Facts({units.label("Reward per step"): units.amount(rate)}))
@@ -172,51 +151,6 @@ def _of_runs(fraction: float, words: str) -> Shown:
     return Shown(fraction, f"{share(fraction).text} {words}")
 
 
-def _prediction(card: Scorecard, model: Model, followed: Policy, units: Units) -> Findings:
-    result, runs, behaviour = card.result, card.result.furthest, followed
-    if off_policy := isinstance(target := result.agent.target_policy, np.ndarray):
-        followed = Policy(followed.rows, target)
-    truth, subject = evaluate(model, followed), "the target policy" if off_policy else "the policy"
-    if model.continuing and np.isinf(truth.value):
-        answer = f"{subject} {scoring(units, truth.reward_per_step, 'reward_per_step')}"
-        rate = Facts({units.label("Reward per step"): units.amount(truth.reward_per_step)})
-        return answer, [rate, "It never ends, so at γ = 1 there is no finite Q to learn; give a lower gamma."]
-    model = model_with(model, followed.rows.actions)
-    known = histories_of(model, followed.rows)
-    first = known.successors[known.offsets[len(known.rows)] + known.rows.symbol(model.starts.observation)]
-    values = np.nansum(result.q[:, first] * followed.probabilities[first], axis=2) @ model.starts.probability
-    learned = units.mean(values[runs])
-    facts = {units.label("Learned value"): learned, units.label("Exact value"): units.amount(truth.value)}
-    answer = f"{subject} {scoring(units, truth.value)}, and the learned table puts it at {learned.text}"
-    if (limit := limit_of(result.agent, following=True)) and limit.epsilon is not None:
-        which = (
-            f"those of the best policy at ε = {limit.epsilon:g}" if limit.epsilon else "the optimal values"
-        )
-        return answer, [Facts(facts), f"{result.agent.title} learns {which}, whatever policy it follows."]
-    if (table := card.limiting_table) is None or not np.isfinite(table).any():
-        return answer, [Facts(facts)]
-    facts["RMS error of Q"] = REWARDS.mean(result.errors(table, "rms")[runs])
-    facts["Largest error of Q"] = REWARDS.mean(result.errors(table, "max")[runs])
-    if found := _fixed_point(card, model, behaviour):
-        least = float(np.sqrt(np.nanmean(np.square(found.q - table)[model.reachable])))
-        words = "the expected update diverges from it" if found.diverges else f"its RMS error is {least:.4g}"
-        facts["TD fixed point"] = Shown({"diverges": found.diverges, "rms_error": least}, words)
-        answer += "; with these features the expected update diverges" if found.diverges else ""
-    return answer, [Facts(facts), "The errors count only the pairs that the policy tried."]
-
-
-def _fixed_point(card: Scorecard, model: Model, behaviour: Policy) -> FixedPoint | None:
-    """Where the agent has features, and makes the update that `fixed_point` describes."""
-    agent, matrix = card.result.agent, card.result.batch.layout.matrix
-    plain = agent.method in ("sarsa", "expected-sarsa", "importance-sampling") and agent.n_step == 1
-    if matrix is None or not plain or (agent.lam and agent.trace != "accumulating"):
-        return None
-    try:
-        return fixed_point(model, matrix, behaviour, agent.target_policy, agent.lam)
-    except InputError:  # hidden state, or too many features, which must not cost the user the report
-        return None
-
-
 def _sampled(card: Scorecard, units: Units) -> Findings:
     result, runs, rows = card.result, card.result.furthest, list[list[Any]]()
     continuing = bool(card.model and card.model.continuing)
@@ -228,8 +162,10 @@ def _sampled(card: Scorecard, units: Units) -> Findings:
         samples = [getattr(played, curve)[runs].mean(axis=1 if runs.sum() > 1 else 0) for curve in curves]
         means = [(REWARDS if c == "lengths" else units).mean(s) for c, s in zip(curves, samples, strict=True)]
         cut = [] if continuing else [share(played.cut_episodes[runs].sum() / played.episodes[runs].sum())]
-        rows.append([_name(card, exploring), *means, *cut])
-    columns = ["policy", *(units.label(HEADS[curve]) for curve in curves), "cut short"][: len(rows[0])]
+        rows.append([_row_name(card, exploring), *means, *cut])
+    columns = ["policy", *(units.label(CURVES[curve].column) for curve in curves), "cut short"][
+        : len(rows[0])
+    ]
     why = "There is no model, so nothing is exact:"
     if card.model:
         slow = "Exact scores on a model this large would take far longer than training (--exact insists), so"
@@ -243,5 +179,5 @@ def _sampled(card: Scorecard, units: Units) -> Findings:
         f"in fresh episodes the {card.kind} policy {units.words('earns')} {rows[0][1].text} "
         f"{'a step' if continuing else 'an episode'}, with no exact optimum to hold it against"
     )
-    bounds = belief_facts(result.problem)
-    return answer, [Table(columns, rows, "policies"), *[Facts(bounds)] * bool(bounds), note]
+    table, bounds = Table(columns, rows, "policies"), belief_facts(result.problem)
+    return answer, [table, Facts(bounds), note] if bounds else [table, note]

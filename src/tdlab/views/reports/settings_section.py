@@ -4,11 +4,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tdlab.agents.methods.sarsa import Sarsa
+from tdlab.agents.schedules import Linear, Schedule
+from tdlab.learning.budget import budget_for, with_defaults
 from tdlab.problems import Problem
 from tdlab.problems.live_environment import Box
 from tdlab.problems.model import Model
 from tdlab.views.render.document import Block, Facts, Shown, counted
-from tdlab.views.reports.units import Units
+from tdlab.views.units import Units
 
 if TYPE_CHECKING:
     from tdlab.agents.agent import Agent, Rate
@@ -42,10 +45,8 @@ def describe_problem(problem: Problem) -> Shown:
     return Shown(value, ", ".join(parts))
 
 
-def describe_rate(rate: "Rate") -> Shown:
+def _describe_rate(rate: "Rate") -> Shown:
     """In JSON it is the number, or the schedule's short spelling."""
-    from tdlab.agents.schedules import Linear
-
     if isinstance(rate, Linear) and rate.start == rate.end:
         return Shown(str(rate), f"{rate.start:g}, constant")
     if isinstance(rate, Linear):
@@ -56,8 +57,6 @@ def describe_rate(rate: "Rate") -> Shown:
 
 
 def training_settings(result: "Result") -> dict[str, Any]:
-    from tdlab.learning.budget import budget_for
-
     agent, budget, problem = result.agent, result.budget, result.problem
     usual, given = _usual_agent(result), agent.settings()
     facts: dict[str, Any] = {"Problem": describe_problem(problem), "Method": Shown(agent.method, agent.name)}
@@ -66,9 +65,8 @@ def training_settings(result: "Result") -> dict[str, Any]:
         if name == "epsilon" and result.followed is not None:
             facts["Behaviour"] = "follows the given policy"
         elif rate is not None:
-            facts[setting_label(name)] = _marked(
-                describe_rate(rate), not result.tuning and rate == getattr(usual, name)
-            )
+            is_default = not result.tuning and rate == getattr(usual, name)
+            facts[setting_label(name)] = _marked(_describe_rate(rate), is_default)
     if "lam" in given:
         facts |= {"λ": given.pop("lam"), "Trace": given.pop("trace", "replacing")}
     for name, value in given.items():
@@ -79,11 +77,9 @@ def training_settings(result: "Result") -> dict[str, Any]:
     facts["Budget"] = Shown(spent, f"{counted(result.runs, 'run')} of {size.text}")
     facts["Seed"] = Shown(result.seed, str(result.seed))
     if tuning := result.tuning:
-        names = (
-            ", ".join(_LABELS.get(name, name.replace("_", " ")) for name in tuning.chosen) or "nothing more"
-        )
+        names = ", ".join(_LABELS.get(name, name.replace("_", " ")) for name in tuning.chosen)
         took = f"{counted(tuning.pilots, 'pilot')}, with {tuning.steps:,} steps in all,"
-        facts["Tuned"] = Shown(tuning._asdict(), f"{took} chose {names}")
+        facts["Tuned"] = Shown(tuning._asdict(), f"{took} chose {names or 'nothing more'}")
     if result.extended_from:
         sizes = ", then ".join(f"{size:,}" for size in result.extended_from)
         words = f"from {sizes} {budget.unit}, with the schedules stretched over each new total"
@@ -95,19 +91,25 @@ def training_settings(result: "Result") -> dict[str, Any]:
 
 def _plain_call(result: "Result") -> str:
     """The arguments of `train` that give the same bits with no pilots."""
-    from tdlab.agents.schedules import Linear, Schedule
-
     agent, budget = result.agent, result.budget
     words = []
     for name, value in agent.settings().items():
         if isinstance(value, Linear) and value == Linear(value.start).over(budget.episodes, budget.steps):
             value = Linear(value.start)
-        value = str(value) if isinstance(value, Schedule) else value
-        words.append(f"{name}={'table' if isinstance(value, np.ndarray) else repr(value)}")
+        words.append(f"{name}={as_code(value)}")
     limit = f", max_steps={budget.max_steps}" if budget.max_steps else ""
     return (
         f"{type(agent).__name__}({', '.join(words)}), {budget.unit}={budget.size}{limit}, seed={result.seed}"
     )
+
+
+def as_code(value: Any) -> str:
+    """A setting's value as one would write it in Python. An array stands as a name."""
+    if isinstance(value, list):
+        return f"[{', '.join(map(as_code, value))}]"
+    if isinstance(value, np.ndarray):
+        return "table"
+    return repr(str(value) if isinstance(value, Schedule) else value)
 
 
 def convergence_conditions(result: "Result") -> list[Block]:
@@ -127,9 +129,6 @@ def convergence_conditions(result: "Result") -> list[Block]:
 
 
 def _usual_agent(result: "Result") -> "Agent":
-    from tdlab.agents.methods.sarsa import Sarsa
-    from tdlab.learning.budget import with_defaults
-
     return with_defaults(Sarsa(), result.problem, result.budget)
 
 

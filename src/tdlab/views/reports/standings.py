@@ -8,11 +8,11 @@ from tdlab.experiments.run_shard import BY_MEAN
 from tdlab.experiments.statistics import Summary, paired_gaps, summarise, surely_behind
 from tdlab.learning.scoring.reference_values import main_measure
 from tdlab.support.arrays import Bools
-from tdlab.views.plots.sensitivity import score_name
 from tdlab.views.render.document import Shown, counted, estimate, number
 from tdlab.views.reports.answers import against, scoring, sentence
 from tdlab.views.reports.belief_bounds import belief_clause
-from tdlab.views.reports.units import Units
+from tdlab.views.score_names import score_name
+from tdlab.views.units import Units
 
 if TYPE_CHECKING:
     from tdlab.experiments.comparison import Comparison

@@ -10,13 +10,14 @@ from tdlab.experiments.statistics import FEWEST_RUNS, interval_warning, summaris
 from tdlab.learning.result import Result
 from tdlab.learning.scoring.scorecard import LATE, Scorecard, mean_of_last, usual_curve
 from tdlab.problems.model import Model
-from tdlab.views.plots.routes import has_route, route_blocks
 from tdlab.views.render.document import Block, Facts, Report, Section, Shown, Table, counted
 from tdlab.views.reports.answers import sentence
 from tdlab.views.reports.convergence_section import convergence_section
-from tdlab.views.reports.policy_section import HEADS, policy_section
+from tdlab.views.reports.policy_section import policy_section
+from tdlab.views.reports.route_section import has_route, route_blocks
 from tdlab.views.reports.settings_section import convergence_conditions, training_settings
-from tdlab.views.reports.units import REWARDS, Units
+from tdlab.views.score_names import CURVES
+from tdlab.views.units import REWARDS, Units
 
 
 def training_report(card: Scorecard) -> Report:
@@ -63,7 +64,7 @@ def _while_learning(result: Result) -> tuple[str, Section]:
     kinds = [REWARDS if curve == "lengths" else units for curve in curves]
     rows = [[name, *map(Units.mean, kinds, samples)] for name, samples in means.items()]
     blocks: list[Block] = [
-        Table(["period", *(units.label(HEADS[curve]) for curve in curves)], rows, "periods")
+        Table(["period", *(units.label(CURVES[curve].column) for curve in curves)], rows, "periods")
     ]
     if isinstance(result.rows, Rows):
         blocks.append(Facts({"Visits": _visits(result)}))
@@ -97,11 +98,8 @@ def _route(card: Scorecard) -> list[Block]:
     if not (card.model and card.model.grid):
         return []
     if followed := result.followed:
-        return (
-            route_blocks(card.model, {"Likeliest actions of the policy": followed})
-            if has_route(followed)
-            else []
-        )
+        caption = "Likeliest actions of the policy"
+        return route_blocks(card.model, {caption: followed}) if has_route(followed) else []
     run, name = card.shown_run
     policy = result.policy(run)
     assert isinstance(policy, Policy)

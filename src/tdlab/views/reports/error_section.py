@@ -8,7 +8,7 @@ from tdlab.learning.scoring.reference_values import NO_LIMIT
 from tdlab.views.render.document import Block, Shown, Table, counted
 from tdlab.views.reports.answers import sentence
 from tdlab.views.reports.standings import Standings, typical
-from tdlab.views.reports.units import REWARDS
+from tdlab.views.units import REWARDS
 
 if TYPE_CHECKING:
     from tdlab.experiments.comparison import Comparison
