@@ -43,10 +43,15 @@ def audit(
     takes them. `arguments` gives values for its other parameters and its top-level variables, by name.
     `python` is another interpreter to run it in. `time_limit` is in seconds and `memory_limit` in gigabytes.
     """
-    job = _blank_job(
-        expect, {"alpha": alpha, "gamma": gamma, "lam": lam, "epsilon": epsilon}, seed, time_limit
+    settings = {"alpha": alpha, "gamma": gamma, "lam": lam, "epsilon": epsilon}
+    job = Job(
+        "",
+        parse_rule(expect),
+        settings={name: check_number(name, x, 0, 1) for name, x in settings.items() if x is not None},
+        seed=check_count("seed", seed, low=0),
+        time_limit=check_number("time_limit", time_limit, 0.1, 86_400),
+        arguments=_checked(arguments or {}),
     )
-    job = replace(job, arguments=_checked(arguments or {}))
     memory_limit = check_number("memory_limit", memory_limit, 0.1)
     if isinstance(path_or_callable, str | os.PathLike):
         path, name = split_name(os.fspath(path_or_callable))
@@ -95,23 +100,11 @@ def _checked(arguments: Mapping[str, Any]) -> dict[str, Any]:
     return dict(arguments)
 
 
-def check_rule(expect: str) -> str:
+def parse_rule(expect: str) -> str:
     rule = str(expect).lower().replace("_", "-").replace(" ", "-").replace("qlearning", "q-learning")
     if rule not in RULES:
         raise InputError(f"expect is {expect!r}; give one of {', '.join(RULES)}.")
     return rule
-
-
-def _blank_job(expect: str, settings: dict[str, float | None], seed: int, time_limit: float) -> Job:
-    return Job(
-        "",
-        check_rule(expect),
-        settings={
-            name: check_number(name, value, 0, 1) for name, value in settings.items() if value is not None
-        },
-        seed=check_count("seed", seed, low=0),
-        time_limit=check_number("time_limit", time_limit, 0.1, 86_400),
-    )
 
 
 def split_name(source: str) -> tuple[Path, str | None]:

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from tdlab.auditor.audit_report import AuditReport
-from tdlab.auditor.entry_points import SUFFIXES, audit, check_rule
+from tdlab.auditor.entry_points import SUFFIXES, audit, parse_rule
 from tdlab.auditor.harness.load_source import read_cells
 from tdlab.auditor.harness.usage import imports, names_in
-from tdlab.auditor.variable_names import role, rule_named
+from tdlab.auditor.variable_names import role_of, rule_named
 from tdlab.errors import InputError
 from tdlab.support.files import PathLike
 from tdlab.support.resource_limits import usable_cores
@@ -32,7 +32,7 @@ def audit_folder(
 
     `name` is the function or class to audit in each. `progress` is told the share done.
     """
-    folder, expect = Path(folder), check_rule(expect)
+    folder, expect = Path(folder), parse_rule(expect)
     students = _students(folder)
     if not students:
         raise InputError(f"{folder} holds no .py or .ipynb file; give a folder of submissions.")
@@ -94,7 +94,7 @@ def _promise(path: Path, paths: list[Path], expect: str, name: str | None) -> tu
         named != expect and expect not in map(rule_named, names),
         is_helper,
         named != expect,
-        "q" not in map(role, names),
+        "q" not in map(role_of, names),
     )
 
 

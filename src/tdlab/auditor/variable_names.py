@@ -43,16 +43,16 @@ def _snake_case(name: str) -> str:
 
 
 @cache
-def role(name: str) -> str | None:
-    """The part that a variable of this name usually plays, such as "alpha" for `learning_rate`."""
+def role_of(name: str) -> str | None:
+    """The role that a variable of this name usually has, such as "alpha" for `learning_rate`."""
     plain = _snake_case(name)
-    return next((part for part, pattern in _ROLES.items() if re.fullmatch(pattern, plain)), None)
+    return next((role for role, pattern in _ROLES.items() if re.fullmatch(pattern, plain)), None)
 
 
-def mentions(name: str, part: str) -> bool:
+def mentions(name: str, role: str) -> bool:
     """Whether one word of the name has the role, as in `current_alpha` or `eps_min`."""
     words = _snake_case(name).split("_")
-    return any(role("_".join(words[i:j])) == part for j in range(len(words) + 1) for i in range(j))
+    return any(role_of("_".join(words[i:j])) == role for j in range(len(words) + 1) for i in range(j))
 
 
 def is_later(name: str) -> bool:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Hashable
+from itertools import groupby
 from typing import Literal
 
 import numpy as np
@@ -11,12 +12,18 @@ from tdlab.auditor.checks.context import Case, add_finding, add_wrong_target
 from tdlab.auditor.inference.detect_traces import fit_traces
 from tdlab.auditor.inference.fit_parameters import variable
 from tdlab.auditor.inference.identify_rule import Evidence, explain_all
-from tdlab.auditor.inference.observed_update import Choice, Reading, Step, show, show_values
+from tdlab.auditor.inference.observed_update import Choice, Reading, Step, best_actions, show, show_values
 from tdlab.auditor.recording.observations import Table
 from tdlab.auditor.variable_names import mentions
 
 _PROOF = 17.0  # a fair choice gets this surprising with a probability under e⁻¹⁷, by Chernoff's bound
 _STILL_EXPLORING = 0.01
+_FAVOURITES: dict[str, Callable[[list[Hashable]], Hashable]] = {
+    "the first": lambda best: best[0],
+    "the last": lambda best: best[-1],
+    "the first by name": lambda best: min(best, key=str),
+    "the last by name": lambda best: max(best, key=str),
+}
 
 
 def _describe(choice: Choice) -> str:
@@ -31,10 +38,10 @@ def _epsilons(step: Step) -> list[str]:
 
 def exploring_share(choices: list[Choice]) -> float:
     """The share of actions that were not greedy, where some action was not."""
-    telling = [
+    informative = [
         choice.action not in best for choice in choices if len(best := choice.best) < len(choice.values)
     ]
-    return sum(telling) / len(telling) if telling else 0.0
+    return sum(informative) / len(informative) if informative else 0.0
 
 
 def _surprise(hits: int, trials: int, probability: float) -> float:
@@ -69,21 +76,15 @@ def check_chosen_row(case: Case) -> None:
         step for step in case.steps if not step.ending and step.next_values and step.next_row != step.row
     ]
     greedy = [
-        tuple(
-            step.next_action in Choice(0, (), values, None).best for values in (step.values, step.next_values)
-        )
+        (step.next_action in best_actions(step.values), step.next_action in best_actions(step.next_values))
         for step in steps
     ]
     old, new, both = (greedy.count(kind) for kind in ((True, False), (False, True), (True, True)))
     if old and _surprise(old, old + new, 0.5) > _PROOF and both > 0.1 * old and old + both > len(steps) / 2:
-        step, message = (
-            steps[greedy.index((True, False))],
-            "the next action is chosen from the row of S, not of S′",
-        )
-        expected, observed = (
-            "mostly the best action in S′",
-            f"{old:,} times the best in S, {new:,} times in S′",
-        )
+        step = steps[greedy.index((True, False))]
+        message = "the next action is chosen from the row of S, not of S′"
+        expected = "mostly the best action in S′"
+        observed = f"{old:,} times the best in S, {new:,} times in S′"
         add_finding(case.report, "stale-state", message, str(step), expected, observed)
     else:
         case.report.passed.append("stale-state")
@@ -93,14 +94,10 @@ def check_tie_bias(report: AuditReport, choices: list[Choice]) -> None:
     """Among tied best actions, each should be taken equally often."""
     learning = [choice for choice in choices if choice.learning]
     ties = [(choice, best) for choice in learning if len(best := choice.best) > 1 and choice.action in best]
-    favourites: dict[str, Callable[[list[Hashable]], Hashable]] = {"the first": lambda best: best[0]}
-    favourites["the last"] = lambda best: best[-1]
-    favourites["the first by name"] = lambda best: min(best, key=str)
-    favourites["the last by name"] = lambda best: max(best, key=str)
     probability = sum(1 / len(best) for _, best in ties) / max(1, len(ties))
     hits = {
         name: [choice for choice, best in ties if choice.action == pick(best)]
-        for name, pick in favourites.items()
+        for name, pick in _FAVOURITES.items()
     }
     name, taken = max(hits.items(), key=lambda item: len(item[1]))
     surprise = _surprise(len(taken), len(ties), probability) if ties else 0.0
@@ -179,7 +176,7 @@ def check_evaluation(
         return
     training = [choice for choice in reading.choices if choice.learning]
     greedy = [choice.action in choice.best for choice in later]
-    streak = max(map(len, "".join(" x"[was] for was in greedy).split()), default=0)
+    streak = max((len(list(same)) for is_greedy, same in groupby(greedy) if is_greedy), default=0)
     explores, share = _explores_at_end(reading, table, training), exploring_share(training[-500:])
     if not later and not whole_run:
         report.undecided[check] = "no evaluation was run"

@@ -6,12 +6,12 @@ from functools import cached_property
 from typing import Literal
 
 from tdlab.auditor.audit_report import REMEDIES, TARGETS, AuditReport, Finding, Line
-from tdlab.auditor.inference.fit_parameters import Fit, Policy, Source, constant, declared
+from tdlab.auditor.inference.fit_parameters import Fit, Source, TargetPolicy, constant, declared
 from tdlab.auditor.inference.identify_rule import Evidence, Target
 from tdlab.auditor.inference.observed_update import Step
 from tdlab.auditor.inference.update_log import Update
 from tdlab.auditor.recording.observations import Site, Table
-from tdlab.auditor.variable_names import role
+from tdlab.auditor.variable_names import role_of
 
 
 def add_finding(
@@ -63,19 +63,11 @@ class Case:
     @cached_property
     def overwrites(self) -> list[tuple[Update, float]]:
         """The writes that created an entry holding just the reward."""
-        created = [
-            (u, x) for u in self.evidence.reading.log.updates if u.write.variables for x in u.created.values()
-        ]
-        bare = [
-            (update, value)
-            for update, value in created
-            if any(
-                role(name) == "reward" and x == value for name, x in (update.write.variables or {}).items()
-            )
-        ]
-        return (
-            bare if len({value for _, value in bare}) > 1 and len(bare) > max(4, 0.8 * len(created)) else []
-        )
+        updates = [update for update in self.evidence.reading.log.updates if update.write.variables]
+        created = [(update, value) for update in updates for value in update.created.values()]
+        bare = [(update, value) for update, value in created if value in _rewards(update)]
+        is_varied = len({value for _, value in bare}) > 1
+        return bare if is_varied and len(bare) > max(4, 0.8 * len(created)) else []
 
     @property
     def fit(self) -> Fit:
@@ -87,10 +79,10 @@ class Case:
         """The steps whose update could be read."""
         return [target.step for target in self.evidence.targets]
 
-    def declared(self, part: str, steps: list[Step] | None = None) -> list[Source]:
-        if part in self.settings:
-            return [constant(self.settings[part])]
-        return declared(steps or self.steps, part)
+    def declared(self, role: str, steps: list[Step] | None = None) -> list[Source]:
+        if role in self.settings:
+            return [constant(self.settings[role])]
+        return declared(steps or self.steps, role)
 
     def right(self, step: Step, rule: str) -> tuple[str, float]:
         """The B that a rule would have used."""
@@ -101,8 +93,12 @@ class Case:
         if self.evidence.fit and self.evidence.fit.policy:
             return TARGETS[rule], self.evidence.fit.policy.expectations(step)[0]
         epsilon = next((e for s in self.declared("epsilon") if 0 <= (e := s.read(step)) <= 1), 0.1)
-        return f"{TARGETS[rule]} at ε = {epsilon:g}", Policy(constant(epsilon)).expectations(step)[0]
+        return f"{TARGETS[rule]} at ε = {epsilon:g}", TargetPolicy(constant(epsilon)).expectations(step)[0]
 
 
-def tidy(number: float) -> float:
+def _rewards(update: Update) -> list[float]:
+    return [value for name, value in (update.write.variables or {}).items() if role_of(name) == "reward"]
+
+
+def rounded(number: float) -> float:
     return float(f"{number:.5g}")

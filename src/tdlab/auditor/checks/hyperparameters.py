@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from tdlab.auditor.audit_report import REMEDIES
-from tdlab.auditor.checks.context import Case, add_finding, tidy
+from tdlab.auditor.checks.context import Case, add_finding, rounded
 from tdlab.auditor.inference.detect_traces import trace_decay
 from tdlab.auditor.inference.fit_parameters import Source, constant, variable
 from tdlab.auditor.inference.observed_update import Step, show
@@ -43,7 +43,7 @@ def check_traces(case: Case) -> None:
     if traces.decay is None:
         report.undecided["unexplained-update"] = "the traces are neither replacing nor accumulating"
         return
-    report.lam = tidy(traces.decay / case.fit.gamma)
+    report.lam = rounded(traces.decay / case.fit.gamma)
     # What is called a decay may be the whole factor γλ.
     factors = [
         (lam, factor) for lam in lams for factor in (case.fit.gamma, 1.0 if "decay" in lam.name else 0)
@@ -52,10 +52,8 @@ def check_traces(case: Case) -> None:
         step = next(step for step in case.steps if step.others)
         expected = f"γλ = {case.fit.gamma * lams[0].read(step):.4g} at each step"
         observed = f"{traces.decay:.4g} at each step"
-        message, remedy = (
-            "the traces do not decay by γλ",
-            "After each update, multiply every trace by γλ.",
-        )
+        message = "the traces do not decay by γλ"
+        remedy = "After each update, multiply every trace by γλ."
         add_finding(report, "unexplained-update", message, step, expected, observed, remedy=remedy)
 
 
@@ -99,24 +97,17 @@ def check_step_size(case: Case) -> None:
     else:
         cause = "not the declared α"
     step = case.steps[0]
-    expected, observed = f"α = {alphas[0].read(step):.4g}", f"{taken.read(step):.4g}, to {step.new:.6g}"
+    expected = f"α = {alphas[0].read(step):.4g}"
+    observed = f"a step of {taken.read(step):.4g}, to {step.new:.6g}"
     step.reward = case.fit.reward.read(step)
-    add_finding(
-        report,
-        check,
-        f"the step taken is {cause}",
-        step,
-        expected,
-        f"a step of {observed}",
-        remedy=remedy,
-    )
+    add_finding(report, check, f"the step taken is {cause}", step, expected, observed, remedy=remedy)
 
 
 def _has_own_name(case: Case, source: Source) -> bool:
     """Whether a variable that is no other setting holds this value, so that it may be the one meant."""
     names = [name for name in case.steps[0].variables if name[0] != "<" and "[" not in name]
     others = ("gamma", "lam", "epsilon", "reward", "state", "action")
-    own = [name for name in names if not any(mentions(name, part) for part in others)]
+    own = [name for name in names if not any(mentions(name, role) for role in others)]
     floats = [name for name in own if isinstance(case.steps[0].variables[name], float)]
     return any(_same(source, variable(name), case.steps) for name in floats)
 

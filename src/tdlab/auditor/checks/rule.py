@@ -7,10 +7,10 @@ import numpy as np
 
 from tdlab.auditor.audit_report import RULES, TARGETS
 from tdlab.auditor.checks.context import Case, add_finding, add_wrong_target
-from tdlab.auditor.inference.detect_traces import first_stranger
+from tdlab.auditor.inference.detect_traces import first_untaken_change
 from tdlab.auditor.inference.fit_parameters import declared
 from tdlab.auditor.inference.observed_update import moves_its_row, show
-from tdlab.auditor.variable_names import role
+from tdlab.auditor.variable_names import role_of
 
 
 def check_explained(case: Case) -> bool:
@@ -18,8 +18,8 @@ def check_explained(case: Case) -> bool:
     evidence, report, check = case.evidence, case.report, "unexplained-update"
     changing = [step for step in evidence.steps if step.new != step.old]
     # Without a probe, only a table and a reward that are named as such can be blamed.
-    part = role(evidence.reading.log.table.name)
-    certain = (part == "q" and bool(declared(changing, "reward"))) if evidence.traced else part != "weights"
+    role = role_of(evidence.reading.log.table.name)
+    certain = (role == "q" and bool(declared(changing, "reward"))) if evidence.traced else role != "weights"
     # With no α declared, a misfit may be a schedule that the audit could not follow.
     blamed = certain and bool(declared(changing, "alpha") or not (evidence.traced or evidence.traces))
     blamed &= not (evidence.traces and evidence.traces.decay is None and evidence.traced)
@@ -27,17 +27,15 @@ def check_explained(case: Case) -> bool:
         report.without_verdict(
             "audit", f"only {len(changing)} updates changed the table; let it run for longer"
         )
-    elif (step := first_stranger(evidence.steps)) and (certain or moves_its_row(step)):
+    elif (step := first_untaken_change(evidence.steps)) and (certain or moves_its_row(step)):
         observed = f"{len(step.others) + 1} entries changed"
         add_finding(
             report, check, "updates change pairs that were never taken", step, "Q(S, A) changes", observed
         )
     elif evidence.reading.is_stuck:
         step = next(step for step in changing if not step.first)
-        expected, observed = (
-            "the row of the state that it is in",
-            f"row {show(step.row)}, all episode long",
-        )
+        expected = "the row of the state that it is in"
+        observed = f"row {show(step.row)}, all episode long"
         message, remedy = "the state is never advanced", "End each step with state = next_state."
         add_finding(report, check, message, step, expected, observed, remedy=remedy)
     elif evidence.fit and not evidence.breaks_down:
@@ -68,7 +66,7 @@ def check_strays(case: Case) -> None:
         add_finding(report, "stale-state", message, reading.stale[0], expected, observed, remedy=remedy)
     # Where an action is made of several steps, there are strays too, but no more updates than steps.
     strays, steps = reading.strays, reading.steps
-    taken = steps[-1].elapsed - steps[0].elapsed if steps else 0
+    taken = steps[-1].transitions - steps[0].transitions if steps else 0
     if len(strays) > max(10, 0.2 * len(steps)) and len(strays) + len(steps) > 0.95 * taken:
         message = "some updates answer no step just taken, as in planning or replay"
         expected, observed = "one update for each step", f"a further one made Q(S, A) {strays[0].new:.6g}"
@@ -78,17 +76,8 @@ def check_strays(case: Case) -> None:
         where = f"the first visit to {show(next(iter(update.created)))}, with R = {reward:.6g}"
         expected, observed = "Q(S, A) + α·(R + γ·B − Q(S, A)), from 0", f"Q(S, A) became {reward:.6g}"
         remedy = "Give a new entry its starting value, then update it like any other."
-        add_finding(
-            report,
-            "unexplained-update",
-            message,
-            where,
-            expected,
-            observed,
-            "error",
-            remedy,
-            update.write.site,
-        )
+        site = update.write.site
+        add_finding(report, "unexplained-update", message, where, expected, observed, "error", remedy, site)
 
 
 def check_rule(case: Case) -> None:

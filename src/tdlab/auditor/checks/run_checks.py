@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tdlab.auditor.checks.action_choice import check_chosen_row, check_exploration
-from tdlab.auditor.checks.context import Case, tidy
+from tdlab.auditor.checks.context import Case, rounded
 from tdlab.auditor.checks.hyperparameters import check_discount, check_step_size, check_traces
 from tdlab.auditor.checks.rule import check_expectation, check_explained, check_rule, check_strays
 from tdlab.auditor.checks.termination import check_last_update, check_termination, check_truncation
@@ -13,7 +13,7 @@ from tdlab.auditor.inference.fit_parameters import PROBE_REWARD
 
 
 @dataclass(frozen=True)
-class Circumstances:
+class ProbeFacts:
     """What the probe of a run knew, and could tell the code."""
 
     knows_terminals: bool  # it ended episodes on the real environment's terminal states
@@ -21,7 +21,7 @@ class Circumstances:
     is_continuous: bool  # the code may read an ending off the observation, which a probe does not match
 
 
-def check_updates(case: Case, probe: Circumstances) -> None:
+def check_updates(case: Case, probe: ProbeFacts) -> None:
     """Write into the report all that the updates themselves show."""
     evidence, report = case.evidence, case.report
     explained = check_explained(case)
@@ -39,8 +39,8 @@ def check_updates(case: Case, probe: Circumstances) -> None:
         report.without_verdict("code" if report.findings else "audit", reason)
         return
     alphas = fit.alpha.column(case.steps)
-    report.rule, report.gamma = evidence.rule, tidy(fit.gamma)
-    report.alpha, report.alpha_varies = tidy(alphas[0]), bool(np.ptp(alphas) > 1e-3 * alphas[0])
+    report.rule, report.gamma = evidence.rule, rounded(fit.gamma)
+    report.alpha, report.alpha_varies = rounded(alphas[0]), bool(np.ptp(alphas) > 1e-3 * alphas[0])
     if fit.reward is not PROBE_REWARD and not evidence.traced:
         report.notes.append(
             f"it learns from its own `{fit.reward.name.strip('<>')}`, not the reward as given"

@@ -22,9 +22,8 @@ def check_termination(case: Case, knows_terminals: bool) -> None:
     if any(target.step.next_row not in left for target in zeroed) and not final:
         kept = []  # it knows its terminal states, and needs no flag
     if evidence.steps[0].is_lifted and not any(target.zero for target in evidence.inner):
-        zeroed = [
-            target for target in evidence.targets if target.step.ending and target.zero
-        ]  # no entry is 0
+        # No entry is 0, so a B of 0 shows a mask.
+        zeroed = [target for target in evidence.targets if target.step.ending and target.zero]
     if not kept:
         if len(zeroed) >= 2:
             case.report.passed.append(check)
@@ -34,12 +33,9 @@ def check_termination(case: Case, knows_terminals: bool) -> None:
     # A probe cannot always know the real terminal states. Rows that the author zeroed are taken for them.
     untouched = next(step.values for step in evidence.steps)
     nonzero = any(untouched.values()) and not evidence.reading.zeroes_rows and not case.overwrites
-    final = [
-        target
-        for target in final
-        if not (target.step.is_lifted and math.isclose(target.value, LIFT, rel_tol=1e-3))
-    ]
-    if final if knows_terminals or evidence.traced else nonzero:
+    final = [t for t in final if not (t.step.is_lifted and math.isclose(t.value, LIFT, rel_tol=1e-3))]
+    is_harmful = bool(final) if knows_terminals or evidence.traced else nonzero
+    if is_harmful:
         message = "the future value is not zeroed when an episode terminates, and terminal rows start nonzero"
         add_wrong_target(case.report, case.fit, check, message, (final or kept)[0], ("B", 0))
     else:
@@ -53,9 +49,9 @@ def check_truncation(case: Case, tells_truncation: bool) -> None:
     check = "truncation-as-terminal"
     kept, zeroed = _endings(case, "truncated")
     if zeroed and tells_truncation:
-        name, value = case.right(zeroed[0].step, case.evidence.rule or "")
+        right = case.right(zeroed[0].step, case.evidence.rule or "")
         message = "a time limit zeroes the future value, as if the task had ended"
-        add_wrong_target(case.report, case.fit, check, message, zeroed[0], (name, value), severity="warning")
+        add_wrong_target(case.report, case.fit, check, message, zeroed[0], right, severity="warning")
     elif kept and not zeroed:
         case.report.passed.append(check)
     elif case.evidence.traced:

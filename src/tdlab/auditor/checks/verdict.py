@@ -1,4 +1,4 @@
-"""Evaluate each table of a run, and pick the one that was meant."""
+"""Check each table of a run, and pick the one that was meant."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from gymnasium.spaces import Box
 
 from tdlab.auditor.audit_report import RULES, AuditReport, Line
 from tdlab.auditor.checks.context import Case, add_finding
-from tdlab.auditor.checks.run_checks import Circumstances, check_updates
+from tdlab.auditor.checks.run_checks import ProbeFacts, check_updates
 from tdlab.auditor.harness.run_once import Run
 from tdlab.auditor.inference.detect_traces import trace_decay
 from tdlab.auditor.inference.flat_tables import unflattened
@@ -19,8 +19,8 @@ from tdlab.auditor.inference.observed_update import Reading
 from tdlab.auditor.inference.other_methods import LINEAR, name_other
 from tdlab.auditor.inference.update_log import UpdateLog
 from tdlab.auditor.isolation.job import Job
-from tdlab.auditor.recording.observations import Table
-from tdlab.auditor.variable_names import is_plain, role, rule_named
+from tdlab.auditor.recording.observations import Table, Transition
+from tdlab.auditor.variable_names import is_plain, role_of, rule_named
 
 
 @dataclass
@@ -64,7 +64,7 @@ class Verdict:
     def rank(self) -> tuple[bool, ...]:
         """The method meant is named or behaves as expected. If several do, one with errors comes first."""
         report, expect = self.report, self.report.expect
-        is_q = role(self.table.name) == "q"
+        is_q = role_of(self.table.name) == "q"
         plain = self.named == expect and is_plain(next(filter(rule_named, self.table.context)))
         return (
             self.named in (None, expect) and (self.decided or is_q),
@@ -79,40 +79,26 @@ class Verdict:
         )
 
 
-def evaluate_run(job: Job, outcome: Run) -> Verdict | None:
+def verdict_on_run(job: Job, run: Run) -> Verdict | None:
     """The verdict on the table that was meant, with a note on each other method that ran."""
-    transitions = outcome.watcher.transitions
+    transitions = run.watcher.transitions
     firsts: dict[tuple[str, ...], list[Table]] = defaultdict(list)
-    for table in outcome.watcher.tables:
+    for table in run.watcher.tables:
         if table.changed > 2:
             firsts[table.context].append(table)
     tables = (unflattened(t, transitions) if t.is_flat else t for same in firsts.values() for t in same[:3])
-    logs = sorted(map(UpdateLog, tables), key=lambda log: role(log.table.name) != "q")
-    learning = episodes_changed(outcome.watcher.tables, transitions)
-
-    def read(log: UpdateLog) -> Reading:
-        mapping = learn_mapping(log, transitions)
-        return read_probed(log, transitions, mapping, learning) if mapping else read_traced(log)
+    logs = sorted(map(UpdateLog, tables), key=lambda log: role_of(log.table.name) != "q")
+    learning = episodes_changed(run.watcher.tables, transitions)
 
     verdicts: list[Verdict] = []
     for log in logs:
         table = log.table
-        named = outcome.plan.entry or not job.name or job.name.rpartition(".")[2] in table.context
+        named = run.plan.entry or not job.name or job.name.rpartition(".")[2] in table.context
         repeats = sum(verdict.table.context == table.context for verdict in verdicts)
         # Counts, traces and policies are updated beside a table that has been explained.
         beside = any(v.report.rule and v.table.context[1:] == table.context[1:] for v in verdicts)
         if named and repeats < 2 and _could_be_q(log) and (not beside or _is_named_q(table.name)):
-            evidence = Evidence(read(log))
-            if default := evidence.default_value():
-                evidence = Evidence(read(UpdateLog(table, default)))
-            if (
-                evidence.traced
-                and len({step.burst for step in evidence.steps}) < 3
-                and not evidence.rule
-                and (other := Evidence(read_traced(log, by_name=True))).rule
-            ):
-                evidence = other
-            verdicts.append(evaluate_table(job, outcome, evidence))
+            verdicts.append(verdict_on_table(job, run, _evidence(log, transitions, learning)))
     # Where one function follows several rules, by its options, the expected one is meant.
     conforming = {verdict.code for verdict in verdicts if verdict.report.rule == job.expect}
     eligible = [v for v in verdicts if v.report.rule == job.expect or v.code not in conforming]
@@ -126,32 +112,46 @@ def evaluate_run(job: Job, outcome: Run) -> Verdict | None:
     return best
 
 
-def evaluate_table(job: Job, outcome: Run, evidence: Evidence, rule: str | None = None) -> Verdict:
+def _evidence(log: UpdateLog, transitions: list[Transition], learning: set[int]) -> Evidence:
+    """`learning` holds the episodes in which any table changed."""
+
+    def read(log: UpdateLog) -> Reading:
+        mapping = learn_mapping(log, transitions)
+        return read_probed(log, transitions, mapping, learning) if mapping else read_traced(log)
+
+    evidence = Evidence(read(log))
+    if default := evidence.default_value():
+        evidence = Evidence(read(UpdateLog(log.table, default)))
+    has_few_loops = len({step.loop for step in evidence.steps}) < 3
+    if evidence.traced and has_few_loops and not evidence.rule:
+        by_name = Evidence(read_traced(log, by_name=True))
+        return by_name if by_name.rule else evidence
+    return evidence
+
+
+def verdict_on_table(job: Job, run: Run, evidence: Evidence, rule: str | None = None) -> Verdict:
     """`rule` is given where another run has shown it."""
-    report, reading, stage, watcher = job.blank_report(), evidence.reading, outcome.stage, outcome.watcher
-    verdict = Verdict(outcome, evidence, report)
-    report.entry = outcome.plan.entry or next(filter(rule_named, verdict.code), "the script")
+    report, reading, stage = job.blank_report(), evidence.reading, run.stage
+    transitions, tables = run.watcher.transitions, run.watcher.tables
+    verdict = Verdict(run, evidence, report)
+    report.entry = run.plan.entry or next(filter(rule_named, verdict.code), "the script")
     report.method, report.updates = reading.method, len(reading.steps)
     report.line = Line.at(mode(step.site for step in reading.steps)) if reading.steps else None
     if rule and evidence.inner and not evidence.breaks_down:
         evidence.rule = rule
-    circumstances = Circumstances(
-        knows_terminals=any(probe.knows_terminals for probe in stage.probes),
-        tells_truncation=outcome.plan.convention.values > 3 and stage.truncates,
-        is_continuous=any(isinstance(probe.observation_space, Box) for probe in stage.probes),
+    probe = ProbeFacts(
+        knows_terminals=any(one.knows_terminals for one in stage.probes),
+        tells_truncation=run.plan.convention.values > 3 and stage.truncates,
+        is_continuous=any(isinstance(one.observation_space, Box) for one in stage.probes),
     )
-    case = Case(evidence, report, job.settings, _traces_beside(reading, watcher.tables))
+    case = Case(evidence, report, job.settings, _traces_beside(reading, tables))
     # Half of a twin's entries are its own at first, so a double method may pass for a plain one.
     has_rows = bool(reading.steps and reading.steps[0].row)
     has_odd_traces = evidence.traces and not evidence.traces.decay
     is_sure = has_rows and evidence.rule and not evidence.unexplained and not has_odd_traces
-    other = (
-        None
-        if is_sure
-        else name_other(evidence, watcher.transitions, watcher.tables, circumstances.is_continuous)
-    )
+    other = None if is_sure else name_other(evidence, transitions, tables, probe.is_continuous)
     if other is None and has_rows:
-        check_updates(case, circumstances)
+        check_updates(case, probe)
     elif other is None:
         report.without_verdict("audit", f"the entries of {verdict.table.name} match no state-action pairs")
     elif other.name == LINEAR:
@@ -162,7 +162,7 @@ def evaluate_table(job: Job, outcome: Run, evidence: Evidence, rule: str | None 
         remedy = "Use one reward and one table. If the method is meant, the audit cannot check it further."
         expected = "one reward, and then a value from Q(S′, ·)"
         add_finding(report, "wrong-rule", message, other.step, expected, other.target, remedy=remedy)
-    excuses = dict(outcome.excuses)
+    excuses = dict(run.excuses)
     if stage.invented and (evidence.traced or any(isinstance(x, int) for x in stage.invented.values())):
         reason = f"the audit had to make up {', '.join(stage.invented)}, which may be why updates do not fit"
         excuses |= dict.fromkeys(("unexplained-update", "wrong-step-size"), reason)
@@ -190,27 +190,21 @@ def _traces_beside(reading: Reading, tables: list[Table]) -> list[Table]:
 def _note(other: Verdict) -> str:
     errors = [finding.id for finding in other.report.errors if other.report.rule == other.report.expect]
     seen = other.report.rule or other.report.other or "none of the three rules"
-    return f"another table, in {other.report.entry}, follows {seen}" + "".join(
-        f", with {error}" for error in errors
-    )
+    faults = "".join(f", with {error}" for error in errors)
+    return f"another table, in {other.report.entry}, follows {seen}{faults}"
 
 
 def _is_named_q(name: str) -> bool:
-    return role(name) == "q" or rule_named(name) is not None
+    return role_of(name) == "q" or rule_named(name) is not None
 
 
 def _could_be_q(log: UpdateLog) -> bool:
     """Counts, logs and traces are tables too, but they hold whole numbers, are set once, or just decay."""
-    updates = [
-        update
-        for update in log.updates
-        if update.learns and update.changes and update.write.variables is not None
-    ]
+    updates = [u for u in log.updates if u.learns and u.changes and u.write.variables is not None]
+    is_q = role_of(log.table.name) == "q"
     if len({update.leader for update in updates}) > 0.9 * len(updates) or len(updates) < 3:
-        return (
-            role(log.table.name) == "q" and len({update.write.site for update in updates}) < len(updates) > 2
-        )
-    if role(log.table.name) == "q":
+        return is_q and len({update.write.site for update in updates}) < len(updates) > 2
+    if is_q:
         return True
     fractions = sum(new % 1 != 0 for update in updates for _, new in update.changes.values())
     return fractions >= 10 and not trace_decay([log.table])

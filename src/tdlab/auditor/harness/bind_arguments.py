@@ -13,7 +13,7 @@ from tdlab.auditor.harness import usage
 from tdlab.auditor.harness.model_stub import model_part
 from tdlab.auditor.harness.probe_env import Stage
 from tdlab.auditor.isolation.job import Job
-from tdlab.auditor.variable_names import is_later, is_plain, mentions, role, rule_named
+from tdlab.auditor.variable_names import is_later, is_plain, mentions, role_of, rule_named
 
 _SETTINGS = {"alpha": 0.3, "gamma": 0.9, "lam": 0.7, "epsilon": 0.25, "temperature": 1.0}
 _NONE = inspect.Parameter.empty
@@ -29,7 +29,7 @@ def parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
 
 
 def roles(function: Callable[..., Any]) -> list[str | None]:
-    return [role(parameter.name) for parameter in parameters(function)]
+    return [role_of(parameter.name) for parameter in parameters(function)]
 
 
 def required(function: Callable[..., Any]) -> list[str]:
@@ -50,7 +50,7 @@ class _Settings(dict[str, Any]):
         return object.__getattribute__(self, name) if name[0] == "_" else self[name]
 
     def get(self, name: str, default: Any = None) -> Any:
-        needed = role(name) in ("n_states", "n_actions") or (default is None and role(name))
+        needed = role_of(name) in ("n_states", "n_actions") or (default is None and role_of(name))
         return self[name] if needed else self._supply(name, default)
 
 
@@ -88,38 +88,35 @@ class Caller:
     def tell(self, method: Callable[..., Any], **values: list[Any]) -> Any:
         """Call a method of an agent. Of two parameters with one role, the first is the earlier."""
         given: dict[str, Any] = {}
-        for part, offered in values.items():
-            names = sorted((p.name for p in parameters(method) if role(p.name) == part), key=is_later)
+        for role, offered in values.items():
+            names = sorted((p.name for p in parameters(method) if role_of(p.name) == role), key=is_later)
             given |= zip(names, offered, strict=False)
         return self.call(method, given)
 
     def _argument(self, name: str, default: Any, callee: tuple[str, int] = ("", 0)) -> Any:
-        part = role(name)
+        role = role_of(name)
         if name in self.job.arguments:
             self.stage.chosen[name] = self.job.arguments[name]
             return self.job.arguments[name]
-        if part and part in self.job.settings:
-            return self.job.settings[part]
-        if part == "env" and not isinstance(default, str):
+        if role and role in self.job.settings:
+            return self.job.settings[role]
+        if role == "env" and not isinstance(default, str):
             return self.env()
-        if part == "episodes" and not re.search("print|log|every|eval|test|decay|warm|dyna|plan", name):
+        if role == "episodes" and not re.search("print|log|every|eval|test|decay|warm|dyna|plan", name):
             return self.stage.watcher.budget // 4
-        if part == "epsilon" and isinstance(default, float) and 0 < default < 0.1:
-            return _SETTINGS[part]  # the rules differ only where the agent explores
-        if part is None and (options := self._options(name, default)):
+        if role == "epsilon" and isinstance(default, float) and 0 < default < 0.1:
+            return _SETTINGS[role]  # the rules differ only where the agent explores
+        if role is None and (options := self._options(name, default)):
             self.stage.options = max(self.stage.options, len(options))
             if (value := options[self.option % len(options)]) != default:
                 self.stage.chosen[name] = value
             return value
         if default is not _NONE:
             return default
-        if part in _SETTINGS:
-            return _SETTINGS[part]
-        if (
-            part in ("q", "traces", "n_states", "n_actions")
-            or name == "E"
-            or re.fullmatch(r"(\w+_)?(actions|states|space|list)", name)
-        ):
+        if role in _SETTINGS:
+            return _SETTINGS[role]
+        names_a_space = re.fullmatch(r"(\w+_)?(actions|states|space|list)", name)
+        if role in ("q", "traces", "n_states", "n_actions") or name == "E" or names_a_space:
             return self._from_spaces(name)
         if name == "agent" and self.agent_class:
             return self.call(self.agent_class)
@@ -145,15 +142,15 @@ class Caller:
         return sorted(fitting, key=lambda value: not is_plain(str(value)))[:1] or options
 
     def _from_spaces(self, name: str) -> Any:
-        env, part = self.env(), role(name)
-        if part in ("q", "traces") or name == "E":  # one for all the functions that take it
+        env, role = self.env(), role_of(name)
+        if role in ("q", "traces") or name == "E":  # one for all the functions that take it
             shape = int(env.observation_space.n), int(env.action_space.n)
-            return self._known.setdefault((None, "q" if part == "q" else "traces"), np.zeros(shape))
-        space = env.action_space if part == "n_actions" or "act" in name else env.observation_space
+            return self._known.setdefault((None, "q" if role == "q" else "traces"), np.zeros(shape))
+        space = env.action_space if role == "n_actions" or "act" in name else env.observation_space
         if usage.members(name) & {"n", "sample", "shape"}:
             return space
         counts = (
-            part in ("n_states", "n_actions")
+            role in ("n_states", "n_actions")
             or (name.endswith("space") and not usage.is_collection(name))
             or usage.is_count(name)
         )
@@ -162,8 +159,8 @@ class Caller:
     def _guess(self, name: str) -> Any:
         if re.search("decay", name):
             return 0.999
-        for part, value in _SETTINGS.items():
-            if mentions(name, part):
+        for role, value in _SETTINGS.items():
+            if mentions(name, role):
                 return value / 3 if re.search("min|end|final", name) else value
         if re.search("info|conf|cfg|params|args|options|settings", name):
             return _Settings(self._argument)

@@ -6,22 +6,23 @@ import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from tdlab.auditor.audit_report import ADAPTER, AuditReport
-from tdlab.auditor.checks.second_look import check_habits
-from tdlab.auditor.checks.verdict import Verdict, evaluate_run
-from tdlab.auditor.harness.failures import blame, describe, explain
+from tdlab.auditor.checks.second_look import take_second_look
+from tdlab.auditor.checks.verdict import Verdict, verdict_on_run
+from tdlab.auditor.harness.failures import blame, describe, why_no_verdict
 from tdlab.auditor.harness.load_source import repaired
 from tdlab.auditor.harness.probe_env import CONVENTIONS
-from tdlab.auditor.harness.run_once import Plan, Run, run
+from tdlab.auditor.harness.run_once import Run, RunPlan, run_once
 from tdlab.auditor.isolation.job import Job
 from tdlab.auditor.recording.attention import Attention
 from tdlab.auditor.recording.observations import Site, Stalled
 from tdlab.auditor.recording.q_snapshots import entries
-from tdlab.auditor.variable_names import role, rule_named
+from tdlab.auditor.variable_names import role_of, rule_named
 from tdlab.errors import InputError
 
 _LONGER = (2, 8)  # how much longer the further looks are
@@ -60,10 +61,10 @@ class _Examination:
         if best is None:
             return self._failure()
         if missed := self._missed(best):
-            seen = f"{best.report.entry} is {best.report.seen()}, but " * best.decided
+            seen = f"{best.report.entry} is {best.report.seen()}, but " if best.decided else ""
             return self._failure(seen + missed)
         if best.report.rule:
-            check_habits(self.job, best, lambda attention: self._again(best.run, attention))
+            take_second_look(self.job, best, partial(self._again, best.run))
         self._add_caveats(best)
         return best.report
 
@@ -72,23 +73,22 @@ class _Examination:
 
     def _missed(self, verdict: Verdict) -> str | None:
         """What is named after the expected rule and never ran, if the table seen may be just a baseline."""
-        outcome, expect = verdict.run, self.job.expect
+        run, expect = verdict.run, self.job.expect
         if self.job.name or verdict.report.rule == expect or verdict.named == expect:
             return None
-        interrupted = outcome.failure is not None and not outcome.broke_training
-        candidates = outcome.names if interrupted or self._timed_out() else outcome.entries * verdict.is_other
+        interrupted = run.failure is not None and not run.broke_training
+        candidates = run.entries if verdict.is_other else []
+        if interrupted or any(map(_ran_out, self.runs)):
+            candidates = run.names
         return next((name for name in candidates if name.isidentifier() and rule_named(name) == expect), None)
 
-    def _timed_out(self) -> bool:
-        return any(map(_ran_out, self.runs))
-
-    def _plans(self) -> Iterator[Plan]:
+    def _plans(self) -> Iterator[RunPlan]:
         job = self.job
         if job.payload or job.name:
-            yield from self._variants(Plan(job.name or job.label))
+            yield from self._variants(RunPlan(job.name or job.label))
             if job.payload:
                 return
-        yield from self._variants(Plan())
+        yield from self._variants(RunPlan())
         script = max((run for run in self.runs if not run.plan.entry), key=_progress)
         if job.name:
             if not set(job.name.split(".")) <= set(script.names):
@@ -99,61 +99,63 @@ class _Examination:
             return
         learned = script.learned and not script.failure
         unreached = [name for name in script.definitions if rule_named(name) == job.expect]
-        for entry in list(dict.fromkeys(unreached * _ran_out(script) + script.entries))[:_MOST_ENTRIES]:
+        entries = unreached + script.entries if _ran_out(script) else script.entries
+        for entry in list(dict.fromkeys(entries))[:_MOST_ENTRIES]:
             if rule_named(entry) == job.expect or not (learned and self._has_q()):
-                yield from self._variants(Plan(entry))
+                yield from self._variants(RunPlan(entry))
 
     def _has_q(self) -> bool:
-        return any(role(t.name) == "q" and t.changed > 20 for run in self.runs for t in run.watcher.tables)
+        return any(role_of(t.name) == "q" and t.changed > 20 for run in self.runs for t in run.watcher.tables)
 
-    def _variants(self, plan: Plan) -> Iterator[Plan]:
+    def _variants(self, plan: RunPlan) -> Iterator[RunPlan]:
         """The plan, and then what its runs suggest."""
         before = len(self.runs)
         yield plan
         best = max(self.runs[before:], key=_progress)
         for option in range(1, min(best.stage.options, _MOST_OPTIONS)):
             yield replace(best.plan, option=option)
-        if plan.entry:
-            yield from (replace(plan, own_env=env) for env in best.environments[:1])
+        if plan.entry and best.environments:
+            yield replace(plan, own_env=best.environments[0])
         if isinstance(best.failure, Exception) and best.stage.probes and not best.learned:
-            if not plan.entry:
-                yield from [replace(best.plan, is_real=True)] * best.stage.probes[0].is_named
-            elif not best.stage.probes[0].is_named:
+            is_named = best.stage.probes[0].is_named
+            if is_named and not plan.entry:
+                yield replace(best.plan, is_real=True)
+            elif plan.entry and not is_named:
                 yield from (replace(plan, env_id=env_id) for env_id in _OTHER_STATES)
         best = max(self.runs[before:], key=_progress)
         if best.watcher.missed_stores and not (isinstance(best.failure, Exception) or _ran_out(best)):
             yield replace(best.plan, attention=Attention(flat=True))
 
-    def _run(self, plan: Plan) -> Run:
+    def _run(self, plan: RunPlan) -> Run:
         # A script that has shown nothing yet must leave time to call its functions.
         is_first = not plan.entry and not plan.attention.focus and not any(run.learned for run in self.runs)
-        deadline = self.deadline - is_first * 0.4 * (self.deadline - time.monotonic())
-        self.runs.append(run(self.job, plan, deadline, self.stalled))
+        deadline = self.deadline - (0.4 * (self.deadline - time.monotonic()) if is_first else 0)
+        self.runs.append(run_once(self.job, plan, deadline, self.stalled))
         return self.runs[-1]
 
-    def _again(self, outcome: Run, changes: dict[str, Any]) -> Run | None:
-        attention = replace(outcome.plan.attention, **changes)
-        return self._run(replace(outcome.plan, attention=attention)) if self._has_time() else None
+    def _again(self, run: Run, **changes: Any) -> Run | None:
+        attention = replace(run.plan.attention, **changes)
+        return self._run(replace(run.plan, attention=attention)) if self._has_time() else None
 
-    def _attempt(self, plan: Plan) -> Verdict | None:
-        outcome = self._settle(plan)
-        verdict = evaluate_run(self.job, outcome)
-        more = outcome.watcher.transitions or outcome.plan.entry or (verdict and verdict.table.studied)
+    def _attempt(self, plan: RunPlan) -> Verdict | None:
+        run = self._settle(plan)
+        verdict = verdict_on_run(self.job, run)
+        more = run.watcher.transitions or run.plan.entry or (verdict and verdict.table.studied)
         for times in _LONGER if more else ():
             if (
                 verdict
                 and verdict.wants_more
-                and (again := self._again(outcome, {"budget": times * Attention.budget}))
+                and (again := self._again(run, budget=times * Attention.budget))
             ):
-                longer = evaluate_run(self.job, again)
+                longer = verdict_on_run(self.job, again)
                 verdict = longer if longer and longer.decided >= verdict.decided else verdict
         # Three values from step() may come in any order, so a misfit there is the audit's own.
-        misordered = verdict and outcome.plan.convention.values == 3 and outcome.watcher.transitions
-        return (
-            None if verdict and misordered and not (verdict.report.rule or verdict.report.other) else verdict
-        )
+        may_be_misordered = run.plan.convention.values == 3 and run.watcher.transitions
+        if verdict and may_be_misordered and not (verdict.report.rule or verdict.report.other):
+            return None
+        return verdict
 
-    def _settle(self, plan: Plan) -> Run:
+    def _settle(self, plan: RunPlan) -> Run:
         """Run with the step convention and the sizes that the code turns out to need."""
         tried = [self._run(plan)]
         generic = any(not probe.is_named for probe in tried[0].stage.probes)
@@ -165,7 +167,7 @@ class _Examination:
             crashed |= latest.failure is None and len(latest.watcher.transitions) <= 1  # and caught it itself
             if latest.learned or not crashed or not latest.stage.probes or not self._has_time():
                 break
-            too_big = any(isinstance(outcome.failure, LookupError | InputError) for outcome in tried)
+            too_big = any(isinstance(run.failure, LookupError | InputError) for run in tried)
             if alternative.size == plan.size or too_big:
                 tried.append(self._run(alternative))
         best = max(tried, key=_progress)
@@ -178,7 +180,7 @@ class _Examination:
         return best
 
     def _add_caveats(self, verdict: Verdict) -> None:
-        report, outcome, stage = verdict.report, verdict.run, verdict.run.stage
+        report, run, stage = verdict.report, verdict.run, verdict.run.stage
         for lead, values in (("it was given", stage.chosen), ("the audit made up", stage.invented)):
             shown = [
                 f"{name} = {x!r}" if isinstance(x, int | float | str) else name for name, x in values.items()
@@ -187,26 +189,26 @@ class _Examination:
         report.notes += [
             f"nothing that ran takes {name}" for name in self.job.arguments.keys() - stage.chosen
         ]
-        if outcome.watcher.pace.was_cut:
+        if run.watcher.pace.was_cut:
             report.notes.append("its loops were cut short once there was nothing more to see")
         passed_over = {describe(error): None for error in (*self.bad_lines[:1], *stage.skipped)}
         report.notes += [f"a line was passed over: {text}" for text in list(passed_over)[:3]]
         # What follows a loop that the audit cut may fail for that very reason.
-        failure = None if outcome.failed_after_cut else outcome.failure
+        failure = None if run.failed_after_cut else run.failure
         if failure and describe(failure) not in passed_over:
             report.notes.append(f"the code did not finish: {describe(failure)}")
         report.ran_whole = not (failure or passed_over)
-        crashed = outcome.broke_training and not verdict.table.studied
+        crashed = run.broke_training and not verdict.table.studied
         if isinstance(failure, Exception) and crashed and not report.errors:
-            if not outcome.plan.entry and outcome.stage.probes and self._has_time():
-                self._run(replace(outcome.plan, is_real=True, attention=Attention(patient=True)))
-            seen = f", though its first updates were those of {report.rule}" * bool(report.rule)
-            report.without_verdict(blame(failure, outcome, self.runs), f"it crashed while learning{seen}")
+            if not run.plan.entry and run.stage.probes and self._has_time():
+                self._run(replace(run.plan, is_real=True, attention=Attention(patient=True)))
+            seen = f", though its first updates were those of {report.rule}" if report.rule else ""
+            report.without_verdict(blame(failure, run, self.runs), f"it crashed while learning{seen}")
         if not verdict.decided and report.cause == "audit" and verdict.evidence.traced and not report.other:
             report.adapter = ADAPTER
 
     def _failure(self, subject: str = "") -> AuditReport:
-        cause, reason = explain(self.runs, self.job.name, subject)
+        cause, reason = why_no_verdict(self.runs, self.job.name, subject)
         if self.bad_lines and not subject and (cause == "code" or "not valid Python" in reason):
             raise InputError(f"{self.job.label}: {describe(self.bad_lines[0])}; mend that line first.")
         report = self.job.blank_report().without_verdict(cause, reason)
@@ -216,24 +218,24 @@ class _Examination:
         return report
 
 
-def _ran_out(outcome: Run) -> bool:
-    return outcome.failure is not None and "time limit" in describe(outcome.failure)
+def _ran_out(run: Run) -> bool:
+    return run.failure is not None and "time limit" in describe(run.failure)
 
 
-def _progress(outcome: Run) -> tuple[bool, int]:
-    return outcome.learned, len(outcome.watcher.transitions)
+def _progress(run: Run) -> tuple[bool, int]:
+    return run.learned, len(run.watcher.transitions)
 
 
-def _size_of_table(outcome: Run) -> tuple[int, int] | None:
+def _size_of_table(run: Run) -> tuple[int, int] | None:
     """The states and actions that the code's table has room for, which may be written into it."""
-    for table in sorted(outcome.watcher.watched, key=lambda table: (role(table.name) != "q", -table.changed)):
+    for table in sorted(run.watcher.watched, key=lambda table: (role_of(table.name) != "q", -table.changed)):
         rows = list(table.latest.values()) if isinstance(table.latest, dict) else table.latest
         if rows is not None and len(rows) and np.ndim(rows[0]) == 1:
-            states = outcome.plan.size[0] if isinstance(table.latest, dict) else len(rows)
-            fits = states > 1 and (table.changed or role(table.name) == "q")
+            states = run.plan.size[0] if isinstance(table.latest, dict) else len(rows)
+            fits = states > 1 and (table.changed or role_of(table.name) == "q")
             return (states, len(rows[0])) if fits else None
     return None
 
 
-def _starts_nonzero(outcome: Run) -> bool:
-    return any(any(entries(table.initial).values()) for table in outcome.watcher.tables)
+def _starts_nonzero(run: Run) -> bool:
+    return any(any(entries(table.initial).values()) for table in run.watcher.tables)

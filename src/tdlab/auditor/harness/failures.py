@@ -10,7 +10,7 @@ from tdlab.auditor.audit_report import Cause
 from tdlab.auditor.harness.run_once import Run
 from tdlab.auditor.recording.instrument import is_users
 from tdlab.auditor.recording.observations import Stop, Table
-from tdlab.auditor.variable_names import role
+from tdlab.auditor.variable_names import role_of
 
 _AUDITOR = Path(__file__).parents[1]
 _VERSIONS = re.compile(
@@ -22,12 +22,10 @@ _NETWORKS = ("torch", "tensorflow", "keras", "sklearn", "jax")
 def _is_internal(error: BaseException) -> bool:
     """Whether the audit's own observation points raised it."""
     files = [Path(frame.filename) for frame in traceback.extract_tb(error.__traceback__)]
-    since_the_code = next(
-        (files[i + 1 :] for i in reversed(range(len(files))) if is_users(str(files[i]))), []
-    )
-    return isinstance(error, Exception) and any(
-        file.parent == _AUDITOR / "recording" for file in since_the_code
-    )
+    users = [place for place, file in enumerate(files) if is_users(str(file))]
+    since_the_code = files[users[-1] + 1 :] if users else []
+    in_recording = any(file.parent == _AUDITOR / "recording" for file in since_the_code)
+    return isinstance(error, Exception) and in_recording
 
 
 def describe(error: BaseException) -> str:
@@ -39,9 +37,8 @@ def describe(error: BaseException) -> str:
     if isinstance(error, ModuleNotFoundError) and error.name:
         return f"it imports {error.name!r}, which is not installed or was not handed in{where}"
     if isinstance(error, SyntaxError):
-        return (
-            f"it is not valid Python 3: {error.msg} ({Path(error.filename or '').name}, line {error.lineno})"
-        )
+        file = Path(error.filename or "").name
+        return f"it is not valid Python 3: {error.msg} ({file}, line {error.lineno})"
     if isinstance(error, KeyboardInterrupt):
         return f"it reached the time limit{where}"
     if isinstance(error, SystemExit):
@@ -51,7 +48,7 @@ def describe(error: BaseException) -> str:
     return f"it raised {type(error).__name__}: {str(error)[:300]}{where}"
 
 
-def blame(error: BaseException, outcome: Run, runs: Sequence[Run]) -> Cause:
+def blame(error: BaseException, run: Run, runs: Sequence[Run]) -> Cause:
     """The code is blamed only where it would have failed without the audit too."""
     if isinstance(error, Stop | KeyboardInterrupt | SystemExit) or _is_internal(error):
         return "audit"
@@ -60,19 +57,16 @@ def blame(error: BaseException, outcome: Run, runs: Sequence[Run]) -> Cause:
     if isinstance(error, ImportError) or is_library or _VERSIONS.search(str(error)):
         return "library"
     if isinstance(error, NameError | SyntaxError):
-        return "library" if outcome.stage.needed else "code"
-    if outcome.plan.entry or re.search("the audit's environment|_Nothing|_Missing|_Space|Probe", str(error)):
+        return "library" if run.stage.needed else "code"
+    if run.plan.entry or re.search("the audit's environment|_Nothing|_Missing|_Space|Probe", str(error)):
         return "audit"
     unprobed = (run for run in runs if not run.plan.entry and (run.plan.is_real or not run.stage.probes))
-    return (
-        "code"
-        if any(describe(run.failure) == describe(error) for run in unprobed if run.failure)
-        else "audit"
-    )
+    fails_alone = any(describe(run.failure) == describe(error) for run in unprobed if run.failure)
+    return "code" if fails_alone else "audit"
 
 
-def explain(runs: Sequence[Run], name: str | None, subject: str = "") -> tuple[Cause, str]:
-    """Why no run gave a verdict. `subject` is what was meant to be audited, where that is known."""
+def why_no_verdict(runs: Sequence[Run], name: str | None, subject: str = "") -> tuple[Cause, str]:
+    """`subject` is what was meant to be audited, where that is known."""
     failed = [run for run in runs if run.failure and (subject or not run.learned)]
     # The script's own failure says the most; of its attempts, the one that got furthest.
     failed.sort(key=lambda run: (run.plan.entry != name, run.plan.is_real, -len(run.watcher.transitions)))
@@ -81,8 +75,8 @@ def explain(runs: Sequence[Run], name: str | None, subject: str = "") -> tuple[C
     networks = [package for package in _NETWORKS if any(f"import {package}" in run.names for run in runs)]
     if networks and (needed or not skipped):
         return "audit", f"it uses {networks[0]}; the audit cannot check such function approximation"
-    features = {role(name) for run in runs for name in run.names} >= {"weights", "features"}
-    if features and not needed and not any(run.learned for run in runs):
+    mentioned = {role_of(name) for run in runs for name in run.names}
+    if {"weights", "features"} <= mentioned and not needed and not any(run.learned for run in runs):
         return "audit", "it has weights and features; the audit cannot check function approximation"
     if needed:
         return "library", f"{subject or 'the code'} could not be audited: {describe(needed[0])}"
@@ -97,14 +91,11 @@ def explain(runs: Sequence[Run], name: str | None, subject: str = "") -> tuple[C
         return "audit", "it took steps, but no table of action values was seen to change"
     if skipped:
         return "library", f"the code could not be audited: {describe(skipped[0])}"
-    mentioned = {role(name) for run in runs for name in run.names}
     if {"reward", "action"} <= mentioned:
-        return (
-            "audit",
-            "it changed no table of action values, and has no function or agent that could be driven",
-        )
+        reason = "it changed no table of action values, and has no function or agent that could be driven"
+        return "audit", reason
     return "code", "it learns nothing: no table of action values changed, and no function takes rewards"
 
 
 def _is_idle(table: Table) -> bool:
-    return role(table.name) == "q" and not table.changed and sum(not w.changes for w in table.writes) > 50
+    return role_of(table.name) == "q" and not table.changed and sum(not w.changes for w in table.writes) > 50

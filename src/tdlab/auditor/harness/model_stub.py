@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tdlab.auditor.harness import usage
-from tdlab.auditor.variable_names import ENDING, mentions, role
+from tdlab.auditor.variable_names import ENDING, mentions, role_of
 
 _ENDS = 0.15  # the probability that a step reaches the terminal state
 
@@ -38,7 +38,7 @@ def model_part(name: str, size: tuple[int, int], seed: int) -> Any:
         return None
     keys, result = max((use.indexed() for use in uses), key=lambda pair: len(pair[0]), default=([], None))
     if keys and result:
-        axes = [int(role(usage.name_of(key)) == "action") for key in keys]
+        axes = [int(role_of(usage.name_of(key)) == "action") for key in keys]
         shape = [size[axis] for axis in axes]
         if result.receiver in ("p", "weights", "cumsum") or isinstance(keys[-1], ast.Slice):
             return transitions.swapaxes(0, 1) if axes[0] else transitions
@@ -54,5 +54,5 @@ def model_part(name: str, size: tuple[int, int], seed: int) -> Any:
     if ENDING.search(name):
         return terminal
     starts = (use.outer.node for use in uses if isinstance(use.outer.node, ast.Assign))
-    is_start = any(role(usage.name_of(node.targets[0])) == "state" for node in starts)
-    return 0 if is_start or role(name) == "state" else None
+    is_start = any(role_of(usage.name_of(node.targets[0])) == "state" for node in starts)
+    return 0 if is_start or role_of(name) == "state" else None

@@ -25,7 +25,7 @@ from tdlab.auditor.recording.instrument import is_users
 from tdlab.auditor.recording.observations import Transition
 from tdlab.auditor.recording.q_snapshots import atoms
 from tdlab.auditor.recording.watcher import Watcher
-from tdlab.auditor.variable_names import role
+from tdlab.auditor.variable_names import role_of
 
 _STATES = 7
 _EVALUATION = 150
@@ -53,9 +53,7 @@ class Stage:
     ties: bool = False
     truncates: bool = True
     stretch: int = 1  # how many times longer than usual the episodes are
-    is_real: bool = (
-        False  # `make` plays the real environment, to see whether the probe is what broke the code
-    )
+    is_real: bool = False  # `make` plays the real environment, to see if the probe is what broke the code
     probes: list["Probe"] = field(default_factory=list)
     episodes: Iterator[int] = field(default_factory=count)
     # What the audit made up for, or put up with:
@@ -171,8 +169,10 @@ class Probe(gymnasium.Env[Any, Any]):
             return self if name == "env" else self.s
         if self._real and self._real.env.has_wrapper_attr(name):
             return self._real.env.get_wrapper_attr(name)
-        space = self.observation_space if role(name) == "n_states" or name == "states" else self.action_space
-        if isinstance(space, Discrete) and role(name) in ("n_states", "n_actions"):
+        space = (
+            self.observation_space if role_of(name) == "n_states" or name == "states" else self.action_space
+        )
+        if isinstance(space, Discrete) and role_of(name) in ("n_states", "n_actions"):
             return int(space.n)
         if isinstance(space, Discrete) and name in ("states", "actions"):
             return _Space(space.n) if usage.is_called(name) else list(range(space.n))

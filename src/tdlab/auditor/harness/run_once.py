@@ -27,7 +27,7 @@ _IMPORTING = 1.0  # seconds for a top-level statement, where the file is run onl
 
 
 @dataclass(frozen=True)
-class Plan:
+class RunPlan:
     """How to run the code. With no `entry`, a file runs as a script."""
 
     entry: str | None = None
@@ -44,7 +44,7 @@ class Plan:
 class Run:
     """What came of a plan."""
 
-    plan: Plan
+    plan: RunPlan
     watcher: Watcher
     stage: Stage
     failure: BaseException | None = None
@@ -64,46 +64,43 @@ class Run:
         """Keep the first failure, unless a later one breaks the training or ends the run."""
         breaks = self.watcher.broke_training(error) or bool(self.watcher.subjects)
         if self.failure is None or (not self.broke_training and (breaks or _ends_run(error))):
-            self.failure, self.broke_training, self.failed_after_cut = (
-                error,
-                breaks,
-                self.watcher.pace.was_cut,
-            )
+            self.failure = error
+            self.broke_training = breaks
+            self.failed_after_cut = self.watcher.pace.was_cut
 
 
 def _ends_run(error: BaseException) -> bool:
     return not isinstance(error, Exception | Stalled | SystemExit)
 
 
-def run(job: Job, plan: Plan, deadline: float, stalled: dict[Site, Stalled]) -> Run:
+def run_once(job: Job, plan: RunPlan, deadline: float, stalled: dict[Site, Stalled]) -> Run:
     """Carry out the plan. Whatever goes wrong in the code is kept as the run's `failure`.
 
     `stalled` collects the top-level statements that led nowhere, which no later import waits for.
     """
     watcher, attention = Watcher(plan.attention, deadline, job.expect), plan.attention
     stage = Stage(watcher, job.seed, plan.convention, plan.size, bool(attention.ties), is_real=plan.is_real)
-    stage.stretch = (
-        attention.budget // Attention.budget
-    )  # a script's number of episodes is fixed, not their length
-    outcome = Run(plan, watcher, stage)
+    # A script's number of episodes is fixed, so a longer look makes them longer.
+    stage.stretch = attention.budget // Attention.budget
+    run = Run(plan, watcher, stage)
     home = job.path.parent if job.path else None
     loaded.clear()
     with working_folder(home), stubs(stage, job.search_path), watcher:
         try:
             if job.payload:
-                _drive(job, outcome, pickle.loads(job.payload), {})
-            elif (namespace := _run_file(job, outcome, stalled)) and plan.entry:
+                _drive(job, run, pickle.loads(job.payload), {})
+            elif (namespace := _run_file(job, run, stalled)) and plan.entry:
                 name, _, method = plan.entry.partition(".")
                 if name not in namespace:
-                    raise outcome.failure or Stop(f"{name} is not defined when the file is imported")
+                    raise run.failure or Stop(f"{name} is not defined when the file is imported")
                 watcher.forget()
-                stage.skipped += [outcome.failure] if outcome.failure else []
-                outcome.failure, outcome.broke_training = None, False
-                _drive(job, outcome, namespace[name], namespace, method or None)
+                stage.skipped += [run.failure] if run.failure else []
+                run.failure, run.broke_training = None, False
+                _drive(job, run, namespace[name], namespace, method or None)
         except BaseException as error:
-            outcome.fail(error)
-    outcome.names = usage.names()
-    return outcome
+            run.fail(error)
+    run.names = usage.names()
+    return run
 
 
 def _package(job: Job, path: Path) -> str:
@@ -122,11 +119,11 @@ def _package(job: Job, path: Path) -> str:
     return package
 
 
-def _run_file(job: Job, outcome: Run, stalled: dict[Site, Stalled]) -> Mapping[str, Any] | None:
+def _run_file(job: Job, run: Run, stalled: dict[Site, Stalled]) -> Mapping[str, Any] | None:
     """Run the file, and give its names unless the run is over. A failed statement is passed over."""
     assert job.path
-    watcher, module = outcome.watcher, ModuleType("audited" if outcome.plan.entry else "__main__")
-    importing = outcome.plan.entry is not None
+    watcher, module = run.watcher, ModuleType("audited" if run.plan.entry else "__main__")
+    importing = run.plan.entry is not None
     sys.modules[module.__name__], namespace = module, vars(module)
     module.__file__, module.__package__ = mirrored(job.path), _package(job, job.path)
     for site, statement in statements(job.cells, module):
@@ -137,31 +134,29 @@ def _run_file(job: Job, outcome: Run, stalled: dict[Site, Stalled]) -> Mapping[s
             statement()
         except SystemExit as error:
             if error.code:
-                outcome.fail(error)
+                run.fail(error)
             if not importing:
                 break
         except BaseException as error:
-            outcome.fail(error)
+            run.fail(error)
             stalled |= {site: error} if isinstance(error, Stalled) else {}
             if _ends_run(error):
                 break
         for name in job.arguments.keys() & namespace.keys():
-            namespace[name] = outcome.stage.chosen[name] = job.arguments[name]
-    outcome.definitions = usage.definitions(job.cells)
-    outcome.entries = entry_points(namespace, job.expect)
-    outcome.environments = [name for name, thing in namespace.items() if is_environment(thing)]
-    return None if outcome.failure and _ends_run(outcome.failure) else namespace
+            namespace[name] = run.stage.chosen[name] = job.arguments[name]
+    run.definitions = usage.definitions(job.cells)
+    run.entries = entry_points(namespace, job.expect)
+    run.environments = [name for name, thing in namespace.items() if is_environment(thing)]
+    return None if run.failure and _ends_run(run.failure) else namespace
 
 
-def _drive(
-    job: Job, outcome: Run, target: Any, namespace: Mapping[str, Any], method: str | None = None
-) -> None:
-    classes = (namespace[name] for name in outcome.entries if isinstance(namespace[name], type))
-    caller = Caller(job, outcome.stage, namespace, outcome.plan.option, next(classes, None))
-    if outcome.plan.env_id:
-        caller.own_env = outcome.stage.make(outcome.plan.env_id)
-    if outcome.plan.own_env:
-        caller.own_env = caller.call(namespace[outcome.plan.own_env])
-    driver = Driver(caller, job.expect)
-    outcome.excuses = driver.excuses
+def _drive(job: Job, run: Run, target: Any, namespace: Mapping[str, Any], method: str | None = None) -> None:
+    classes = (namespace[name] for name in run.entries if isinstance(namespace[name], type))
+    caller = Caller(job, run.stage, namespace, run.plan.option, next(classes, None))
+    if run.plan.env_id:
+        caller.own_env = run.stage.make(run.plan.env_id)
+    if run.plan.own_env:
+        caller.own_env = caller.call(namespace[run.plan.own_env])
+    driver = Driver(caller)
+    run.excuses = driver.excuses
     driver.run(target, method)

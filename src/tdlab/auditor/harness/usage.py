@@ -9,21 +9,20 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from tdlab.auditor.harness.load_source import CodeCell, loaded, repaired
-from tdlab.auditor.variable_names import role
+from tdlab.auditor.variable_names import role_of
 
 
 class Use(NamedTuple):
-    """A node, and the use of the node that holds it."""
+    """A node of the syntax tree, and the use of its parent."""
 
     node: Any
     outer: Any
 
     def within(self, *kinds: type) -> bool:
-        """Whether the node is the subject of the next one out, and that is of such a kind."""
+        """Whether the node is what its parent calls, indexes or reads from, and that is of such a kind."""
         parent = self.outer.node
-        return isinstance(parent, kinds) and self.node is getattr(
-            parent, "func", getattr(parent, "value", None)
-        )
+        subject = getattr(parent, "func", getattr(parent, "value", None))
+        return isinstance(parent, kinds) and self.node is subject
 
     @property
     def receiver(self) -> str | None:
@@ -139,7 +138,7 @@ def constants(name: str) -> list[Any]:
 
 def terminal_markers() -> list[str]:
     """The words that the code expects in place of a next state when an episode terminates."""
-    values = (value for name in names() if role(name) == "state" for value in constants(name))
+    values = (value for name in names() if role_of(name) == "state" for value in constants(name))
     return [value for value in values if re.fullmatch("(?i)termin(al|ated?|us)|end|done", str(value))]
 
 
@@ -153,7 +152,8 @@ def _bound_to(name: str) -> Iterator[ast.expr]:
             yield parent.value
         elif isinstance(parent, ast.arguments):
             defaults = dict(zip(parent.args[::-1], parent.defaults[::-1], strict=False))
-            yield from [defaults[node]] if node in defaults else []
+            if node in defaults:
+                yield defaults[node]
 
 
 def values_given(function: str, position: int, name: str, namespace: Mapping[str, Any]) -> Iterator[Any]:

@@ -51,11 +51,8 @@ def _listen() -> None:
 
 
 def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
-    if (
-        event not in ("open", "os.mkdir", "os.chdir")
-        or not _mirrors
-        or not isinstance(arguments[0], str | Path)
-    ):
+    is_file_event = event in ("open", "os.mkdir", "os.chdir") and isinstance(arguments[0], str | Path)
+    if not (_mirrors and is_file_event):
         return
     original, mirror = _mirrors[-1]
     wanted = Path(os.path.normpath(Path.cwd() / arguments[0]))

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import pairwise, product
 
 from tdlab.auditor.inference.observed_update import Step
-from tdlab.auditor.inference.update_log import Cell
+from tdlab.auditor.inference.update_log import Pair
 from tdlab.auditor.recording.observations import Table
 
 
@@ -26,14 +26,14 @@ def fit_traces(steps: list[Step], precision: tuple[float, float]) -> Traces | No
     spreading = sum(bool(step.others) for step in steps)
     if spreading < 3:
         return None
-    pairs = [(a, b) for a, b in pairwise(steps) if a.cell in b.others and b.new != b.old]
-    if len(pairs) <= 0.1 * sum(not step.first and step.new != step.old for step in steps):
+    successive = [(a, b) for a, b in pairwise(steps) if a.pair in b.others and b.new != b.old]
+    if len(successive) <= 0.1 * sum(not step.first and step.new != step.old for step in steps):
         return None
     # Each pair may have a step size of its own, one over its visits.
     trials = (
         (*_replay(steps, kind, decay, precision, power), Traces(kind, decay))
         for power in (0, 1)
-        for decay, kind in product(_decays(pairs, power), ("replacing", "accumulating"))
+        for decay, kind in product(_decays(successive, power), ("replacing", "accumulating"))
     )
     misfits, own, traces = spreading, [1.0] * len(steps), Traces("unknown", None)
     for trial in trials:
@@ -42,19 +42,19 @@ def fit_traces(steps: list[Step], precision: tuple[float, float]) -> Traces | No
         if not misfits:
             break
     if traces.decay is None:  # only a pair that had no trace is known to have a trace of 1
-        own = [1.0] + [math.nan if b.cell in (a.cell, *a.others) else 1.0 for a, b in pairwise(steps)]
+        own = [1.0] + [math.nan if b.pair in (a.pair, *a.others) else 1.0 for a, b in pairwise(steps)]
     for step, trace in zip(steps, own, strict=True):
         step.trace = trace
     return traces
 
 
-def _decays(pairs: list[tuple[Step, Step]], power: int) -> list[float]:
+def _decays(successive: list[tuple[Step, Step]], power: int) -> list[float]:
     """The commonest ratios of the last pair's change to this one's."""
     ratios = [
-        (step.others[last.cell][1] - step.others[last.cell][0])
+        (step.others[last.pair][1] - step.others[last.pair][0])
         / (step.new - step.old)
         * (last.visit / step.visit) ** power
-        for last, step in pairs
+        for last, step in successive
     ]
     groups = Counter(f"{ratio:.3g}" for ratio in ratios if ratio > 0)
     members = (sorted(ratio for ratio in ratios if f"{ratio:.3g}" == key) for key, _ in groups.most_common(2))
@@ -69,28 +69,28 @@ def _replay(
     A trace is dropped when its entry is seen to stay, so clearing, pruning and Watkins's cut all fit.
     """
     relative, absolute = precision
-    traces: dict[Cell, float] = {}
-    visits: dict[Cell, int] = {}
+    traces: dict[Pair, float] = {}
+    visits: dict[Pair, int] = {}
     misfits, own = 0, []
     for step in steps:
-        visits[step.cell] = step.visit
+        visits[step.pair] = step.visit
         change = step.new - step.old
-        blur = relative * (abs(step.old) + abs(step.new)) + absolute
-        traces = {cell: trace * decay for cell, trace in traces.items() if trace > 1e-9}
-        visible = {cell for cell, trace in traces.items() if abs(change) * trace > 100 * blur} - {step.cell}
+        noise = relative * (abs(step.old) + abs(step.new)) + absolute
+        traces = {pair: trace * decay for pair, trace in traces.items() if trace > 1e-9}
+        visible = {pair for pair, trace in traces.items() if abs(change) * trace > 100 * noise} - {step.pair}
         if not step.others and (visible or step.first):
             traces = {}
-        for cell in visible - step.others.keys():
-            traces.pop(cell, None)
-        traces[step.cell] = 1 + (traces.get(step.cell, 0.0) if kind == "accumulating" else 0.0)
-        unit = change / traces[step.cell]
+        for pair in visible - step.others.keys():
+            traces.pop(pair, None)
+        traces[step.pair] = 1 + (traces.get(step.pair, 0.0) if kind == "accumulating" else 0.0)
+        unit = change / traces[step.pair]
         fits = all(
-            abs(new - old - unit * traces.get(cell, 0.0) * (step.visit / visits.get(cell, 1)) ** power)
-            <= 1e-4 * abs(change) + 4 * (blur + relative * abs(new))
-            for cell, (old, new) in step.others.items()
+            abs(new - old - unit * traces.get(pair, 0.0) * (step.visit / visits.get(pair, 1)) ** power)
+            <= 1e-4 * abs(change) + 4 * (noise + relative * abs(new))
+            for pair, (old, new) in step.others.items()
         )
         misfits += not fits
-        own.append(traces[step.cell] if fits else math.nan)
+        own.append(traces[step.pair] if fits else math.nan)
     return misfits, own
 
 
@@ -112,11 +112,12 @@ def trace_decay(tables: list[Table]) -> float | None:
     return decay if fits > 0.9 * len(changes[:2000]) else None
 
 
-def first_stranger(steps: list[Step]) -> Step | None:
+def first_untaken_change(steps: list[Step]) -> Step | None:
     """The first update to change a pair that was never taken, if many do."""
-    taken: set[Cell] = set()
-    strangers = []
+    taken: set[Pair] = set()
+    found = []
     for step in steps:
-        taken.add(step.cell)
-        strangers += [step] if step.others.keys() - taken else []
-    return strangers[0] if len(strangers) > max(10, 0.3 * len(steps)) else None
+        taken.add(step.pair)
+        if step.others.keys() - taken:
+            found.append(step)
+    return found[0] if len(found) > max(10, 0.3 * len(steps)) else None

@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tdlab.auditor.inference.observed_update import Step
-from tdlab.auditor.variable_names import mentions, role
+from tdlab.auditor.variable_names import mentions, role_of
 
 if TYPE_CHECKING:
     from tdlab.support.arrays import Floats
@@ -55,15 +55,11 @@ def constant(value: float) -> Source:
     return Source("fitted", lambda _: value)
 
 
-def declared(steps: list[Step], part: str) -> list[Source]:
-    """The variables that go by a name of the part, the innermost first."""
-    names = {
-        name: None
-        for step in steps[:: max(1, len(steps) // 8)]
-        for name in step.variables
-        if role(name) == part
-    }
-    low, high = (0, 1) if part in ("alpha", "gamma", "lam") else (-math.inf, math.inf)
+def declared(steps: list[Step], role: str) -> list[Source]:
+    """The variables whose names have the role, the innermost first."""
+    sample = steps[:: max(1, len(steps) // 8)]
+    names = {name: None for step in sample for name in step.variables if role_of(name) == role}
+    low, high = (0, 1) if role in ("alpha", "gamma", "lam") else (-math.inf, math.inf)
     columns = ((source, source.column(steps)) for source in map(variable, names))
     return [source for source, column in columns if ((low <= column) & (column <= high)).mean() > 0.5]
 
@@ -86,7 +82,7 @@ def _softmax(values: list[float], temperature: float) -> list[float]:
 
 
 @dataclass(frozen=True)
-class Policy:
+class TargetPolicy:
     """A policy that a target may be the expectation under."""
 
     parameter: Source
@@ -102,7 +98,7 @@ class Fit:
     gamma: float
     reward: Source
     precision: tuple[float, float]
-    policy: Policy | None = None
+    policy: TargetPolicy | None = None
 
     def predict(self, step: Step, bootstrap: float) -> float:
         """The entry's new value, had B been `bootstrap`."""
@@ -115,9 +111,8 @@ class Fit:
         if not alpha * self.gamma > 0:
             return math.nan, math.nan
         used = (step.change / alpha + step.old - reward) / self.gamma
-        return used, _tolerance(step, self.precision, alpha * (abs(reward) + abs(used))) / (
-            alpha * self.gamma
-        )
+        tolerance = _tolerance(step, self.precision, alpha * (abs(reward) + abs(used)))
+        return used, tolerance / (alpha * self.gamma)
 
 
 def _tolerance(step: Step, precision: tuple[float, float], terms: float) -> float:
@@ -128,10 +123,10 @@ def _tolerance(step: Step, precision: tuple[float, float], terms: float) -> floa
 def fit_update(steps: list[Step], precision: tuple[float, float]) -> Fit | None:
     """The fit that explains the most updates; failing one, what the code declares; failing that, None."""
     steps = [step for step in steps if step.new != step.old and math.isfinite(step.trace)]
-    telling = [step for step in steps if not step.ending and any(step.next_values.values())]
-    sure = [step for step in telling if step.sure]
-    telling = sure if len(sure) >= 20 else telling
-    if len(telling) >= 3 and (fit := _Search(steps, telling, precision).best()):
+    informative = [step for step in steps if not step.ending and any(step.next_values.values())]
+    sure = [step for step in informative if step.sure]
+    informative = sure if len(sure) >= 20 else informative
+    if len(informative) >= 3 and (fit := _Search(steps, informative, precision).best()):
         return fit
     probed = steps and steps[0].reward is not None
     rewards = [PROBE_REWARD] if probed else declared(steps, "reward")
@@ -144,9 +139,9 @@ def fit_update(steps: list[Step], precision: tuple[float, float]) -> Fit | None:
 class _Search:
     """Tries the likeliest α, γ and R first, on a sample of the steps whose next row is not all zeros."""
 
-    def __init__(self, steps: list[Step], telling: list[Step], precision: tuple[float, float]) -> None:
-        self.all_steps, self.telling, self.precision = steps, telling, precision
-        self.steps = telling[:: -(-len(telling) // _SAMPLE)]
+    def __init__(self, steps: list[Step], informative: list[Step], precision: tuple[float, float]) -> None:
+        self.all_steps, self.informative, self.precision = steps, informative, precision
+        self.steps = informative[:: -(-len(informative) // _SAMPLE)]
         names = {
             name: None for step in self.steps[:: max(1, len(self.steps) // 4)] for name in step.variables
         }
@@ -154,10 +149,12 @@ class _Search:
         self.columns = [(source, column) for source, column in columns if np.isfinite(column).mean() > 0.7]
         self.old = np.array([step.old for step in self.steps])
         self.change = np.array([step.change for step in self.steps])
-        self.policies = [Policy(source) for source, _ in self._likely("epsilon", 0, 1, 8)]
-        self.policies += [Policy(source, _softmax) for source in declared(self.steps, "temperature")[:2]]
+        self.policies = [TargetPolicy(source) for source, _ in self._likely("epsilon", 0, 1, 8)]
+        self.policies += [
+            TargetPolicy(source, _softmax) for source in declared(self.steps, "temperature")[:2]
+        ]
         self.fitted = list(self._regressions())
-        self.policies += [Policy(constant(epsilon)) for _, epsilon in self.fitted if 1e-6 < epsilon < 2]
+        self.policies += [TargetPolicy(constant(epsilon)) for _, epsilon in self.fitted if 1e-6 < epsilon < 2]
         self.options = self._options(self.steps)
         # With B = 0 or B = Q(S, A), a variable that holds the target or the change would pass for R.
         self.proving = (self.options != 0) & (self.options != self.old[:, None])
@@ -185,10 +182,10 @@ class _Search:
                             return best[1]
         return best[1]
 
-    def _likely(self, part: str, low: float, high: float, most: int) -> list[tuple[Source, Floats]]:
-        """The distinct columns within (low, high], those named for the part first."""
+    def _likely(self, role: str, low: float, high: float, most: int) -> list[tuple[Source, Floats]]:
+        """The distinct columns within (low, high], those named for the role first."""
         inside = [(s, c) for s, c in self.columns if low < np.nanmin(c) and np.nanmax(c) <= high]
-        inside.sort(key=lambda pair: (role(pair[0].name) != part, not mentions(pair[0].name[:40], part)))
+        inside.sort(key=lambda pair: (role_of(pair[0].name) != role, not mentions(pair[0].name[:40], role)))
         distinct: dict[bytes, tuple[Source, Floats]] = {}
         for source, column in inside:
             distinct.setdefault(column.tobytes(), (source, column))
@@ -196,20 +193,24 @@ class _Search:
 
     def _rewards(self) -> list[tuple[Source, Floats]]:
         held = [
-            pair for pair in self._likely("reward", -math.inf, math.inf, 60) if role(pair[0].name) != "total"
+            pair
+            for pair in self._likely("reward", -math.inf, math.inf, 60)
+            if role_of(pair[0].name) != "total"
         ]
         if self.steps[0].reward is None:
             return [(self._most_varied(source, column), column) for source, column in held[:3]] + held[3:]
         # The code may reshape a probe's reward, but what it uses must at least go by that name.
         shaped = [
-            pair for pair in held if any(role(word) == "reward" for word in re.findall(r"\w+", pair[0].name))
+            pair
+            for pair in held
+            if any(role_of(word) == "reward" for word in re.findall(r"\w+", pair[0].name))
         ]
         return [(PROBE_REWARD, PROBE_REWARD.column(self.steps)), *shaped[:6]]
 
     def _most_varied(self, source: Source, column: Floats) -> Source:
         """A constant may equal the reward within episodes. Only the reward differs at their ends."""
         twins = [other for other, values in self.columns if np.array_equal(values, column)]
-        if role(source.name) == "reward" or len(twins) < 2:
+        if role_of(source.name) == "reward" or len(twins) < 2:
             return source
         columns = {twin: twin.column(self.all_steps) for twin in twins}
         return max(twins, key=lambda twin: len(set(columns[twin][np.isfinite(columns[twin])])))
@@ -225,13 +226,13 @@ class _Search:
 
     @cached_property
     def _all_options(self) -> Floats:
-        return self._options(self.telling[:600])
+        return self._options(self.informative[:600])
 
     @cached_property
     def _positive(self) -> list[tuple[Source, Floats]]:
         return self._likely("", 0, math.inf, 40)
 
-    def _policy(self, fits: Floats) -> Policy | None:
+    def _policy(self, fits: Floats) -> TargetPolicy | None:
         """The policy whose expectation explains the most updates that no single entry does."""
         edges = np.cumsum([0, *(len(policy.expectations(self.steps[0])) for policy in self.policies)])
         needed = fits[~fits[:, edges[-1] :].any(axis=1)]
@@ -263,12 +264,9 @@ class _Search:
         """Step sizes that no one variable holds."""
         scales = [(constant(1.0), np.ones(len(self.steps))), *alphas[:1]]
         for (scale, scaling), (other, values), power in product(scales, self._positive, (1, -1)):
-            source = Source(
-                f"{scale.name} {'×' if power == 1 else '/'} {other.name}",
-                partial(_scaled, scale, other, power),
-            )
-            yield source, scaling * values**power
-        steps = self.telling[:600]
+            name = f"{scale.name} {'×' if power == 1 else '/'} {other.name}"
+            yield Source(name, partial(_scaled, scale, other, power)), scaling * values**power
+        steps = self.informative[:600]
         errors = reward.column(steps)[:, None] + gamma * self._all_options - [[step.old] for step in steps]
         change = np.array([step.change for step in steps])
         for key in ("visit", "episode"):
@@ -295,8 +293,6 @@ def _agreed(change: Floats, errors: Floats) -> float:
     alphas = alphas[step, option]
     bins = np.round(np.log(alphas) * 5000).astype(np.int64)
     votes, counts = np.unique(np.unique(bins * len(change) + step) // len(change), return_counts=True)
-    return (
-        float(np.median(alphas[bins == votes[counts.argmax()]]))
-        if counts.size and counts.max() >= 3
-        else math.nan
-    )
+    if not counts.size or counts.max() < 3:
+        return math.nan
+    return float(np.median(alphas[bins == votes[counts.argmax()]]))

@@ -9,10 +9,10 @@ from statistics import mode
 from typing import Any
 
 from tdlab.auditor.recording.observations import Table, Transition, Write
-from tdlab.auditor.recording.q_snapshots import Path, atoms, entries
-from tdlab.auditor.variable_names import role
+from tdlab.auditor.recording.q_snapshots import Changes, KeyPath, atoms, entries
+from tdlab.auditor.variable_names import role_of
 
-Pair = tuple[Hashable, Hashable]
+StateAction = tuple[Hashable, Hashable]
 
 
 def unflattened(table: Table, transitions: list[Transition]) -> Table:
@@ -27,7 +27,7 @@ def unflattened(table: Table, transitions: list[Transition]) -> Table:
     return table
 
 
-def _candidates(updates: list[Write], transitions: list[Transition]) -> Iterator[list[Pair]]:
+def _candidates(updates: list[Write], transitions: list[Transition]) -> Iterator[list[StateAction]]:
     """Lists of the pairs that the updates may be about: a probe's last, or what two variables hold."""
     if transitions:
         yield [transitions[write.transitions - 1][:2] for write in updates]
@@ -37,32 +37,24 @@ def _candidates(updates: list[Write], transitions: list[Transition]) -> Iterator
         for name, value in (write.variables or {}).items():
             values[re.sub(r"\[\d+\]", "", name)] += (value,)
     states, actions = (
-        [name for name in held[0] if role(name) == part] if held else [] for part in ("state", "action")
+        [name for name in held[0] if role_of(name) == role] if held else [] for role in ("state", "action")
     )
     for state, action in product(states, actions):
         yield [(values[state], (*values[action], None)[0]) for values in held]
 
 
-def _relabelled(table: Table, pairs: dict[Path, Pair], transitions: list[Transition]) -> Table:
+def _relabelled(table: Table, pairs: dict[KeyPath, StateAction], transitions: list[Transition]) -> Table:
     start = entries(table.initial)
     for write in table.writes:
         start |= {path: new for path, (old, new) in write.changes.items() if old is None}
     states = {state for state, _ in pairs.values()} | {transition.next_state for transition in transitions}
-    initial = dict.fromkeys(
-        product(states, sorted({a for _, a in pairs.values()}, key=str)), mode(start.values())
-    )
+    actions = sorted({action for _, action in pairs.values()}, key=str)
+    initial = dict.fromkeys(product(states, actions), mode(start.values()))
     initial |= {pair: start[path] for path, pair in pairs.items()}
-    writes = [
-        replace(
-            write,
-            changes={
-                pairs[p]: change
-                for p, change in write.changes.items()
-                if p in pairs and change[0] is not None
-            },
-            keys=atoms(pairs[write.keys]) if write.keys in pairs else None,
-        )
-        for write in table.writes
-        if write.changes.get(write.keys or (), (0,))[0] is not None
-    ]
+
+    def relabelled(write: Write) -> Write:
+        changes: Changes = {pairs[p]: c for p, c in write.changes.items() if p in pairs and c[0] is not None}
+        return replace(write, changes=changes, keys=atoms(pairs[write.keys]) if write.keys in pairs else None)
+
+    writes = [relabelled(w) for w in table.writes if w.changes.get(w.keys or (), (0,))[0] is not None]
     return replace(table, initial=initial, writes=writes)

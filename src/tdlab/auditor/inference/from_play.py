@@ -9,26 +9,26 @@ from collections.abc import Hashable, Iterator
 from itertools import pairwise, permutations
 
 from tdlab.auditor.inference.observed_update import Choice, Reading, Step
-from tdlab.auditor.inference.update_log import Cell, Replay, Row
+from tdlab.auditor.inference.update_log import Pair, Replay, Row
 from tdlab.auditor.recording.loops import Play
 from tdlab.auditor.recording.observations import Site
-from tdlab.auditor.variable_names import role
+from tdlab.auditor.variable_names import role_of
 
 _MOSTLY = 0.6
 _SAMPLE = 40
 
 Episode = list[Choice]
 State = tuple[tuple[str, ...], int]
-"""The variables that hold the state, and whether they are read before a lap (0) or after it (1)."""
+"""The variables that hold the state, and whether they are read before an iteration (0) or after it (1)."""
 
 
 def read_plays(
     runs: list[dict[Site, list[Play]]], steps: list[Step], reading: Reading, alone: bool
 ) -> list[Choice] | None:
     """The choices, over all runs, of the loops that play in the first. None if one could not be read."""
-    successors: dict[Cell, set[Row | None]] = defaultdict(set)
+    successors: dict[Pair, set[Row | None]] = defaultdict(set)
     for step in steps:
-        successors[step.cell].add(step.next_row)
+        successors[step.pair].add(step.next_row)
     choices, unread = [], False
     for site in runs[0] or runs[-1]:
         first = (runs[0] or runs[-1])[site]
@@ -42,16 +42,21 @@ def read_plays(
 
 
 class _Loop:
-    def __init__(self, plays: list[Play], reading: Reading, successors: dict[Cell, set[Row | None]]) -> None:
+    def __init__(self, plays: list[Play], reading: Reading, successors: dict[Pair, set[Row | None]]) -> None:
         self.successors = successors
         tables = {id(play.table): play.table for play in plays}
         replays = {key: Replay(reading.log, reading.action_first, table) for key, table in tables.items()}
-        self.plays = [(replays[id(play.table)], play.laps) for play in plays]
+        self.plays = [(replays[id(play.table)], play.iterations) for play in plays]
         self.width = len(reading.steps[0].row)
-        self.held = {name: key for _, laps in self.plays for lap in laps[:3] for name, key in lap.items()}
+        self.held = {
+            name: key
+            for _, iterations in self.plays
+            for iteration in iterations[:3]
+            for name, key in iteration.items()
+        }
         actions = {action for _, action in successors}
         self.actions = [name for name, key in self.held.items() if len(key) == 1 and key[0] in actions]
-        self.has_actions = any(role(name) == "action" for name in self.actions)
+        self.has_actions = any(role_of(name) == "action" for name in self.actions)
 
     def choices(self) -> list[Choice] | None:
         fits = {}
@@ -62,7 +67,7 @@ class _Loop:
         if not fits:
             return None
         # The best action may be worked out and then passed over, so the least greedy one is the one taken.
-        named = [action for action in fits if role(action) == "action"]
+        named = [action for action in fits if role_of(action) == "action"]
         action = min(named, key=fits.__getitem__) if named else max(fits, key=fits.__getitem__)
         return [choice for episode in self._episodes(fits[action][1], action) for choice in episode]
 
@@ -74,17 +79,17 @@ class _Loop:
 
     def _episodes(self, state: State, action: str, most: int | None = None) -> list[Episode]:
         episodes = []
-        for replay, laps in self.plays[:most]:
+        for replay, iterations in self.plays[:most]:
             episode: Episode = []
-            for lap in pairwise(laps[:most]):
-                row: tuple[Hashable, ...] = sum((lap[state[1]].get(name, ()) for name in state[0]), ())
-                if (values := replay.row(row)) and (taken := lap[1].get(action, (None,))[0]) in values:
+            for iteration in pairwise(iterations[:most]):
+                row: tuple[Hashable, ...] = sum((iteration[state[1]].get(name, ()) for name in state[0]), ())
+                if (values := replay.row(row)) and (taken := iteration[1].get(action, (None,))[0]) in values:
                     episode.append(Choice(len(episode) + 1, row, values, taken, learning=False))
             episodes.append(episode)
         return episodes
 
     def _greedy_share(self, state: State, action: str) -> float:
-        """The share of laps whose action was greedy, or 0 unless the states move as in training."""
+        """The share of iterations whose action was greedy, or 0 unless the states move as in training."""
         episodes = self._episodes(state, action, _SAMPLE)
         moves = [
             after.row in self.successors[choice.row, choice.action]
@@ -92,6 +97,6 @@ class _Loop:
             for choice, after in pairwise(episode)
             if (choice.row, choice.action) in self.successors
         ]
-        laps = sum(len(laps[:_SAMPLE]) - 1 for _, laps in self.plays[:_SAMPLE])
+        iterations = sum(len(iterations[:_SAMPLE]) - 1 for _, iterations in self.plays[:_SAMPLE])
         greedy = sum(choice.action in choice.best for episode in episodes for choice in episode)
-        return greedy / laps if moves and sum(moves) >= _MOSTLY * len(moves) else 0.0
+        return greedy / iterations if moves and sum(moves) >= _MOSTLY * len(moves) else 0.0

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from itertools import pairwise, product
 from typing import Any
 
-from tdlab.auditor.inference.observed_update import Choice, Reading, observe_next, step_of
-from tdlab.auditor.inference.update_log import Cell, Replay, Row, Update, UpdateLog, Values, split
+from tdlab.auditor.inference.observed_update import Choice, Reading, best_actions, observe_next, step_of
+from tdlab.auditor.inference.update_log import Pair, Replay, Row, Update, UpdateLog, Values, split
 from tdlab.auditor.recording.observations import Table, Transition
 from tdlab.auditor.recording.q_snapshots import atoms
 
@@ -28,7 +28,7 @@ class TableMapping:
     def row(self, state: Any) -> Row | None:
         return self.rows.get(state) or (atoms(state) if self._plain else None)
 
-    def cell(self, transition: Transition) -> Cell:
+    def pair(self, transition: Transition) -> Pair:
         return self.row(transition.state) or (), self.actions.get(transition.action, transition.action)
 
 
@@ -43,18 +43,16 @@ def learn_mapping(log: UpdateLog, transitions: list[Transition]) -> TableMapping
     ]
     best = None
     for action_first, lag in product((False, True), (0, 1)):
-        pairs = [
+        matched = [
             (transitions[u.write.transitions - 1 - lag], split(u.leader or (), action_first)) for u in updates
         ]
-        rows = _commonest([(transition.state, row) for transition, (row, _) in pairs])
-        actions = _commonest([(transition.action, action) for transition, (_, action) in pairs])
+        rows = _commonest([(transition.state, row) for transition, (row, _) in matched])
+        actions = _commonest([(transition.action, action) for transition, (_, action) in matched])
         mapping = TableMapping(rows, actions, action_first, lag)
-        mapping.agreement = sum(mapping.cell(transition) == cell for transition, cell in pairs) / max(
-            1, len(pairs)
-        )
-        if len(set(actions.values())) == len(actions) and mapping.agreement > (
-            best.agreement if best else 0.6
-        ):
+        agreeing = sum(mapping.pair(transition) == pair for transition, pair in matched)
+        mapping.agreement = agreeing / max(1, len(matched))
+        is_one_to_one = len(set(actions.values())) == len(actions)
+        if is_one_to_one and mapping.agreement > (best.agreement if best else 0.6):
             best = mapping
             if best.agreement > 0.95:
                 break
@@ -78,27 +76,27 @@ def read_probed(
 
     def record(update: Update) -> None:
         latest = update.write.transitions - 1
-        touched = {replay.cell(path) for path in (*update.changes, update.leader or ())}
+        touched = {replay.pair(path) for path in (*update.changes, update.leader or ())}
         candidates = (i for i in (latest - mapping.lag, latest) if i >= 0 and i not in answered)
-        index = next((i for i in candidates if mapping.cell(transitions[i]) in touched), None)
+        index = next((i for i in candidates if mapping.pair(transitions[i]) in touched), None)
         if index is None:
             if latest >= 0 and update.changes and not transitions[latest].terminated:
-                stray = step_of(update, replay.cell(update.leader or ()), replay, latest + 1, 0, False)
+                stray = step_of(update, replay.pair(update.leader or ()), replay, latest + 1, 0, False)
                 earlier, last = transitions[latest - 1], transitions[latest]
-                is_stale = stray.cell == (mapping.row(earlier.state), mapping.cell(last)[1])
+                is_stale = stray.pair == (mapping.row(earlier.state), mapping.pair(last)[1])
                 is_stale &= earlier.episode == last.episode and not {latest - 1, latest} & answered
                 (reading.stale if is_stale else reading.strays).append(stray)
             return
         answered.add(index)
         transition = transitions[index]
         first = episodes[transition.episode][0] == index
-        step = step_of(update, mapping.cell(transition), replay, len(answered), transition.episode, first)
+        step = step_of(update, mapping.pair(transition), replay, len(answered), transition.episode, first)
         observe_next(step, mapping.row(transition.next_state), replay)
         step.reward = transition.reward
         if transition.ends:
             step.ending = "terminated" if transition.terminated else "truncated"
         elif index in following:
-            step.next_action = mapping.cell(transitions[following[index]])[1]
+            step.next_action = mapping.pair(transitions[following[index]])[1]
         else:  # the code's own step limit, unless the run stopped here
             step.ending = "truncated" if index + 1 < len(transitions) else "unknown"
         reading.add(step)
@@ -110,19 +108,13 @@ def read_probed(
         nonlocal made, earlier
         for index in range(made, count):
             transition = transitions[index]
-            row, action = mapping.cell(transition)
-            if (values := replay.row(row)) and (
-                transition.episode in own or transition.episode not in learning
-            ):
-                choice = Choice(index + 1, row, values, action, transition.episode in own)
+            row, action = mapping.pair(transition)
+            is_own = transition.episode in own
+            if (values := replay.row(row)) and (is_own or transition.episode not in learning):
                 # The action was drawn before the last update or after it, so that must not matter.
                 began = episodes[transition.episode][0] == index
-                if (
-                    began
-                    or earlier == values
-                    or (earlier and Choice(0, row, earlier, action).best == choice.best)
-                ):
-                    reading.choices.append(choice)
+                if began or earlier == values or (earlier and best_actions(earlier) == best_actions(values)):
+                    reading.choices.append(Choice(index + 1, row, values, action, is_own))
             earlier = replay.row(mapping.row(transition.next_state))
         made = max(made, count)
 

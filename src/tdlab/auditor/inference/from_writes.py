@@ -9,27 +9,23 @@ from collections.abc import Hashable
 from itertools import pairwise
 
 from tdlab.auditor.inference.observed_update import Choice, Reading, Step, observe_next, step_of
-from tdlab.auditor.inference.update_log import Cell, Replay, Row, Update, UpdateLog
+from tdlab.auditor.inference.update_log import Pair, Replay, Row, Update, UpdateLog
 from tdlab.auditor.recording.frame_variables import Variables
 from tdlab.auditor.recording.observations import Write
-from tdlab.auditor.variable_names import is_later, mentions, role
+from tdlab.auditor.variable_names import is_later, mentions, role_of
 
 
 def _next_state_names(links: list[tuple[Variables, Row, Row]], by_name: bool) -> list[str]:
-    """For each part of a row's key, the variable that held the next row's."""
+    """For each place in a row's key, the variable that held the next row's."""
     moved = [link for link in links if link[1] != link[2]]
     sample = moved[:: max(1, len(moved) // 60)]
     names = []
-    for part in range(min((len(after) for _, _, after in sample), default=0)):
+    for place in range(min((len(after) for _, _, after in sample), default=0)):
         votes = Counter(
-            name for variables, _, after in sample for name, x in variables.items() if x == after[part]
+            name for variables, _, after in sample for name, x in variables.items() if x == after[place]
         )
-        named = (
-            {n: x for n, x in votes.items() if is_later(n) and mentions(n[:40], "state")}
-            if by_name
-            else votes
-        )
-        name = max(named, key=lambda name: (votes[name], role(name) == "state"), default="")
+        named = [name for name in votes if not by_name or (is_later(name) and mentions(name[:40], "state"))]
+        name = max(named, key=lambda name: (votes[name], role_of(name) == "state"), default="")
         if votes[name] < (0.1 if by_name else 0.6) * len(sample):
             return []
         names.append(name)
@@ -37,22 +33,19 @@ def _next_state_names(links: list[tuple[Variables, Row, Row]], by_name: bool) ->
 
 
 def _held(variables: Variables, names: list[str]) -> Row | None:
-    return (
-        tuple(variables[name] for name in names)
-        if names and all(name in variables for name in names)
-        else None
-    )
+    is_held = names and all(name in variables for name in names)
+    return tuple(variables[name] for name in names) if is_held else None
 
 
-def _flag(variables: Variables, part: str) -> bool | None:
-    flags = (x for name, x in variables.items() if isinstance(x, bool) and role(name) == part)
+def _flag(variables: Variables, role: str) -> bool | None:
+    flags = (x for name, x in variables.items() if isinstance(x, bool) and role_of(name) == role)
     return next(flags, None)
 
 
 def _action_first(log: UpdateLog) -> bool:
     """Whether the table is indexed by action and then by state, going by the variables that index it."""
     sample = [(u.leader, u.write.variables) for u in log.updates if u.leader and u.write.variables][:200]
-    actions = [[x for name, x in variables.items() if role(name) == "action"] for _, variables in sample]
+    actions = [[x for name, x in variables.items() if role_of(name) == "action"] for _, variables in sample]
     first, last = (
         sum(path[end] in held for (path, _), held in zip(sample, actions, strict=True)) for end in (0, -1)
     )
@@ -68,19 +61,19 @@ def read_traced(log: UpdateLog, by_name: bool = False) -> Reading:
     replay = Replay(log, _action_first(log))
     reading = Reading(log, "trace", replay.starts_with_a_zero_row(), action_first=replay.action_first)
     updates = [update for update in log.updates if update.learns and update.write.variables is not None]
-    cells = [replay.cell(update.leader or ()) for update in updates]
+    pairs = [replay.pair(update.leader or ()) for update in updates]
     # Two updates belong to one episode only if one run of the innermost loop made both.
-    laps = Counter(update.write.loop for update in updates)
-    # A sweep that changes nothing leaves no write, so they must also come from adjoining laps.
+    per_loop = Counter(update.write.loop for update in updates)
+    # A sweep that changes nothing leaves no write, so they must also come from adjoining iterations.
     writes = [update.write for update in updates]
-    linked = [a.loop == b.loop and b.lap - a.lap <= 1 for a, b in pairwise(writes)]
+    linked = [a.loop == b.loop and b.iteration - a.iteration <= 1 for a, b in pairwise(writes)]
     links = [
-        (u.write.variables, cells[i][0], cells[i + 1][0]) for i, u in enumerate(updates[:-1]) if linked[i]
+        (u.write.variables, pairs[i][0], pairs[i + 1][0]) for i, u in enumerate(updates[:-1]) if linked[i]
     ]
     names = _next_state_names(
         [(variables, row, after) for variables, row, after in links if variables], by_name
     )
-    one_loop = max(laps.values(), default=0) > 0.9 * len(updates)
+    one_loop = max(per_loop.values(), default=0) > 0.9 * len(updates)
 
     def ahead(index: int, update: Update) -> tuple[Row | None, Hashable | None]:
         """The next state, and the action taken there if the episode went on."""
@@ -88,17 +81,17 @@ def read_traced(log: UpdateLog, by_name: bool = False) -> Reading:
         held = _held(variables, names)
         if index >= len(linked) or not linked[index]:
             return held, None
-        row, action = cells[index + 1]
+        row, action = pairs[index + 1]
         # Where one loop runs every episode, a new one shows as a jump, a flag or a return to the start.
-        flagged = any(_flag(variables, part) for part in ("done", "terminated", "truncated"))
-        if held not in (None, row) or flagged or (one_loop and row == cells[0][0]):
+        flagged = any(_flag(variables, role) for role in ("done", "terminated", "truncated"))
+        if held not in (None, row) or flagged or (one_loop and row == pairs[0][0]):
             return held, None
         return row, action
 
     episode, first, index = 0, True, 0
     for update in log.updates:
         if index < len(updates) and update is updates[index]:
-            step = step_of(update, cells[index], replay, index + 1, episode, first)
+            step = step_of(update, pairs[index], replay, index + 1, episode, first)
             next_row, step.next_action = ahead(index, update)
             observe_next(step, next_row, replay)
             first = step.next_action is None
@@ -108,13 +101,13 @@ def read_traced(log: UpdateLog, by_name: bool = False) -> Reading:
                 before = reading.steps[-1] if index and reading.steps and linked[index - 1] else None
                 step.first &= before is not None and before.next_row not in (None, step.row)
             else:
-                step.first &= update.write.lap <= 1
+                step.first &= update.write.iteration <= 1
             episode, index = episode + first, index + 1
             reading.add(step)
         replay.apply(update)
-    _name_endings(reading.steps, Counter(step.burst for step in reading.steps))
+    _name_endings(reading.steps, Counter(step.loop for step in reading.steps))
     reading.skipped = _skipped_endings(writes, names, reading.steps)
-    reading.choices = _choices(reading.steps, set(cells))
+    reading.choices = _choices(reading.steps, set(pairs))
     return reading.finish()
 
 
@@ -125,14 +118,14 @@ def _name_endings(steps: list[Step], lengths: Counter[int]) -> None:
     longest = max(lengths.values(), default=0)
     endings = [step for step in steps[:-1] if step.ending]
     arrivals = Counter(step.next_row for step in endings if step.next_values and step.next_row not in left)
-    cut = {step for step in endings if lengths[step.burst] == longest >= 10 and step.next_row in left}
+    cut = {step for step in endings if lengths[step.loop] == longest >= 10 and step.next_row in left}
     for step in endings:
-        is_early = len(lengths) > 5 and lengths[step.burst] < longest and arrivals.total() >= 3
+        is_early = len(lengths) > 5 and lengths[step.loop] < longest and arrivals.total() >= 3
         if _flag(step.variables, "truncated") and _flag(step.variables, "terminated") is False:
             step.ending = "truncated"
         elif arrivals[step.next_row] >= (1 if is_early else 3):
             step.ending = "terminated"
-        elif step in cut and len({other.burst for other in cut}) >= 3:
+        elif step in cut and len({other.loop for other in cut}) >= 3:
             step.ending = "truncated"
 
 
@@ -144,14 +137,14 @@ def _skipped_endings(writes: list[Write], names: list[str], steps: list[Step]) -
         # An update that comes after the loop belongs to an outer one, which was entered earlier.
         if (variables := write.at_exit) and following.loop > write.loop and following.site == write.site:
             flagged = _flag(variables, "terminated") or _flag(variables, "done")
-            reward = next((x for name, x in variables.items() if role(name) == "reward"), 0)
+            reward = next((x for name, x in variables.items() if role_of(name) == "reward"), 0)
             if reward and (flagged or _held(variables, names) not in known):
                 skipped.append(f"the step after update {number:,}: R = {reward}, and the loop is left")
-                lengths.add(write.lap)
+                lengths.add(write.iteration)
     return skipped if len(lengths) > 1 else []  # episodes of one length met a time limit
 
 
-def _choices(steps: list[Step], used: set[Cell]) -> list[Choice]:
+def _choices(steps: list[Step], used: set[Pair]) -> list[Choice]:
     choices = []
     for before, step in zip([None, *steps], steps, strict=False):
         if before is None or before.ending or before.next_values == step.values:

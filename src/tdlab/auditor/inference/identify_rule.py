@@ -8,9 +8,9 @@ from functools import cached_property
 from tdlab.auditor.inference.detect_traces import fit_traces
 from tdlab.auditor.inference.fit_parameters import Fit, fit_update
 from tdlab.auditor.inference.observed_update import Reading, Step
-from tdlab.auditor.inference.update_log import Cell
+from tdlab.auditor.inference.update_log import Pair
 
-_ENOUGH_TELLING = 10  # fewer updates that tell the rules apart, and the audit looks for longer
+_ENOUGH_INFORMATIVE = 10  # fewer updates that tell the rules apart, and the audit looks for longer
 
 
 @dataclass(frozen=True)
@@ -32,19 +32,16 @@ class Target:
         return values.count(max(values)) > 1
 
 
-def explain(step: Step, fit: Fit, used: set[Cell]) -> Target | None:
+def explain(step: Step, fit: Fit, used: set[Pair]) -> Target | None:
     """None where the update cannot be read: it changed nothing, or its α or its trace is unknown."""
-    value, slack = fit.bootstrap(step)
+    value, tolerance = fit.bootstrap(step)
     values = step.next_values
-    if (
-        (step.new == step.old and not step.is_lifted)
-        or not math.isfinite(value)
-        or not all(map(math.isfinite, values.values()))
-    ):
+    is_finite = all(map(math.isfinite, (value, *values.values())))
+    if (step.new == step.old and not step.is_lifted) or not is_finite:
         return None
 
     def equals(other: float) -> bool:
-        return abs(value - other) <= slack
+        return abs(value - other) <= tolerance
 
     entry = any(map(equals, values.values()))
     # A maximum may leave out actions that are illegal, and those are never taken.
@@ -54,15 +51,16 @@ def explain(step: Step, fit: Fit, used: set[Cell]) -> Target | None:
         value,
         zero=equals(0),
         executed=step.next_action in values and equals(values[step.next_action]),
-        greedy=entry and value + slack >= max(taken, default=-math.inf),
+        greedy=entry and value + tolerance >= max(taken, default=-math.inf),
         entry=entry,
         expectation=bool(values and fit.policy) and any(map(equals, fit.policy.expectations(step))),  # type: ignore[union-attr]
-        within_row=bool(values) and min(values.values()) - slack <= value <= max(values.values()) + slack,
+        within_row=bool(values)
+        and min(values.values()) - tolerance <= value <= max(values.values()) + tolerance,
     )
 
 
 def explain_all(steps: list[Step], fit: Fit) -> list[Target]:
-    used = {step.cell for step in steps}
+    used = {step.pair for step in steps}
     return [target for step in steps if (target := explain(step, fit, used))]
 
 
@@ -87,9 +85,8 @@ class Evidence:
         between = [t for t in untied if t.within_row and not t.entry]
         if sum(t.expectation for t in between) > self.slack + 2:
             return True
-        return len(between) > max(10, len(untied) / 2) and sum(t.within_row for t in untied) > 0.98 * len(
-            untied
-        )
+        is_within_rows = sum(t.within_row for t in untied) > 0.98 * len(untied)
+        return is_within_rows and len(between) > max(10, len(untied) / 2)
 
     def default_value(self) -> float | None:
         """What a missing entry stands for, as in `q.get(pair, 5.0)`, if pairs' first updates agree on it."""
@@ -122,8 +119,8 @@ class Evidence:
     @property
     def breaks_down(self) -> bool:
         """Whether too many updates are unexplained for any rule to be named."""
-        telling = sum(t.step.sure and not (t.zero and t.entry) for t in self.inner)
-        return len(self.unexplained) > max(2 + self.slack, (0.2 if self.traced else 0.03) * telling)
+        informative = sum(t.step.sure and not (t.zero and t.entry) for t in self.inner)
+        return len(self.unexplained) > max(2 + self.slack, (0.2 if self.traced else 0.03) * informative)
 
     @cached_property
     def not_executed(self) -> list[Target]:
@@ -156,6 +153,6 @@ class Evidence:
             return True
         if self.averages:
             return False
-        return max(len(self.not_greedy), len(self.not_executed)) < _ENOUGH_TELLING + self.slack or (
-            self.rule == "q-learning" and len(self.not_executed) < 1.6 * _ENOUGH_TELLING
+        return max(len(self.not_greedy), len(self.not_executed)) < _ENOUGH_INFORMATIVE + self.slack or (
+            self.rule == "q-learning" and len(self.not_executed) < 1.6 * _ENOUGH_INFORMATIVE
         )

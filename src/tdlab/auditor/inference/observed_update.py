@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from tdlab.auditor.inference.update_log import Cell, Replay, Row, Update, UpdateLog, Values
+from tdlab.auditor.inference.update_log import Pair, Replay, Row, Update, UpdateLog, Values
 from tdlab.auditor.recording.frame_variables import Variables
 from tdlab.auditor.recording.observations import Site
 from tdlab.auditor.recording.q_snapshots import atoms
@@ -25,7 +25,7 @@ class Step:
     action: Hashable
     old: float
     new: float
-    others: dict[Cell, tuple[float, float]]  # the other entries that changed with it
+    others: dict[Pair, tuple[float, float]]  # the other entries that changed with it
     variables: Variables
     site: Site | None
     values: Values  # its own row, before
@@ -38,16 +38,16 @@ class Step:
     next_row: Row | None = None
     next_values: Values = field(default_factory=dict)
     next_action: Hashable | None = None  # the one executed
-    elapsed: int = 0  # how many steps the probes had made by then
+    transitions: int = 0  # how many the probes had made by then
     order: int = 0  # among the writes to all tables
-    burst: int = 0  # which run of the innermost loop made it
+    loop: int = 0  # which run of the innermost loop made it
     is_lifted: bool = False  # the audit set the table's zeros to another value
     is_held: bool = False  # the audit undid it
     visit: int = 0  # how often the pair has been updated, this time included
     trace: float = 1.0  # the pair's own trace; NaN if unknown
 
     @property
-    def cell(self) -> Cell:
+    def pair(self) -> Pair:
         return self.row, self.action
 
     @property
@@ -99,8 +99,12 @@ class Choice:
 
     @property
     def best(self) -> list[Hashable]:
-        top = max(self.values.values())
-        return [action for action, value in self.values.items() if value == top]
+        return best_actions(self.values)
+
+
+def best_actions(values: Values) -> list[Hashable]:
+    top = max(values.values())
+    return [action for action, value in values.items() if value == top]
 
 
 @dataclass
@@ -123,10 +127,10 @@ class Reading:
             self.steps.append(step)
 
     def finish(self) -> "Reading":
-        visits: Counter[Cell] = Counter()
+        visits: Counter[Pair] = Counter()
         for step in self.steps:
-            visits[step.cell] += 1
-            step.visit = visits[step.cell]
+            visits[step.pair] += 1
+            step.visit = visits[step.pair]
         return self
 
     @property
@@ -145,22 +149,16 @@ class Reading:
         return relative, 10.0**-digits if digits > 1 and len(values) > 20 else 0.0
 
 
-def step_of(update: Update, cell: Cell, replay: Replay, number: int, episode: int, first: bool) -> Step:
+def step_of(update: Update, pair: Pair, replay: Replay, number: int, episode: int, first: bool) -> Step:
     """Begin the step for an update that `replay` has not applied yet."""
     replay.store(update.created)
-    changes = {replay.cell(path): change for path, change in update.changes.items()}
-    values = replay.row(cell[0])
-    old, new = changes.pop(cell, (values.get(cell[1], 0.0),) * 2)
-    variables = update.write.variables or {}
-    step = Step(number, *cell, old, new, changes, variables, update.write.site, values, episode, first)
-    step.sure, step.assumed = not update.assumed, update.assumed
+    changes = {replay.pair(path): change for path, change in update.changes.items()}
+    values = replay.row(pair[0])
+    old, new = changes.pop(pair, (values.get(pair[1], 0.0),) * 2)
     write = update.write
-    step.elapsed, step.order, step.burst, step.is_held = (
-        write.transitions,
-        write.order,
-        write.loop,
-        write.is_held,
-    )
+    step = Step(number, *pair, old, new, changes, write.variables or {}, write.site, values, episode, first)
+    step.sure, step.assumed, step.is_held = not update.assumed, update.assumed, write.is_held
+    step.transitions, step.order, step.loop = write.transitions, write.order, write.loop
     return step
 
 

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from tdlab.auditor.recording.observations import Table, Write
-from tdlab.auditor.recording.q_snapshots import Path, atoms, entries
+from tdlab.auditor.recording.q_snapshots import KeyPath, atoms, entries
 
 Row = tuple[Hashable, ...]
-Cell = tuple[Row, Hashable]
+Pair = tuple[Row, Hashable]
 Values = dict[Hashable, float]
 
 
@@ -21,14 +21,14 @@ class Update:
     """The writes that answer one transition. `leader` is the entry that it was about, where that shows."""
 
     write: Write
-    changes: dict[Path, tuple[float, float]] = field(default_factory=dict)
-    created: dict[Path, float] = field(default_factory=dict)
-    leader: Path | None = None
+    changes: dict[KeyPath, tuple[float, float]] = field(default_factory=dict)
+    created: dict[KeyPath, float] = field(default_factory=dict)
+    leader: KeyPath | None = None
     learns: bool = True  # False where entries were only created or wiped
     assumed: bool = False  # an entry did not exist before, so its old value is a guess
 
 
-def split(path: Path, action_first: bool) -> Cell:
+def split(path: KeyPath, action_first: bool) -> Pair:
     """A path as a row and an action."""
     return (atoms(path[1:]), path[0]) if action_first else (atoms(path[:-1]), path[-1])
 
@@ -63,10 +63,8 @@ class UpdateLog:
             sites = {update.write.site for update, _ in moved}
             for update in swept:
                 if update.write.site in sites and (update.learns or not update.changes):
-                    update.leader, update.learns = (
-                        paths.get(update.write.marked or (), update.write.marked),
-                        True,
-                    )
+                    update.leader = paths.get(update.write.marked or (), update.write.marked)
+                    update.learns = True
 
     def _merged(self) -> Iterator[Update]:
         writes = self.table.writes
@@ -88,7 +86,7 @@ class UpdateLog:
         if current:
             yield current
 
-    def _update(self, write: Write, target: Path | None, updating: bool) -> Update:
+    def _update(self, write: Write, target: KeyPath | None, updating: bool) -> Update:
         update = Update(write)
         for path, (old, new) in write.changes.items():
             if old is not None:
@@ -108,12 +106,16 @@ class UpdateLog:
 
 def _one_update(first: Write, second: Write) -> bool:
     """Whether two writes are parts of one update, as `q[s, a] *= 1 - α` and `q[s, a] += α * target` are."""
-    together = (first.loop, first.lap, first.transitions) == (second.loop, second.lap, second.transitions)
+    together = (first.loop, first.iteration, first.transitions) == (
+        second.loop,
+        second.iteration,
+        second.transitions,
+    )
     same_entry = first.keys == second.keys or None in (first.keys, second.keys)
     return together and same_entry and first.site != second.site and None not in (first.site, second.site)
 
 
-def _leader(update: Update, previous: Update | None) -> Path:
+def _leader(update: Update, previous: Update | None) -> KeyPath:
     """With traces, every change is the last one's times one factor, except at the pair just taken."""
     sizes = {path: abs(new - old) for path, (old, new) in update.changes.items()}
     before = {path: abs(new - old) for path, (old, new) in previous.changes.items()} if previous else {}
@@ -129,7 +131,7 @@ class Replay:
         self.action_first, self._history = action_first, log
         self._array = None
         self._rows: dict[Row, Values] = defaultdict(dict)
-        self._cells: dict[Path, Cell] = {}
+        self._pairs: dict[KeyPath, Pair] = {}
         self._actions: dict[Hashable, float] = {}
         initial = log.table.initial if start is None else start
         if isinstance(initial, np.ndarray):  # it may be huge, so its rows are fetched as needed
@@ -138,16 +140,16 @@ class Replay:
             self.store(entries(initial))
         if log.grows:
             paths = (path for update in log.updates for path in (*update.created, *update.changes))
-            self._actions = {self.cell(path)[1]: log.default for path in paths}
+            self._actions = {self.pair(path)[1]: log.default for path in paths}
 
-    def cell(self, path: Path) -> Cell:
-        if path not in self._cells:
-            self._cells[path] = split(path, self.action_first)
-        return self._cells[path]
+    def pair(self, path: KeyPath) -> Pair:
+        if path not in self._pairs:
+            self._pairs[path] = split(path, self.action_first)
+        return self._pairs[path]
 
-    def store(self, values: dict[Path, float]) -> None:
+    def store(self, values: dict[KeyPath, float]) -> None:
         for path, value in values.items():
-            row, action = self.cell(path)
+            row, action = self.pair(path)
             self._fetch(row)
             self._rows[row][action] = value
 

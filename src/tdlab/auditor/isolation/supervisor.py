@@ -28,6 +28,8 @@ from tdlab.errors import InputError
 
 _GRACE = 10.0  # seconds for starting, and for the verdict on what was seen before the limit
 _LENT = ("tdlab", "lazy_loader", "gymnasium", "farama_notifications", "cloudpickle", "typing_extensions")
+_VARIABLES = {"PYTHONHASHSEED": "0", "PYTHONIOENCODING": "utf-8", "SDL_VIDEODRIVER": "dummy"}
+_VARIABLES |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
 def run_child(job: Job, memory_limit: float, python: str) -> AuditReport:
@@ -36,16 +38,10 @@ def run_child(job: Job, memory_limit: float, python: str) -> AuditReport:
         folder = Path(name)
         (folder / "work").mkdir()
         (folder / "job").write_bytes(pickle.dumps(job, protocol=5))
-        variables = {"PYTHONHASHSEED": "0", "SDL_VIDEODRIVER": "dummy", "OMP_NUM_THREADS": "1"}
-        variables |= {
-            "PYTHONIOENCODING": "utf-8",
-            "TMPDIR": str(folder / "work"),
-            "OPENBLAS_NUM_THREADS": "1",
-        }
         child = psutil.Popen(
             [python, Path(__file__).with_name("child.py"), folder / "job", folder / "result", *_lent()],
             cwd=folder / "work",
-            env=os.environ | variables,
+            env=os.environ | _VARIABLES | {"TMPDIR": str(folder / "work")},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from types import FrameType
 
 from tdlab.auditor.recording.q_snapshots import NUMBERS
-from tdlab.auditor.variable_names import role
+from tdlab.auditor.variable_names import role_of
 
 _TIE_STUDY = 120
 
@@ -35,9 +35,9 @@ def context_of(table_name: str, frames: list[FrameType]) -> tuple[str, ...]:
         code, variables = frame.f_code, frame.f_locals
         for name in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]:
             value = variables.get(name)
-            if isinstance(value, str | bool) and role(name) is None:  # such as method="sarsa"
+            if isinstance(value, str | bool) and role_of(name) is None:  # such as method="sarsa"
                 names.append(f"={value}")
-            elif role(name) == "lam" and isinstance(value, NUMBERS) and not value:
+            elif role_of(name) == "lam" and isinstance(value, NUMBERS) and not value:
                 names.append("=0")
         names += [type(variables["self"]).__name__] if "self" in variables else []
         names += [code.co_name] if code.co_name != "<module>" else []

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from tdlab.auditor.recording.observations import Table, Write
-from tdlab.auditor.recording.q_snapshots import NUMBERS, Path, entries, freeze, set_entry
+from tdlab.auditor.recording.q_snapshots import NUMBERS, KeyPath, entries, freeze, set_entry
 
 LIFT = 0.8125  # exact in any precision, and unlike any reward
 _EPISODES = 5
@@ -27,7 +27,7 @@ class Disturbance:
     def __init__(self, table: Table, ties: int) -> None:
         self.table, self._ties, self._updates = table, ties, 0
         self._lengths: dict[int, int] = {}
-        self._held: dict[Path, float] = {}
+        self._held: dict[KeyPath, float] = {}
         self._start = {path: value or LIFT for path, value in entries(table.initial).items()}
         self.learns = True
         _lift_defaults(table.holder)
@@ -56,7 +56,7 @@ class Disturbance:
 
     def _has_learned(self, write: Write) -> bool:
         self._updates += 1
-        self._lengths[write.loop] = write.lap
+        self._lengths[write.loop] = write.iteration
         fewest, most_in_one, most = _UPDATES
         if self._updates % 10 or self._updates < fewest:
             return False

@@ -10,7 +10,7 @@ import numpy as np
 
 from tdlab.auditor.recording.instrument import is_users
 from tdlab.auditor.recording.q_snapshots import is_table
-from tdlab.auditor.variable_names import role
+from tdlab.auditor.variable_names import role_of
 
 Variables = dict[str, Any]
 """Numbers, flags and short texts by name. A name that an inner scope hides gets a prime: `alpha'`."""
@@ -66,7 +66,7 @@ def frame_variables(namespaces: Iterable[Mapping[str, Any]]) -> Variables:
                     take(f"{name}[{i}]", part, depth + 2)
         elif kind and depth < 3 and id(value) not in seen:
             seen.add(id(value))
-            if kind == "object" or (len(value) <= 2 * _SHORT and role(name) != "q"):  # a dict of settings
+            if kind == "object" or (len(value) <= 2 * _SHORT and role_of(name) != "q"):  # a dict of settings
                 for key, part in (_attributes(value) if kind == "object" else value).items():
                     if isinstance(key, str) and key and _kind(type(part)):  # type: ignore[arg-type]
                         take(key, part, depth + (1 if kind == "object" else 3))
@@ -84,7 +84,9 @@ def frame_variables(namespaces: Iterable[Mapping[str, Any]]) -> Variables:
 
 @cache
 def _table_property(cls: type) -> str | None:
-    return next((n for n in dir(cls) if role(n) == "q" and isinstance(getattr(cls, n, None), property)), None)
+    return next(
+        (n for n in dir(cls) if role_of(n) == "q" and isinstance(getattr(cls, n, None), property)), None
+    )
 
 
 def reachable_tables(namespace: Mapping[Any, Any], depth: int = 0) -> Iterator[tuple[str, Any, bool]]:

@@ -3,7 +3,7 @@
 The points call the watcher, which is the builtin named by `WATCHER`:
 
 - around each statement that may store into a table;
-- on entering a loop, at each lap and on leaving, which shows where episodes end and lets a long loop be cut;
+- on entering a loop, at each iteration and on leaving, to see where episodes end and to cut a long loop;
 - at the default in `table.get(key, default)`, which a disturbed table replaces;
 - on returning, since a helper's variables are gone by the time its result is stored.
 
@@ -240,7 +240,7 @@ class _Observer(ast.NodeTransformer):
         plays = any(isinstance(part, ast.While | ast.Break | ast.Return) for part in parts)
         names = sorted(n for n in _names(node) if plays and not n.startswith(("<<loop", "<<table")))
         name = f"<<loop {node.lineno}"
-        node.body.insert(0, _beside(node, ast.If(call_of(name, "lap"), [ast.Break()], [])))
+        node.body.insert(0, _beside(node, ast.If(call_of(name, "iteration"), [ast.Break()], [])))
         facts = ast.Tuple(list(map(ast.Constant, names)), ast.Load()), ast.Constant(tallies)
         enter = _assign(name, call_of(WATCHER, "enter_loop", *facts))
         leave = _assign(name, call_of(name, "leave"))

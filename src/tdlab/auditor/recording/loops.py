@@ -1,4 +1,4 @@
-"""Follow the code's loops: count their laps, cut the long ones, and record play that follows training."""
+"""Follow the code's loops: count their iterations, cut the long ones, and record play after training."""
 
 import sys
 from collections.abc import Iterable, Mapping
@@ -6,23 +6,23 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tdlab.auditor.recording.observations import Site, Table, Write
 from tdlab.auditor.recording.pace import LONG
-from tdlab.auditor.recording.q_snapshots import Path, atoms
+from tdlab.auditor.recording.q_snapshots import KeyPath, atoms
 
 if TYPE_CHECKING:
     from tdlab.auditor.recording.watcher import Watcher
 
-_SPARED_LAPS = 4  # a loop over a few methods is never cut
-_MOST_PLAYED = 300  # laps recorded for one line
+_SPARED_ITERATIONS = 4  # a loop over a few methods is never cut
+_MOST_PLAYED = 300  # iterations recorded for one line
 _KEY_TYPES = (tuple, list, str)
 
 
 class Play(NamedTuple):
-    """One run of a loop that left the table alone: the table, and the loop's variables between laps."""
+    """One run of a loop that left the table alone: the table, and the loop's variables between iterations."""
 
     table: Any
     updated: int  # when the table was last written to
     tallies: bool  # whether it, or a loop around it, adds something up
-    laps: list[dict[str, Path]]
+    iterations: list[dict[str, KeyPath]]
 
 
 class Loop:
@@ -32,29 +32,31 @@ class Loop:
         self, watcher: "Watcher", number: int, site: Site, names: tuple[str, ...], tallies: bool
     ) -> None:
         self.watcher, self.number, self.site = watcher, number, site
-        self.began, self.laps = watcher.pace.ticks, 0
+        self.began, self.iterations = watcher.pace.ticks, 0
         self.last_writes: dict[Table, Write] = {}
         self._names = names if watcher.focus and watcher.played[site] < _MOST_PLAYED else ()
         self._tallies = tallies
-        self._seen: list[dict[str, Path]] = []
+        self._seen: list[dict[str, KeyPath]] = []
 
     @property
     def is_long(self) -> bool:
         return self.watcher.pace.ticks - self.began > LONG
 
-    def lap(self) -> bool:
-        """Count a lap, and say whether to leave the loop."""
-        self.laps += 1
+    def iteration(self) -> bool:
+        """Count an iteration, and say whether to leave the loop."""
+        self.iterations += 1
         self.watcher.tick()
         if self._names:
             self._record()
-        return self.watcher.pace.is_tired_of(self.site) and self.is_long and self.laps > _SPARED_LAPS
+        return (
+            self.watcher.pace.is_tired_of(self.site) and self.is_long and self.iterations > _SPARED_ITERATIONS
+        )
 
     def leave(self) -> None:
         if self._names:
             self._record()
         for table, write in self.last_writes.items():
-            if write.lap < self.laps and not table.studied:
+            if write.iteration < self.iterations and not table.studied:
                 write.at_exit = self.watcher.variables()
 
     def _record(self) -> None:
@@ -65,7 +67,7 @@ class Loop:
         variables = sys._getframe(2).f_locals
         values = ((name, variables[name]) for name in self._names if name in variables)
         self._seen.append({name: atoms(value) for name, value in values if _could_be_key(value)})
-        if len(self._seen) == 2:  # a whole lap has passed with no update
+        if len(self._seen) == 2:  # a whole iteration has passed with no update
             plays = watcher.plays[self.site]
             is_same = plays and plays[-1].updated == table.last_tick
             plays.append(

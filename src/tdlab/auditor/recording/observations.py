@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from tdlab.auditor.recording.frame_variables import Variables
-from tdlab.auditor.recording.q_snapshots import Changes, Path, freeze
+from tdlab.auditor.recording.q_snapshots import Changes, KeyPath, freeze
 
 QUIET_POLLS = 40  # a table that has never changed is left alone after this many looks
 _LARGE = 5000
@@ -42,16 +42,16 @@ class Write:
     """What one statement did to a table. `variables` is None once the table has been studied enough."""
 
     changes: Changes
-    keys: Path | None
+    keys: KeyPath | None
     site: Site | None
     variables: Variables | None
     transitions: int  # how many the probes had made by then
     order: int = 0  # among the writes to all tables
     loop: int = 0  # which run of the innermost loop
-    lap: int = 0
-    at_exit: Variables | None = None  # as the loop was left, if later laps wrote nothing more
-    marked: Path | None = None  # where there are no keys, those last used in another table, as for a trace
-    imposed: dict[Path, float] = field(default_factory=dict)  # what the audit itself then wrote
+    iteration: int = 0
+    at_exit: Variables | None = None  # as the loop was left, if later iterations wrote nothing more
+    marked: KeyPath | None = None  # where there are no keys, those last used in another table, as for a trace
+    imposed: dict[KeyPath, float] = field(default_factory=dict)  # what the audit itself then wrote
     is_held: bool = False  # the audit undid it
 
 

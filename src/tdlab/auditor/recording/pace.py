@@ -6,12 +6,12 @@ from collections.abc import Iterable
 
 from tdlab.auditor.recording.observations import Site, Stalled, Stop
 
-LONG = 200  # laps, its inner loops' included, after which a loop may be cut
-_PATIENCE = (40_000, 3.0)  # laps or seconds with nothing new to see, before loops are cut short
+LONG = 200  # iterations, its inner loops' included, after which a loop may be cut
+_PATIENCE = (40_000, 3.0)  # iterations or seconds with nothing new to see, before loops are cut short
 
 
 class Pace:
-    """Counts laps and steps as ticks. Only `deadline` is by the clock; other seconds are the processor's."""
+    """Counts iterations and steps as ticks. `deadline` is in wall time, and other seconds in CPU time."""
 
     def __init__(self, deadline: float) -> None:
         self.deadline, self.enough, self.ticks = deadline, math.inf, 0
@@ -42,8 +42,8 @@ class Pace:
             raise Stalled(f"it was still running after {self._seconds:g} s")
         if not has_tables and now - self._idle_since > self._seconds:
             raise Stalled(f"it ran for {self._seconds:g} s, and no table was seen to change")
-        laps, seconds = (limit / 8 if self.was_cut else limit for limit in _PATIENCE)
-        return has_tables and (self.idle > laps or now - self._idle_since > seconds)
+        iterations, seconds = (limit / 8 if self.was_cut else limit for limit in _PATIENCE)
+        return has_tables and (self.idle > iterations or now - self._idle_since > seconds)
 
     def cut(self, sites: Iterable[Site]) -> None:
         self._cut_sites.update(sites)

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-Path = tuple[Hashable, ...]
+KeyPath = tuple[Hashable, ...]
 """The keys that lead to one entry. A pair used as one key counts as two."""
 
-Changes = dict[Path, tuple[float | None, float]]
+Changes = dict[KeyPath, tuple[float | None, float]]
 """Each entry's old value (None if it did not exist) and its new one."""
 
 NUMBERS = (float, int, np.floating, np.integer)
@@ -95,7 +95,7 @@ def compare(old: Any, new: Any) -> Changes:
     return changes
 
 
-def _compare(old: Any, new: Any, path: Path, changes: Changes) -> None:
+def _compare(old: Any, new: Any, path: KeyPath, changes: Changes) -> None:
     if isinstance(new, NUMBERS):
         if old is None or (isinstance(old, NUMBERS) and old == old):
             pair = len(path) == 1 and isinstance(path[0], tuple)
@@ -115,7 +115,7 @@ def _differing(old: dict[Any, Any], new: dict[Any, Any]) -> Iterable[Any]:
     return [key for key, value in new.items() if old.get(key) != value]
 
 
-def set_entry(table: Any, path: Path, value: float) -> None:
+def set_entry(table: Any, path: KeyPath, value: float) -> None:
     if _is_frame(table):
         table.loc[path] = value
     elif len(path) == 1 or isinstance(table, np.ndarray) or (isinstance(table, dict) and path in table):
@@ -124,12 +124,12 @@ def set_entry(table: Any, path: Path, value: float) -> None:
         set_entry(table[path[0]], path[1:], value)
 
 
-def entries(frozen: Any) -> dict[Path, float]:
+def entries(frozen: Any) -> dict[KeyPath, float]:
     """Every entry of a frozen table."""
     return {path: value for path, (_, value) in compare(None, frozen).items()}
 
 
-def atoms(key: Any) -> Path:
+def atoms(key: Any) -> KeyPath:
     """The parts of a key, so that `q[x, y]`, `q[(x, y)]` and `q[x][y]` all name one row."""
     if type(key) in _PLAIN_KEYS:
         return (key,)

@@ -17,8 +17,8 @@ from tdlab.auditor.recording.instrument import WATCHER, is_users
 from tdlab.auditor.recording.loops import Loop, Play, loops_in
 from tdlab.auditor.recording.observations import QUIET_POLLS, Site, Stalled, Stop, Table, Transition, Write
 from tdlab.auditor.recording.pace import LONG, Pace
-from tdlab.auditor.recording.q_snapshots import NUMBERS, Path, atoms, compare, is_flat, is_table
-from tdlab.auditor.variable_names import role, rule_named
+from tdlab.auditor.recording.q_snapshots import NUMBERS, KeyPath, atoms, compare, is_flat, is_table
+from tdlab.auditor.variable_names import role_of, rule_named
 
 T = TypeVar("T")
 
@@ -32,7 +32,7 @@ _SURPLUS = 100  # updates that a studied table may take before its training is c
 class Watcher:
     """Answers instrumented code and the probes."""
 
-    def __init__(self, attention: Attention, deadline: float, wanted: str = "") -> None:
+    def __init__(self, attention: Attention, deadline: float, expect: str = "") -> None:
         self.attention, self.budget, self.pace = attention, attention.budget, Pace(deadline)
         self.transitions: list[Transition] = []
         self.subjects: dict[str, Any] = {}  # objects that the audit itself is driving
@@ -47,7 +47,7 @@ class Watcher:
         self._properties: list[Table] = []
         self._spent: Counter[tuple[str, ...]] = Counter()  # the changes studied in each context
         self._surplus = 0  # updates since anything was last studied
-        self._wanted = wanted  # the rule expected
+        self._expect = expect
         self._marked: tuple[Any, ...] = ()
         self._loops = self._last_change = self._order = 0
         self.forget()
@@ -60,7 +60,7 @@ class Watcher:
 
     def __exit__(self, *_: object) -> None:
         self.is_running = False
-        self._poll_all(None, None)
+        self._poll_all()
 
     @property
     def watched(self) -> list[Table]:
@@ -150,16 +150,16 @@ class Watcher:
         return Loop(self, self._loops, (frame.f_code.co_filename, frame.f_lineno), names, tallies)
 
     def tick(self) -> None:
-        """Count a lap or a step, and enforce the limits."""
+        """Count an iteration or a step, and enforce the limits."""
         pace = self.pace
         pace.idle += 1
         pace.ticks += 1
-        if not self.transitions:  # with no probe to prompt it, a table behind a property is read at each lap
+        if not self.transitions:  # with no probe to prompt it, a table behind a property is read each time
             if pace.idle.bit_count() == 1 and pace.idle > 1 and not self.tables:
                 self._search(only_properties=True)
             for table in self._properties:
                 if not table.studied:
-                    self._poll(table, None, None)
+                    self._poll(table)
         if pace.ticks % 64:
             return
         if pace.is_out_of_patience(bool(self.tables)):
@@ -171,7 +171,7 @@ class Watcher:
     # The call of the probes.
 
     def before_step(self) -> None:
-        self._poll_all(None, None)
+        self._poll_all()
         self.unchanged += 1
         ties, focus = self.attention.ties, self.focus
         if ties and focus and len(self.transitions) - focus.writes[0].transitions > ties:
@@ -205,7 +205,7 @@ class Watcher:
             table.last_variables = self.variables()
         if len(table.surplus) >= _SURPLUS:
             # A loop that fills a table once, or builds a model, must be left to finish.
-            revisits = len(set(table.surplus)) < 0.9 * len(table.surplus) and role(table.name) == "q"
+            revisits = len(set(table.surplus)) < 0.9 * len(table.surplus) and role_of(table.name) == "q"
             table.surplus.clear()
             is_over = self._surplus >= _SURPLUS and not self._waits
             if is_over and (self.transitions or revisits or table is self.focus):
@@ -237,7 +237,7 @@ class Watcher:
         table = Table(name, holder, is_property, len(self.transitions))
         table.is_flat = not is_property and not is_table(holder)
         # Traces may be made anew for each episode, and must not keep the run going.
-        if role(name) != "q" and not self.transitions and (self.pace.was_cut or self._surplus):
+        if role_of(name) != "q" and not self.transitions and (self.pace.was_cut or self._surplus):
             table.studied = self._spent[context_of(table.name, self._frames())] >= self._budget() / 2
         with suppress(Exception):  # a property may not be ready yet
             table.initial = table.latest = table.read()
@@ -246,15 +246,15 @@ class Watcher:
             return table
         return None
 
-    def _poll_all(self, site: Site | None, studied: bool | None) -> bool:
+    def _poll_all(self, site: Site | None = None, studied: bool | None = None) -> bool:
         due = [
             t
             for t in self._tables.values()
             if t.needs_polling and (studied in (None, t.studied) or t is self.focus)
         ]
-        return any([self._poll(table, site, None) for table in due])  # noqa: C419
+        return any([self._poll(table, site) for table in due])  # noqa: C419
 
-    def _poll(self, table: Table, site: Site | None, keys: Path | None) -> bool:
+    def _poll(self, table: Table, site: Site | None = None, keys: KeyPath | None = None) -> bool:
         """Record what has happened to the table, and say whether an entry changed."""
         current = table.read()
         changes = compare(table.latest, current)
@@ -282,15 +282,15 @@ class Watcher:
         namespaces = scopes(frames)
         if loops := loops_in(namespaces):
             innermost = max(loops, key=lambda loop: loop.number)
-            write.loop, write.lap = innermost.number, innermost.laps
+            write.loop, write.iteration = innermost.number, innermost.iterations
             innermost.last_writes[table] = write
-        write.variables = self.variables(namespaces) if self._is_telling(table, write) else {}
+        write.variables = self.variables(namespaces) if self._needs_variables(table, write) else {}
         now = time.process_time()
         if changed and not table.changed:
             self._begin(table, context_of(table.name, frames))
         table.changed += changed
         self._spent[table.context] += changed
-        if table.studied or (self._surplus and not table.changed and role(table.name) != "q"):
+        if table.studied or (self._surplus and not table.changed and role_of(table.name) != "q"):
             return
         self.pace.note_progress()
         self._surplus, self._last_studied = 0, len(self.transitions)
@@ -298,17 +298,17 @@ class Watcher:
         # An inline environment may be slow to yield a reward, and until then its writes change nothing.
         if not self._disturbs(table):
             table.studied = table.changed >= self._budget() or len(table.writes) > _MOST_WRITES or slow
-        if table.studied and self._wanted in map(rule_named, table.context) and not self.pace.importing:
+        if table.studied and self._expect in map(rule_named, table.context) and not self.pace.importing:
             self.pace.enough = min(self.pace.enough, now + _STUDY_SECONDS)  # the rest may be long
 
-    def _is_telling(self, table: Table, write: Write) -> bool:
+    def _needs_variables(self, table: Table, write: Write) -> bool:
         """Variables are costly to take. Counts need none, and nor do traces beside a table named Q."""
         if self._disturbance and self._disturbs(table):
             return self._disturbance.learns
-        if role(table.name) == "q" or rule_named(table.name):
+        if role_of(table.name) == "q" or rule_named(table.name):
             return bool(write.changes)
         recent = (other for other in self.tables if other.last_tick >= self.pace.ticks - 1)
-        is_beside = any(role(other.name) == "q" for other in recent) and len(write.changes) > 1
+        is_beside = any(role_of(other.name) == "q" for other in recent) and len(write.changes) > 1
         return not is_beside and any(new % 1 for _, new in write.changes.values())
 
     def _disturbs(self, table: Table) -> bool:
@@ -323,11 +323,8 @@ class Watcher:
         table.studied = self._spent[context] >= self._budget()
         for other in self.tables:
             other.replaced |= other.context == context
-        if (
-            context == self.attention.focus
-            and not self.pace.importing
-            and not (self.focus and self.transitions)
-        ):
+        is_focus = context == self.attention.focus and not self.pace.importing
+        if is_focus and not (self.focus and self.transitions):
             if self.attention.ties and not self.transitions and not self.focus:
                 self._disturbance = Disturbance(table, self.attention.ties)
             self.focus = table
