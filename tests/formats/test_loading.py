@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from tdlab.errors import InputError
-from tdlab.formats.loading import load
+from tdlab.formats.loading import load, load_again
 from tests.problems.naive import best_value
 
 TABLE = "state,action,next_state,probability,reward,terminated\na,go,b,1,1,0\nb,go,b,1,4,1\n"
@@ -163,3 +163,9 @@ def test_a_text_file_is_a_table_under_any_of_the_columns_names(tmp_path):
     assert load(path, 0.5).states == ("a",)
     path.write_text("S\t.\tS\nS\t.\tG\n")
     assert load(path).grid.states.shape == (2, 3)
+
+
+def test_a_model_with_another_start_is_not_the_one_to_resume_in():
+    maze = load("S..G")
+    assert load_again(maze, "S..G") is None
+    assert load_again(maze, ".S.G").start.tolist() == [0, 1, 0, 0]

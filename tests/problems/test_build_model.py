@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from tdlab.errors import InputError
+from tdlab.formats.outcome_lists import from_dict
 from tdlab.problems.build_model import build_model
-from tdlab.problems.labelled_outcomes import build_named_model
 from tdlab.problems.model import DEFAULT_MAX_STEPS
 from tests.problems.naive import best_value, outcomes_of, same_table
 
@@ -123,9 +123,8 @@ def test_faults_are_named(changes, message):
 
 
 def ring(names, **options):
-    return build_named_model(
-        name="ring", gamma=0.9, state=names, action=["go"] * 3, next_state=[*names[1:], names[0]], **options
-    )
+    steps = zip(names, [*names[1:], names[0]], strict=True)
+    return from_dict({(name, "go"): [(1, following, 0)] for name, following in steps}, 0.9, **options)
 
 
 def test_names_stay_as_typed_and_in_order():

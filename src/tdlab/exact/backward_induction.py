@@ -10,7 +10,7 @@ from tdlab.errors import InputError, check_count, check_number
 from tdlab.exact.evaluation.evaluate_plan import PlanEvaluation
 from tdlab.exact.evaluation.markov_reward_process import Values
 from tdlab.exact.evaluation.product_mdp import product_mdp
-from tdlab.exact.linalg.csr import CANCELLED, largest
+from tdlab.exact.linalg.rounding import CANCELLED, largest
 from tdlab.exact.mdp.high_precision import Answer
 from tdlab.exact.mdp.matrices import mdp_matrices
 from tdlab.exact.mdp.ties import CLOSEST_TIE
@@ -84,7 +84,10 @@ def best_plan(model: Model, horizon: int, epsilon: float = 0) -> BestPlan:
         highest: Floats = np.fmax.reduce(table, axis=1)
         return highest + epsilon * (np.nansum(table, axis=1) / counts - highest) if epsilon else highest
 
-    v, length, error, may_end = np.zeros(len(counts)), np.zeros(len(counts)), 0.0, mdp.ends.any()
+    v = np.zeros(len(counts))
+    length = np.zeros(len(counts))
+    error = 0.0
+    may_end = mdp.ends.any()
     at_each_step = 2 * mdp.rounding * epsilon * largest(mdp.rewards) + mdp.reward_errors.max()
     for step in reversed(range(horizon)):
         q[step] = mdp.legal_rewards + model.gamma * mdp.expect(v)

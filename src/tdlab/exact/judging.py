@@ -7,7 +7,7 @@ import numpy as np
 
 from tdlab.agents.features.tabular import Rows
 from tdlab.exact.evaluation.align_policy import match_stack
-from tdlab.exact.evaluation.batched_elimination import Plan, absorption, plan_for
+from tdlab.exact.evaluation.batched_elimination import EliminationPlan, absorption, plan_for
 from tdlab.exact.evaluation.induced_chain import InducedChain
 from tdlab.exact.evaluation.product_mdp import ProductMDP
 from tdlab.problems.model import Model
@@ -17,7 +17,7 @@ from tdlab.support.resource_limits import usable_cores
 ENTRIES_PER_BATCH = 1_000_000
 PAIRS_PER_BATCH = 100_000
 """So many action probabilities stay in the cache while they are made."""
-FEWEST_BATCHED = 100
+MIN_BATCHED = 100
 """Fewer policies do not repay a plan."""
 
 Policies = Callable[[Ints], Floats]
@@ -81,9 +81,9 @@ def score_policies(
         left = np.flatnonzero(np.isnan(found))
         _for_each(work, [left[first : first + size] for first in range(0, len(left), size)], threads)
 
-    suits = measure in ("value", "return", "ending_chance") and horizon is None and count >= FEWEST_BATCHED
+    suits = measure in ("value", "return", "ending_chance") and horizon is None and count >= MIN_BATCHED
     if suits and (plan := plan_for(product, gamma)):
-        size = max(PAIRS_PER_BATCH // product.rows.legal.size, FEWEST_BATCHED)
+        size = max(PAIRS_PER_BATCH // product.rows.legal.size, MIN_BATCHED)
         fill(lambda stack: _batched(product, plan, stack, measure), size)
     order = product.quick_order if count > 1 else None
     size = 1 if order is None else max(1, ENTRIES_PER_BATCH // product.size)
@@ -91,7 +91,7 @@ def score_policies(
     return found
 
 
-def _batched(product: ProductMDP, plan: Plan, stack: Floats, measure: str) -> Floats:
+def _batched(product: ProductMDP, plan: EliminationPlan, stack: Floats, measure: str) -> Floats:
     """NaN where only the gains of the closed classes can tell."""
     ends, trapped, reward = absorption(plan, stack)
     if measure == "ending_chance":

@@ -19,15 +19,16 @@ from scipy.sparse.linalg import splu
 from tdlab.agents.features.feature_maps import check_features, matrix_on
 from tdlab.errors import InputError, check_count, check_number
 from tdlab.exact.evaluation.align_policy import match_policy
+from tdlab.exact.linalg.csr import choice_matrix
 from tdlab.exact.mdp.matrices import mdp_matrices
 from tdlab.problems.labelled_outcomes import as_floats
 from tdlab.problems.model import Model
 from tdlab.support.arrays import Bools, Floats, check_fits
 
-MOST_WEIGHTS = 4_000
+MAX_WEIGHTS = 4_000
 _NEGLIGIBLE = 1e-11
 _RESTART = 1e-14
-"""A chance of starting again, which picks the long-run distribution that play reaches from the start."""
+"""A probability of starting again, which picks the long-run distribution that play reaches from the start."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -69,8 +70,8 @@ def fixed_point(model: Model, features: Any, policy: Any, target_policy: Any, la
         raise InputError(f"{model.name} never ends, so at γ = 1 there is no fixed point; give a lower gamma.")
     lam, of_states = check_number("lam", lam, 0, 1), matrix_on(check_features(features), model.states)
     size = of_states.shape[1] * model.n_actions
-    if size > MOST_WEIGHTS:
-        raise InputError(f"these features make {size:,} weights; give at most {MOST_WEIGHTS:,}.")
+    if size > MAX_WEIGHTS:
+        raise InputError(f"these features make {size:,} weights; give at most {MAX_WEIGHTS:,}.")
     check_fits("the fixed point", 48 * model.legal.size * size, "use fewer features")
     behaviour, target = _probabilities(model, policy), _probabilities(model, target_policy)
     target = behaviour if target_policy is None else target
@@ -109,9 +110,7 @@ def _probabilities(model: Model, policy: Any) -> Floats:
 
 
 def _between_pairs(model: Model, policy: Floats) -> Any:
-    pairs = np.arange(policy.size)
-    choosing = sparse.csr_array((policy.ravel(), (pairs // model.n_actions, pairs)))
-    return mdp_matrices(model).transitions @ choosing
+    return mdp_matrices(model).transitions @ choice_matrix(policy)
 
 
 def _long_run_shares(model: Model, policy: Floats) -> Floats:

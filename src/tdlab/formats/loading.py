@@ -78,12 +78,15 @@ def load_again(old: Problem, source: Any, **options: Any) -> Problem | None:
     """The problem to resume in: live if `old` was, and None if it is the model that `old` already is."""
     new = load(source, **options)
     if isinstance(old, Model):
-        same = isinstance(new, Model) and all(map(np.array_equal, old.outcomes, new.outcomes))
-        return None if same else new
+        return None if isinstance(new, Model) and _same_tables(old, new) else new
     rewritten = isinstance(new, Model) or (new.simulation_size and new.identity.get("wrappers"))
     if rewritten and old.name == new.name and not old.simulation_size and not isinstance(source, Problem):
         return load(source, **options | {"live": True})
     return new
+
+
+def _same_tables(one: Model, other: Model) -> bool:
+    return all(map(np.array_equal, (*one.outcomes, *one.starts), (*other.outcomes, *other.starts)))
 
 
 def _problem(source: Any, gamma: float | None, options: _Options, observe: Any = None) -> Problem:
@@ -104,7 +107,7 @@ def _problem(source: Any, gamma: float | None, options: _Options, observe: Any =
     if isinstance(source, tuple | list) and source and all(isinstance(row, str) for row in source):
         return _read("a map", from_map, ["\n".join(source)], gamma, options)
     if isinstance(source, tuple | list) and len(source) == 2:
-        from tdlab.formats.matrices import from_arrays
+        from tdlab.formats.transition_arrays import from_arrays
 
         return _read("a pair of arrays", from_arrays, list(source), gamma, options)
     if _is_environment(source):

@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from tdlab.errors import InputError, check_count, failure
-from tdlab.problems.build_model import check_model_fits
-from tdlab.problems.labelled_outcomes import as_floats, build_named_model, named_starts, required_gamma
+from tdlab.problems.build_model import build_model, check_model_fits
+from tdlab.problems.labelled_outcomes import as_floats, named_starts, required_gamma, start_probabilities
 from tdlab.problems.model import Model
-from tdlab.support.labels import quoted
+from tdlab.support.arrays import Ints
+from tdlab.support.labels import Labels, quoted
 
 MAX_STATES = 1_000_000
 MAX_OUTCOMES_PER_PAIR = 1_000_000
@@ -82,20 +83,28 @@ class OutcomeColumns:
         return states
 
     def model(self, gamma: float | None, start: object, states: Iterable[Hashable]) -> Model:
-        """A state in `states` that has no outcomes is terminal, and entering it ends the episode."""
+        """A state in `states` that has no outcomes is terminal, and entering it ends the episode.
+
+        Names are numbered as they first appear, and the default start is the first state.
+        """
         states = list(states)
         terminal = set(states).difference(self.state)
-        return build_named_model(
+        labels, (listed, state, next_state) = _numbered(states, self.state, self.next_state)
+        actions, (action,) = _numbered(self.action)
+        if len(state) == 0:
+            raise InputError(f"{self.name} has no outcomes; give at least one.")
+        return build_model(
             name=self.name,
-            gamma=gamma,
-            states=states,
-            state=self.state,
-            action=self.action,
-            next_state=self.next_state,
+            gamma=required_gamma(self.name, gamma),
+            states=labels,
+            actions=actions,
+            state=state,
+            action=action,
+            next_state=next_state,
             probability=as_floats(f"{self.name}: the probabilities", self.probability),
             reward=as_floats(f"{self.name}: the rewards", self.reward),
-            terminated=np.logical_or(self.terminated, [state in terminal for state in self.next_state]),
-            start=start,
+            terminated=np.logical_or(self.terminated, [name in terminal for name in self.next_state]),
+            start=int(listed[0]) if start is None else start_probabilities(self.name, labels, start),
         )
 
     def _refusal(self, state: Hashable, action: Hashable, fault: str) -> InputError:
@@ -214,3 +223,18 @@ def _hashable(value: object) -> bool:
     except TypeError:
         return False
     return True
+
+
+def _numbered(*columns: Iterable[Hashable]) -> tuple[Labels, list[Ints]]:
+    """The names in the columns, and each column as numbers. The numbers from 0 up keep their order."""
+    known: dict[Hashable, int] = {}
+    numbered = [
+        np.array([known.setdefault(name, len(known)) for name in names], np.int64) for names in columns
+    ]
+    labels = tuple(known)
+    if all(isinstance(label, int | np.integer) and not isinstance(label, bool) for label in labels):
+        in_order = range(len(labels))
+        if all(int(label) in in_order for label in labels):  # type: ignore[call-overload]
+            values = np.array(labels, np.int64)
+            return in_order, [values[numbers] for numbers in numbered]
+    return labels, numbered

@@ -9,13 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tdlab.agents.features.tabular import EMPTY, Rows
+from tdlab.agents.features.tabular import Rows
 from tdlab.agents.policies.export import (
     EXPORTED_ACTION,
     JSON_FORMAT,
     STEPS_LEFT,
     action_column,
-    bits_column,
     past_column,
 )
 from tdlab.agents.policies.plan import MAX_PLAN_STEPS, Plan
@@ -24,6 +23,7 @@ from tdlab.errors import InputError
 from tdlab.formats.csv.headers import Columns
 from tdlab.formats.csv.reader import Source
 from tdlab.formats.csv.typed_columns import Sheet
+from tdlab.formats.policy_labels import BLANK, OTHERWISE, UNLISTED, label_numbers, with_others
 from tdlab.formats.rounded_probabilities import undo_rounding
 from tdlab.formats.text_decoding import read_text
 from tdlab.problems import Problem
@@ -32,8 +32,7 @@ from tdlab.problems.live_environment import Box
 from tdlab.problems.model import Model
 from tdlab.support.archive import kind_of
 from tdlab.support.arrays import Bools, Floats, Ints, check_fits
-from tdlab.support.csv_writer import as_cell
-from tdlab.support.labels import Labels, Numbering, as_text, quoted
+from tdlab.support.labels import Labels, as_text, quoted
 from tdlab.support.paired_labels import MAX_BITS, Paired
 
 POLICY = Columns(
@@ -43,8 +42,6 @@ POLICY = Columns(
     pattern=r"(observation|action)(_[1-9][0-9]{0,2}_ago(_bits)?|_bits)|probability\[.*\]|"
     + f"{EXPORTED_ACTION}(_bits)?",
 )
-OTHERWISE = "*"
-_NOTHING, _OTHERWISE = -1, -2
 
 
 def read_policy(source: Source, problem: Problem, columns: Any = None, **options: Any) -> Any:
@@ -89,17 +86,8 @@ def read_policy_with(source: Source, states: Labels, actions: Labels, titles: Se
     ]
     taken = [*sheet.names("action")[0], *titled]
     return _from_sheet(
-        sheet, _with_others(states, seen, "state"), _with_others(actions, taken, "action"), False
+        sheet, with_others(states, seen, "state"), with_others(actions, taken, "action"), False
     )
-
-
-def _with_others(labels: Labels, names: list[Any], noun: str) -> Labels:
-    known, others = _spellings(labels, noun), []
-    for name in names:
-        if (spelling := _loosely(name)) not in known:
-            known[spelling] = []
-            others.append(name)
-    return (*labels, *others)
 
 
 def _sheet(source: Source, columns: Any, **options: Any) -> Sheet:
@@ -111,16 +99,15 @@ def _sheet(source: Source, columns: Any, **options: Any) -> Sheet:
 def _from_sheet(sheet: Sheet, observations: Labels, actions: Labels, starts_unseen: bool) -> Policy:
     remember_actions = past_column("action", 1) in sheet
     if titles := [title for title in sheet.positions if title.endswith("_bits")]:
-        largest = max(_numbers(sheet, title, "setting", range(2**MAX_BITS)).max() for title in titles)
-        observations, actions = (
-            Paired(labels, max(int(largest), 1).bit_length()) for labels in (observations, actions)
-        )
+        largest = max(label_numbers(sheet, title, "setting", range(2**MAX_BITS)).max() for title in titles)
+        bits = max(int(largest), 1).bit_length()
+        observations, actions = Paired(observations, bits), Paired(actions, bits)
     shape = Rows(
         observations, actions, np.zeros((0, 1), np.int64), np.zeros((0, 0), np.bool_), remember_actions
     )
     histories, row = _distinct(_histories(sheet, shape))
     probabilities = _probabilities(sheet, actions, row, len(histories))
-    if histories[0, 0] == _OTHERWISE:
+    if histories[0, 0] == UNLISTED:
         others = np.setdiff1d(np.arange(shape.empty + starts_unseen), histories[1:, 0])
         histories, chosen = np.append(histories[1:], others)[:, None], np.zeros(len(others), np.int64)
         order = histories[:, 0].argsort()
@@ -132,7 +119,7 @@ def _from_sheet(sheet: Sheet, observations: Labels, actions: Labels, starts_unse
 
 def _plan(sheet: Sheet, states: Labels, actions: Labels) -> Plan:
     """Each number of steps left, from the largest down to 1, lists every state or has a row for *."""
-    left, state = sheet.numbers(STEPS_LEFT), _numbers(sheet, "state", "state", states)
+    left, state = sheet.numbers(STEPS_LEFT), label_numbers(sheet, "state", "state", states)
     sheet.require("state")
     wrong = (left != left.round()) | (left < 1) | (left > MAX_PLAN_STEPS)
     if wrong.any():
@@ -142,7 +129,7 @@ def _plan(sheet: Sheet, states: Labels, actions: Labels) -> Plan:
     check_fits(f"a plan of {steps:,} steps", 24 * steps * len(states) * len(actions), "give fewer")
     cells, rows = _distinct(np.column_stack([steps - left.astype(np.int64), state]))
     given, source = _probabilities(sheet, actions, rows, len(cells)), np.full((steps, len(states)), -1)
-    others, listed = np.flatnonzero(cells[:, 1] == _OTHERWISE), np.flatnonzero(cells[:, 1] >= 0)
+    others, listed = np.flatnonzero(cells[:, 1] == UNLISTED), np.flatnonzero(cells[:, 1] >= 0)
     source[cells[others, 0]] = others[:, None]
     source[cells[listed, 0], cells[listed, 1]] = listed
     if (source < 0).any():
@@ -166,17 +153,17 @@ def _histories(sheet: Sheet, rows: Rows) -> Ints:
         )
     symbols = []
     for ago in reversed(range(memory)):
-        seen = _numbers(
+        seen = label_numbers(
             sheet, past_column("observation", ago) if ago else "state", "state", rows.observations
         )
         action: Any = -1
         if rows.remember_actions:
-            action = _numbers(sheet, past_column("action", ago + 1), "action", rows.actions)
-        if past and (seen == _OTHERWISE).any():
+            action = label_numbers(sheet, past_column("action", ago + 1), "action", rows.actions)
+        if past and (seen == UNLISTED).any():
             sheet.refuse(
                 int(seen.argmin()), f"{OTHERWISE} is for policies without memory; list the histories."
             )
-        symbols.append(rows.symbol(np.where(seen == _NOTHING, rows.empty, seen), action))
+        symbols.append(rows.symbol(np.where(seen == BLANK, rows.empty, seen), action))
     return np.stack(symbols, axis=1)
 
 
@@ -189,55 +176,8 @@ def _distinct(histories: Ints) -> tuple[Ints, Ints]:
     return histories[order[is_new]], place
 
 
-def _numbers(sheet: Sheet, column: str, noun: str, labels: Labels) -> Ints:
-    """The number of each cell's label, which may be typed in another case, or without its spaces."""
-    if isinstance(labels, Paired):
-        plain, title = (
-            _numbers(sheet, column, noun, labels.plain),
-            bits_column(column.replace("state", "observation")),
-        )
-        if title not in sheet:
-            raise InputError(f"{sheet.source} has memory bits, but no column {title!r}; add it.")
-        sheet.require(title, unless=plain < 0)
-        return np.where(
-            plain < 0,
-            plain,
-            plain + len(labels.plain) * _numbers(sheet, title, "setting", range(2**labels.bits)),
-        )
-    names, (codes,) = sheet.names(column)
-    number_of = Numbering(noun, labels)
-    typed: dict[str, list[int]] = {}
-    numbers = []
-    for code, name in enumerate(names):
-        try:
-            numbers.append(number_of(name))
-        except InputError as error:
-            typed = typed or _spellings(labels, noun)
-            if len(meant := typed.get(_loosely(name), [])) != 1:
-                sheet.refuse(int((codes == code).argmax()), str(error))
-            numbers += meant
-    return np.array([*numbers, _NOTHING])[codes]
-
-
-def _spellings(labels: Labels, noun: str) -> dict[str, list[int]]:
-    typed: dict[str, list[int]] = {}
-    for number, label in enumerate(labels):
-        typed.setdefault(_loosely(label), []).append(number)
-    return {_loosely(OTHERWISE): [_OTHERWISE], EMPTY: [_NOTHING]} | typed if noun == "state" else typed
-
-
-def _loosely(label: Any) -> str:
-    if (
-        isinstance(label, tuple)
-        and label
-        and all(isinstance(part, str) and part == OTHERWISE for part in label)
-    ):
-        return OTHERWISE
-    return "".join(as_cell(label).casefold().split())
-
-
 def _probabilities(sheet: Sheet, actions: Labels, row: Ints, n_rows: int) -> Floats:
-    action = _numbers(sheet, "action", "action", actions)
+    action = label_numbers(sheet, "action", "action", actions)
     shares = (action[:, None] == np.arange(len(actions))).astype(np.float64)
     titles = [action_column("probability", label).strip() for label in actions]
     exported = "probability" not in sheet and any(title in sheet for title in titles)
@@ -248,9 +188,9 @@ def _probabilities(sheet: Sheet, actions: Labels, row: Ints, n_rows: int) -> Flo
         given = np.stack([sheet.numbers(t) if t in sheet else np.zeros(len(sheet)) for t in titles], axis=1)
         original = given.argmax(axis=1)
         if EXPORTED_ACTION in sheet:
-            original = _numbers(sheet, EXPORTED_ACTION, "action", actions)
+            original = label_numbers(sheet, EXPORTED_ACTION, "action", actions)
         # Otherwise someone has changed the action, and means it.
-        as_exported = (action == original) | (action == _NOTHING)
+        as_exported = (action == original) | (action == BLANK)
         shares[as_exported] = given[as_exported]
     if (shares < 0).any():
         sheet.refuse(

@@ -74,7 +74,9 @@ def unpack_problem(content: Content) -> Problem:
 
 def _unpack_model(content: Content, common: Content) -> Model:
     states, hidden = unpack_labels(content["states"]), "observations" in common
-    n_states, n_actions, n_seen = len(states), len(common["actions"]), len(common.get("observations", states))
+    n_states = len(states)
+    n_actions = len(common["actions"])
+    n_seen = len(common.get("observations", states))
     outcomes = Outcomes(
         **_columns(content["outcomes"], pair=n_states * n_actions, next_state=n_states, observation=n_seen)
     )

@@ -13,7 +13,7 @@ from tdlab.problems.live_environment import Box
 from tdlab.support.arrays import Floats
 from tdlab.support.labels import MAX_LISTED, MAX_NUMBERED, Labels, as_key, as_text
 
-MOST_ACTIONS = 1000
+MAX_ACTIONS = 1000
 
 
 class Ranges(NamedTuple):
@@ -54,9 +54,9 @@ class ObservationCheck:
             raise self._ranges.refusal(self._described, seen) from None
         if not last and (inside != numbers or not math.isfinite(sum(inside))):
             raise self._ranges.refusal(self._described, seen)
-        return (
-            inside[0] if self._single else tuple(inside) if self._ranges.discrete else np.array(inside, float)
-        )
+        if self._single:
+            return inside[0]
+        return tuple(inside) if self._ranges.discrete else np.array(inside, float)
 
 
 def _numbers(value: Any) -> list[Any]:
@@ -69,9 +69,9 @@ def _numbers(value: Any) -> list[Any]:
 
 def declared_actions(given: Any) -> Labels:
     if isinstance(given, Real):
-        return range(check_count("actions", given, high=MOST_ACTIONS))
+        return range(check_count("actions", given, high=MAX_ACTIONS))
     try:
-        actions = () if isinstance(given, str) or len(given) > MOST_ACTIONS else tuple(map(as_key, given))
+        actions = () if isinstance(given, str) or len(given) > MAX_ACTIONS else tuple(map(as_key, given))
         names = all(isinstance(action, str) for action in actions)
         table = np.array(actions)
     except (TypeError, ValueError):
@@ -79,7 +79,7 @@ def declared_actions(given: Any) -> Labels:
     numbers = table.dtype.kind in "bif" and table.ndim <= 2 and table.size and np.isfinite(table).all()
     if not actions or len(set(actions)) < len(actions) or not (names or numbers):
         raise InputError(
-            f"actions is {brief(given)}; give their number, or a list of up to {MOST_ACTIONS:,} different "
+            f"actions is {brief(given)}; give their number, or a list of up to {MAX_ACTIONS:,} different "
             "numbers, names or tuples of numbers."
         )
     return given if isinstance(given, range) else tuple(map(as_key, table))

@@ -30,6 +30,11 @@ def layers(env: Any) -> Iterator[Any]:
     yield env
 
 
+def unwrapped(env: Any) -> Any:
+    *_, bare = layers(env)
+    return bare
+
+
 def mask_method(env: Any) -> Callable[[], Any] | None:
     """Stable-Baselines' `action_masks`, of the outermost layer that has it."""
     return next(filter(callable, (getattr(layer, "action_masks", None) for layer in layers(env))), None)
@@ -71,8 +76,9 @@ class Stepping:
         try:
             result = self._env.reset(seed=seed)
         except (TypeError, ValueError):
-            *_, bare = layers(self._env)
-            if bare is not self._env:  # a wrapper may have stumbled on what the environment returned
+            if (
+                bare := unwrapped(self._env)
+            ) is not self._env:  # a wrapper may have stumbled on what the environment returned
                 Stepping(bare, False).reset(seed)
             if not {"seed", "kwargs"} & set(inspect.signature(bare.reset).parameters):
                 raise InputError(f"reset must take `seed=None, options=None`. {_OLD_API}") from None

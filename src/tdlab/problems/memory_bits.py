@@ -4,17 +4,15 @@ This is the external memory of Peshkin, Meuleau and Kaelbling (1999). An episode
 """
 
 from dataclasses import replace
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from tdlab.errors import check_count
 from tdlab.problems.build_model import check_model_fits
 from tdlab.problems.model import Model, Outcomes
+from tdlab.support.caching import weak_cache
 from tdlab.support.labels import Labels
 from tdlab.support.paired_labels import MAX_BITS, Paired, bits_of
-
-_remembered: WeakKeyDictionary[Model, dict[int, Model]] = WeakKeyDictionary()
 
 
 def model_with(model: Model, actions: Labels) -> Model:
@@ -24,12 +22,11 @@ def model_with(model: Model, actions: Labels) -> Model:
 
 def with_memory_bits(model: Model, bits: int) -> Model:
     """The states stay as they are, since the bits last only from an action to the next observation."""
-    bits, known = check_count("memory_bits", bits, 0, MAX_BITS), _remembered.setdefault(model, {})
-    if bits and bits not in known:
-        known[bits] = _product(model, bits)
-    return known.get(bits, model)
+    bits = check_count("memory_bits", bits, 0, MAX_BITS)
+    return _product(model, bits) if bits else model
 
 
+@weak_cache
 def _product(model: Model, bits: int) -> Model:
     outcomes, starts, settings = model.outcomes, model.starts, 2**bits
     check_model_fits(model.name, settings * len(outcomes.pair), "give fewer memory_bits")

@@ -41,15 +41,7 @@ def with_steps_left(problem: Problem, steps: int) -> Problem:
     if isinstance(problem, Model):
         return replace(_model(problem, steps), **shared)
     if isinstance(problem, Live):
-        seen = problem.observations
-        own = {field.name: getattr(problem, field.name) for field in fields(Live)} | shared
-        own["observations"] = (
-            Box((0, *seen.low), (steps, *seen.high)) if isinstance(seen, Box) else _labels(seen, steps)
-        )
-        own["identity"] = {**problem.identity, "steps_left": str(steps)}
-        if not isinstance(problem, CountedLive):
-            return CountedLive(**own, steps=steps)
-        raise InputError(f"{problem.name} already shows the steps left; give steps_left once.")
+        return _live(problem, steps, shared)
     return _simulator(problem, steps, shared)
 
 
@@ -64,7 +56,10 @@ def _labels(labels: Labels, steps: int) -> Labels:
 
 def _model(model: Model, steps: int) -> Model:
     """One copy of the model for each number of steps left, from 1 up."""
-    table, starts, n_states, n_seen = model.outcomes, model.starts, model.n_states, model.n_observations
+    table = model.outcomes
+    starts = model.starts
+    n_states = model.n_states
+    n_seen = model.n_observations
     remedy = "give fewer steps; solve(horizon=...) needs far less"
     check_model_fits(f"{model.name} with {steps:,} steps left", steps * len(table.pair), remedy)
     copy = np.arange(steps).repeat(len(table.pair))
@@ -100,6 +95,15 @@ class CountedLive(Live):
     def open(self, seed: int, run: int, reset_seed: int) -> Iterator["_Counting"]:
         with super().open(seed, run, reset_seed) as env:
             yield _Counting(env, self.steps, np.append if isinstance(self.observations, Box) else _label)
+
+
+def _live(problem: Live, steps: int, shared: dict[str, Any]) -> CountedLive:
+    if isinstance(problem, CountedLive):
+        raise InputError(f"{problem.name} already shows the steps left; give steps_left once.")
+    seen, own = problem.observations, {field.name: getattr(problem, field.name) for field in fields(Live)}
+    counted = Box((0, *seen.low), (steps, *seen.high)) if isinstance(seen, Box) else _labels(seen, steps)
+    own |= shared | {"observations": counted, "identity": {**problem.identity, "steps_left": str(steps)}}
+    return CountedLive(**own, steps=steps)
 
 
 class _Counting:
@@ -155,11 +159,7 @@ def _simulator(simulator: Any, steps: int, shared: dict[str, Any]) -> Problem:
     low, high, discrete = simulator.program.ranges
     parts = [(1 if discrete else 0, steps), *zip(low.tolist(), high.tolist(), strict=True)]
     seen = [range(int(a), int(b) + 1) for a, b in parts] if discrete else parts
-    own: dict[str, Any] = {
-        "actions": simulator.actions,
-        "gamma": simulator.gamma,
-        "name": simulator.name,
-    } | shared
+    own = {name: getattr(simulator, name) for name in ("actions", "gamma", "name")} | shared
     if allows := simulator.program.legal:
         own["legal"] = (
             (lambda state, action: allows(inner(state), action))

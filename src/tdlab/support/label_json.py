@@ -8,9 +8,9 @@ import numpy as np
 
 from tdlab.support.archive import expect
 from tdlab.support.labels import Labels, Titled, as_text, with_titles
-from tdlab.support.paired_labels import MAX_BITS, MOST_PAIRED, Paired
+from tdlab.support.paired_labels import MAX_BITS, MAX_PAIRED, Paired
 
-_MOST_NUMBERED = 2**32
+_LONGEST_RANGE = 2**32
 
 
 def pack_labels(labels: Labels) -> Any:
@@ -29,13 +29,13 @@ def unpack_labels(packed: Any) -> Labels:
         expect(
             type(bits) is int and 0 < bits <= MAX_BITS and not isinstance(plain, Paired), "its bits are odd"
         )
-        expect(len(plain) << bits <= MOST_PAIRED, "a list of names is endless")
+        expect(len(plain) << bits <= MAX_PAIRED, "a list of names is endless")
         return Paired(plain, bits)
     if isinstance(packed, dict) and "titles" in packed:
         expect([isinstance(title, str) for title in packed["titles"]], "a title is not text")
         return with_titles(unpack_labels(list(packed["names"])), packed["titles"])
     labels = range(*packed["range"]) if isinstance(packed, dict) else tuple(map(unpack, packed))
-    expect(0 < len(labels) <= _MOST_NUMBERED, "a list of names is empty or endless")
+    expect(0 < len(labels) <= _LONGEST_RANGE, "a list of names is empty or endless")
     return labels
 
 

@@ -6,7 +6,7 @@ from tdlab.errors import InputError
 from tdlab.support.labels import Labels
 
 MAX_BITS = 8
-MOST_PAIRED = 2_000_000
+MAX_PAIRED = 2_000_000
 
 
 class Paired(tuple[Any, ...]):
@@ -16,8 +16,8 @@ class Paired(tuple[Any, ...]):
     bits: int
 
     def __new__(cls, plain: Labels, bits: int) -> "Paired":
-        if len(plain) << bits > MOST_PAIRED:
-            raise InputError(f"memory_bits={bits} makes more than {MOST_PAIRED:,} rows; give fewer.")
+        if len(plain) << bits > MAX_PAIRED:
+            raise InputError(f"memory_bits={bits} makes more than {MAX_PAIRED:,} rows; give fewer.")
         paired = super().__new__(cls, ((label, setting) for setting in range(2**bits) for label in plain))
         paired.plain, paired.bits = plain, bits
         return paired

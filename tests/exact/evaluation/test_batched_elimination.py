@@ -28,9 +28,9 @@ def some_policies(rows, count):
 def test_the_scores_are_those_of_separate_chains(model, memory, score, monkeypatch):
     product = product_mdp(model, memory)
     assert plan_for(product, model.gamma)
-    stack = some_policies(product.rows, 2 * judging.FEWEST_BATCHED + 1)
+    stack = some_policies(product.rows, 2 * judging.MIN_BATCHED + 1)
     batched = score(model, product.rows, stack)
-    monkeypatch.setattr(judging, "FEWEST_BATCHED", 10**9)
+    monkeypatch.setattr(judging, "MIN_BATCHED", 10**9)
     separate = score(model, product.rows, stack)
     np.testing.assert_allclose(batched, separate, rtol=1e-11, atol=1e-12)
     if score is judging.ending_chances:
@@ -41,7 +41,7 @@ def test_a_trap_is_found_however_unlikely_it_is():
     rows = [(state, 0, 1e-30, state + 1, -1) for state in range(20)]
     rows += [(state, 0, 1, None, -1) for state in range(20)]
     model = from_rows([*rows, (20, 0, 1, 20, -1)])
-    stack = np.ones((judging.FEWEST_BATCHED, 21, 1))
+    stack = np.ones((judging.MIN_BATCHED, 21, 1))
     assert np.isneginf(judging.start_values(model, product_mdp(model).rows, stack)).all()
 
 

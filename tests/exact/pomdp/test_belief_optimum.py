@@ -124,7 +124,7 @@ def test_a_model_too_large_to_split_finely_gives_the_same_answer(monkeypatch):
 
 
 def test_full_tables_leave_the_bounds_true(monkeypatch):
-    monkeypatch.setattr("tdlab.exact.pomdp.belief.tables.MOST_NUMBERS", 400)
+    monkeypatch.setattr("tdlab.exact.pomdp.belief.tables.MAX_NUMBERS", 400)
     found = tdlab.solve("four-by-three", memory="belief", seconds=0.1)
     assert not found.proved
     assert found.value < 2.00772 < found.upper_bound

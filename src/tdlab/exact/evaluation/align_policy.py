@@ -182,10 +182,8 @@ def _checked(target: _Target, probabilities: Floats) -> Floats:
         wrong |= misplaced.any(axis=-1)
     if wrong.any():
         _refuse(rows, probabilities, wrong & target.occurring())
-        probabilities, total = (
-            np.where(wrong[..., None], rows.uniform, probabilities),
-            np.where(wrong, 1, total),
-        )
+        probabilities = np.where(wrong[..., None], rows.uniform, probabilities)
+        total = np.where(wrong, 1, total)
     scaled: Floats = probabilities / total[..., None]
     return scaled
 

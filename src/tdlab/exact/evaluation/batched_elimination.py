@@ -17,14 +17,14 @@ from tdlab.exact.linalg.gth_elimination import SMALLEST_PIVOT, Indices
 from tdlab.jit.compiler import Kernel
 from tdlab.support.arrays import Floats, Ints
 
-MOST_NODES = 1_000
-MOST_WORK = 30
+MAX_NODES = 1_000
+MAX_WORK = 30
 """Operations for each entry of a chain. Beyond this, each policy's own sparser chain is quicker."""
 BATCH = 32
 ENDS, TRAPPED, REWARD = range(3)
 
 
-class Plan(NamedTuple):
+class EliminationPlan(NamedTuple):
     """The entries that the chain of any policy can have, those that elimination adds included.
 
     Rows are the nodes in order, and then the start. Columns are the nodes, and then ENDS, TRAPPED and REWARD.
@@ -40,15 +40,13 @@ class Plan(NamedTuple):
     """At first an entry is the sum of its terms: a weight times the policy's probability of a pair."""
 
 
-def plan_for(product: ProductMDP, gamma: float) -> Plan | None:
+def plan_for(product: ProductMDP, gamma: float) -> EliminationPlan | None:
     """None where the model is too large or too tangled."""
-    return (
-        _plan(product, gamma) if product.n_nodes <= MOST_NODES and product.quick_order is not None else None
-    )
+    return _plan(product, gamma) if product.n_nodes <= MAX_NODES and product.quick_order is not None else None
 
 
 @functools.lru_cache(maxsize=4)
-def _plan(product: ProductMDP, gamma: float) -> Plan | None:
+def _plan(product: ProductMDP, gamma: float) -> EliminationPlan | None:
     n = product.n_nodes
     row, column, pair, weight = _terms(product, gamma)
     present = np.zeros((n + 1, n + 3), np.bool_)
@@ -59,7 +57,7 @@ def _plan(product: ProductMDP, gamma: float) -> Plan | None:
         rows, columns = np.flatnonzero(present[later:, node]), np.flatnonzero(present[node, later:])
         present[np.ix_(later + rows, later + columns)] = True
         work += len(rows) * len(columns)
-        if work > MOST_WORK * product.size:
+        if work > MAX_WORK * product.size:
             return None
     present[range(n), range(n)] = False  # a pivot counts only the ways of leaving
     entry_at = np.where(present, present.cumsum().reshape(present.shape) - 1, -1)
@@ -67,7 +65,7 @@ def _plan(product: ProductMDP, gamma: float) -> Plan | None:
     kept = (entry >= 0) & (weight != 0)
     terms = coo_array((weight[kept], (entry[kept], pair[kept])), (entry_at.max() + 1, pair.max() + 1)).tocsr()
     indptr = np.append(0, present.sum(axis=1).cumsum())
-    return Plan(indptr, np.nonzero(present)[1].copy(), entry_at, *parts(terms))
+    return EliminationPlan(indptr, np.nonzero(present)[1].copy(), entry_at, *parts(terms))
 
 
 def _terms(product: ProductMDP, gamma: float) -> list[NDArray[Any]]:
@@ -78,9 +76,14 @@ def _terms(product: ProductMDP, gamma: float) -> list[NDArray[Any]]:
     pair = (product.observation_row[:, None] * actions + np.arange(actions)).ravel()
     probability, choice = product.observation_probability.repeat(actions), product.observation_choices
     transitions, starts = product.transitions[choice], np.flatnonzero(product.start)
-    mover = row_of_entry(transitions)
+    choice_of = row_of_entry(transitions)
     kinds: list[tuple[Any, ...]] = [
-        (node[mover], place[transitions.indices], pair[mover], gamma * probability[mover] * transitions.data),
+        (
+            node[choice_of],
+            place[transitions.indices],
+            pair[choice_of],
+            gamma * probability[choice_of] * transitions.data,
+        ),
         (
             node,
             n + ENDS,
@@ -93,7 +96,7 @@ def _terms(product: ProductMDP, gamma: float) -> list[NDArray[Any]]:
     return list(map(np.concatenate, zip(*(np.broadcast_arrays(*kind) for kind in kinds), strict=True)))
 
 
-def absorption(plan: Plan, probabilities: Floats) -> Floats:
+def absorption(plan: EliminationPlan, probabilities: Floats) -> Floats:
     """(3, policies): the probabilities that it ENDS and is TRAPPED in a closed class, and the REWARD."""
     count, rows, actions = probabilities.shape
     pairs = np.ones((rows * actions + 1, count))
@@ -104,7 +107,7 @@ def absorption(plan: Plan, probabilities: Floats) -> Floats:
 
 
 @Kernel
-def _eliminate(plan: Plan, policies: Floats, out: Floats) -> None:
+def _eliminate(plan: EliminationPlan, policies: Floats, out: Floats) -> None:
     """From (pairs, policies) to (3, policies): where the start leads, and the reward on the way."""
     indptr, columns, entry_at, term_indptr, term_pairs, term_weights = plan
     n = len(entry_at) - 1

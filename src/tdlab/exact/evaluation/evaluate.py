@@ -20,8 +20,8 @@ from tdlab.problems.memory_bits import model_with
 from tdlab.problems.model import Model
 from tdlab.support.arrays import Floats, Ints
 
-LARGEST_WEIGHING_DISCOUNT = 1 - 1e-6
-"""Keeps the visits of a policy that never ends finite, where they weigh the states behind a row."""
+OCCUPANCY_GAMMA = 1 - 1e-6
+"""The largest discount on visits, which keeps those of a policy that never ends finite."""
 NO_BOUND = (
     "Rounding leaves it open whether some loop gains reward, loses it or breaks even, so there is no error "
     "bound and a value may be infinite. A gamma below 1 would settle it."
@@ -176,7 +176,9 @@ class Evaluation:
 
     def _refine(self) -> None:
         """Work out again, with more digits, whatever `error_bound` covers, if floats lost theirs."""
-        model, product, policy = model_with(self.model, self.rows.actions), self._product, self.probabilities
+        model = model_with(self.model, self.rows.actions)
+        product = self._product
+        policy = self.probabilities
         if not is_small(model, product.state) or (
             self._start.accurate and (not product.plain or self.by_node.accurate)
         ):
@@ -202,12 +204,8 @@ class Evaluation:
     @cached_property
     def _observation_visits(self) -> Floats:
         product = self._product
-        system = System(self._chain.transitions, min(self.model.gamma, LARGEST_WEIGHING_DISCOUNT))
-        visits = np.abs(system.solve(product.start, transposed=True))
-        edges: Floats = (
-            np.repeat(visits, np.diff(product.observation_indptr)) * product.observation_probability
-        )
-        return edges
+        system = System(self._chain.transitions, min(self.model.gamma, OCCUPANCY_GAMMA))
+        return product.edge_visits(np.abs(system.solve(product.start, transposed=True)))
 
     def _weights(self, group: Ints, n_groups: int) -> Matrix:
         """(groups, observation edges): each edge's share of the visits to its group."""
@@ -225,17 +223,16 @@ class Evaluation:
         )
 
     def _mean_over(self, group: Ints, n_groups: int, part: str = "total") -> Floats:
-        choices, weights = self._chain.choices, self._weights(group, n_groups)
+        weights = self._weights(group, n_groups)
         product, n_actions = self._product, len(self.rows.actions)
         acting = from_parts(
             np.arange(len(group) + 1) * n_actions,
             product.observation_choices,
             self.probabilities[product.observation_row].ravel(),
-            choices.shape[1],
+            product.transitions.shape[0],
         )
-        return np.where(
-            np.diff(weights.indptr) > 0, getattr(self._choice_values.averaged(weights @ acting), part), np.nan
-        )
+        means = getattr(self._choice_values.averaged(weights @ acting), part)
+        return np.where(np.diff(weights.indptr) > 0, means, np.nan)
 
 
 def evaluate(model: Model, policy: PolicyLike | Plan, horizon: int | None = None) -> Evaluation:

@@ -7,7 +7,8 @@ import numpy as np
 
 from tdlab.errors import InputError
 from tdlab.exact.evaluation.markov_reward_process import Values
-from tdlab.exact.linalg.csr import ROUNDING, largest, row_of_entry
+from tdlab.exact.linalg.csr import row_of_entry
+from tdlab.exact.linalg.rounding import ROUNDING, largest
 from tdlab.exact.linalg.solve_chain import PRECISION, Transitions
 from tdlab.support.arrays import Floats
 

@@ -8,7 +8,7 @@ from tdlab.exact.evaluation.markov_reward_process import Chain, Values
 from tdlab.exact.evaluation.product_mdp import ProductMDP
 from tdlab.exact.linalg.csr import from_parts
 from tdlab.support.arrays import Floats, Ints
-from tdlab.support.cached_property import lazy
+from tdlab.support.caching import lazy
 
 
 class InducedChain:

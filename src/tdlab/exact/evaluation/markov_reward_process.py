@@ -12,22 +12,11 @@ from functools import cache
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from tdlab.exact.linalg.csr import (
-    ROUNDING,
-    TIED,
-    Matrix,
-    Numbers,
-    largest,
-    reached,
-    row_of_entry,
-    sums_by,
-    times,
-    without_rows,
-    zero_if_cancelled,
-)
+from tdlab.exact.linalg.csr import Matrix, Numbers, reached, row_of_entry, sums_by, times, without_rows
+from tdlab.exact.linalg.rounding import ROUNDING, TIED, largest, zero_if_cancelled
 from tdlab.exact.linalg.solve_chain import System, Transitions
 from tdlab.support.arrays import Bools, Floats
-from tdlab.support.cached_property import lazy
+from tdlab.support.caching import lazy
 
 GAIN_PRECISION = 1e-11
 """A gain this small beside the gains and losses that make it up counts as 0."""

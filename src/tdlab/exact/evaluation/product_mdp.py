@@ -7,17 +7,18 @@ hidden or remembered, nodes and product states are the states, and choices are t
 
 from dataclasses import dataclass
 from functools import cached_property
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from tdlab.agents.features.tabular import Rows
-from tdlab.exact.linalg.csr import CANCELLED, Matrix, Numbers, from_parts, times, zero_if_cancelled
+from tdlab.exact.linalg.csr import Matrix, Numbers, from_parts, times
+from tdlab.exact.linalg.rounding import CANCELLED, zero_if_cancelled
 from tdlab.exact.linalg.solve_chain import FEW_NODES, Transitions
 from tdlab.exact.mdp.matrices import MDPMatrices, mdp_matrices
 from tdlab.exact.pomdp.histories import Histories, histories, histories_of
 from tdlab.problems.model import Model, Outcomes, Starts
 from tdlab.support.arrays import Floats, Ints
+from tdlab.support.caching import weak_cache
 from tdlab.support.ragged import spread
 
 MAX_BATCHED_NODES = 5_000
@@ -98,6 +99,10 @@ class ProductMDP:
         sizes = self.expected(choices, np.abs(mdp.rewards) + mdp.cancelled)
         return (self.rounding + 2 * CANCELLED) * np.abs(sizes - np.abs(rewards))
 
+    def edge_visits(self, visits: Floats) -> Floats:
+        """The visits to each observation edge, from those to each node."""
+        return np.repeat(visits, np.diff(self.observation_indptr)) * self.observation_probability
+
     @cached_property
     def quick_order(self) -> Ints | None:
         """An order in which the chain of every policy is quick to eliminate, if one is found."""
@@ -117,18 +122,15 @@ class ProductMDP:
         return (self.observation_target[:, None] * n_actions + np.arange(n_actions)).astype(np.int32).ravel()
 
 
-_remembered: WeakKeyDictionary[Model, dict[tuple[int, bool], ProductMDP]] = WeakKeyDictionary()
-
-
 def product_mdp(model: Model, memory: int = 1, remember_actions: bool = False) -> ProductMDP:
-    known, key = _remembered.setdefault(model, {}), (memory, remember_actions)
-    if key not in known:
-        known[key] = (
-            _plain(model)
-            if key == (1, False) and not model.hidden
-            else with_rows(model, histories(model, *key))
-        )
-    return known[key]
+    if model.hidden or memory != 1 or remember_actions:
+        return _with_memory(model, memory, remember_actions)
+    return _plain(model)
+
+
+@weak_cache
+def _with_memory(model: Model, memory: int, remember_actions: bool) -> ProductMDP:
+    return with_rows(model, histories(model, memory, remember_actions))
 
 
 def as_model(model: Model, product: ProductMDP) -> tuple[Model, Ints]:
@@ -142,7 +144,9 @@ def as_model(model: Model, product: ProductMDP) -> tuple[Model, Ints]:
 
     source, entry = spread(model.offsets[:: model.n_actions], state)
     outcomes, starts = Outcomes._make(column[entry] for column in model.outcomes), model.starts
-    action, on, target = outcomes.pair % model.n_actions, ~outcomes.terminated, np.zeros_like(source)
+    action = outcomes.pair % model.n_actions
+    on = ~outcomes.terminated
+    target = np.zeros_like(source)
     target[on] = following(
         row[source[on]], outcomes.next_state[on], rows.symbol(outcomes.observation, action)[on]
     )
@@ -154,6 +158,7 @@ def as_model(model: Model, product: ProductMDP) -> tuple[Model, Ints]:
     return Model(model.name, model.gamma, states, model.actions, states, False, outcomes, starts), row
 
 
+@weak_cache
 def _plain(model: Model) -> ProductMDP:
     states = np.arange(model.n_states)
     return ProductMDP(

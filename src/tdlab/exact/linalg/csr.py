@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import breadth_first_order
 
-from tdlab.exact.linalg.gth_elimination import Indices
+from tdlab.exact.linalg.gth_elimination import Parts
 from tdlab.support.arrays import Bools, Floats, Ints
 
 if TYPE_CHECKING:
@@ -16,12 +16,6 @@ else:
     Matrix = csr_array
 
 Numbers = NDArray[np.integer[Any]]
-
-ROUNDING: float = float(np.finfo(np.float64).eps)
-CANCELLED = 16 * ROUNDING
-"""A sum this small beside its terms is taken for 0."""
-TIED = 1e-9
-"""Values this close, relative to their size, count as equal."""
 
 
 def from_parts(indptr: Numbers, indices: Numbers, data: Floats, n_columns: int) -> Matrix:
@@ -34,16 +28,15 @@ def _as_int32(numbers: Numbers) -> Numbers:
     return numbers.view(np.int32) if numbers.dtype == np.uint32 else numbers.astype(np.int32, copy=False)
 
 
-def parts(matrix: Matrix) -> tuple[Indices, Indices, Floats]:
-    """(indptr, indices, data), in the types that the compiled loops take."""
+def parts(matrix: Matrix) -> Parts:
     indptr, indices = (part.astype(np.int32, copy=False) for part in (matrix.indptr, matrix.indices))
     return indptr.view(np.uint32), indices.view(np.uint32), matrix.data
 
 
 def choice_matrix(policy: Floats) -> Matrix:
     """(states, pairs): the probability with which a policy takes each pair."""
-    indptr = np.arange(0, policy.size + 1, policy.shape[1])
-    return from_parts(indptr, np.arange(policy.size), policy.ravel(), policy.size)
+    indptr, pairs = np.append(0, np.count_nonzero(policy, axis=1).cumsum()), np.flatnonzero(policy)
+    return from_parts(indptr, pairs, policy.take(pairs), policy.size)
 
 
 def times(matrix: Matrix, x: Floats, transposed: bool = False) -> Floats:
@@ -90,16 +83,3 @@ def reached(graph: Matrix, sources: Bools) -> Bools:
     if sources.any():
         found[nearest_first(graph, sources)[0]] = True
     return found
-
-
-def largest(values: Floats) -> float:
-    """The largest size of any entry."""
-    return float(max(values.max(initial=0), -values.min(initial=0)))
-
-
-def zero_if_cancelled(total: Floats, size: Floats, precision: float = CANCELLED) -> Floats:
-    """A sum of terms whose sizes add up to `size`, with what is only rounding made 0.
-
-    At γ = 1 the 1e-17 that is left of a fair bet would otherwise add up to infinity.
-    """
-    return np.where(np.abs(total) <= precision * size, 0.0, total)

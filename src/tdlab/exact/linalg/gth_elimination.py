@@ -13,6 +13,8 @@ from tdlab.jit.compiler import Kernel
 from tdlab.support.arrays import Floats
 
 Indices = NDArray[np.uint32]
+Parts = tuple[Indices, Indices, Floats]
+"""A CSR matrix as the compiled loops take it: (indptr, indices, data)."""
 
 SMALLEST_PIVOT = 1e-300
 """Keeps a probability that underflowed from giving 0/0."""
@@ -58,7 +60,10 @@ def eliminate(
     work = np.int64(0)
     while row < n and work < budget and out_indptr[row] + n <= len(out_nodes):
         source, stamp = order[row], np.uint32(row + 1)
-        free, n_later, earliest, exit_probability = np.int64(out_indptr[row]), 0, np.int64(row), exits[source]
+        free = np.int64(out_indptr[row])
+        n_later = 0
+        earliest = np.int64(row)
+        exit_probability = exits[source]
         seen_by[row] = stamp
         for entry in range(indptr[source], indptr[source + 1]):
             node, probability = position[nodes[entry]], probabilities[entry]

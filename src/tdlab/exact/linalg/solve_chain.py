@@ -17,10 +17,11 @@ from scipy.sparse.csgraph import breadth_first_order
 from scipy.sparse.linalg import LinearOperator, bicgstab, gcrotmk, splu
 
 from tdlab.errors import InputError
-from tdlab.exact.linalg.csr import ROUNDING, Matrix, depth, largest, times
+from tdlab.exact.linalg.csr import Matrix, depth, times
 from tdlab.exact.linalg.gth_factors import Factors, banded_order, dissected_order, factorise, is_narrow
+from tdlab.exact.linalg.rounding import ROUNDING, largest
 from tdlab.support.arrays import Floats, Ints
-from tdlab.support.cached_property import lazy
+from tdlab.support.caching import lazy
 
 PRECISION = 1e-12
 """Iteration aims at this error, relative to the largest value."""
@@ -225,10 +226,7 @@ class System:
 def _methods(transitions: Transitions, gamma: float) -> Iterator[Factors | _SuperLU | _Iteration]:
     n = len(transitions.ends)
     large = transitions.order is None and n > 10 * FEW_NODES
-    slow = (
-        large and len(transitions.stages) == 1 and 1 / SUPERLU_STEPS[1] <= 1 - gamma <= 1 / SUPERLU_STEPS[0]
-    )
-    slow = slow and depth(*breadth_first_order(transitions.matrix, 0), math.sqrt(n)) > math.sqrt(n) / 2
+    slow = large and _suits_superlu(transitions, gamma)
     if large and not slow:
         yield _Iteration()
     if factors := transitions.quick_factors(gamma):
@@ -245,3 +243,12 @@ def _methods(transitions: Transitions, gamma: float) -> Iterator[Factors | _Supe
     if order is not None and (factors := transitions.factors(gamma, order)):
         yield factors
     yield patient
+
+
+def _suits_superlu(transitions: Transitions, gamma: float) -> bool:
+    """Whether the chain is as deep as a grid, and γ within `SUPERLU_STEPS`."""
+    fewest, most = SUPERLU_STEPS
+    if len(transitions.stages) > 1 or not 1 / most <= 1 - gamma <= 1 / fewest:
+        return False
+    side = math.sqrt(len(transitions.ends))
+    return depth(*breadth_first_order(transitions.matrix, 0), side) > side / 2

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from tdlab.exact.linalg.gth_elimination import Indices
+from tdlab.exact.linalg.gth_elimination import Parts
 from tdlab.jit.compiler import Kernel, inline
 from tdlab.support.arrays import Bools, Floats, Ints
 
-Parts = tuple[Indices, Indices, Floats]
 ONE = np.uint64(1)
+"""A signed 1 would make the sum with an unsigned index a float."""
 
 
 @Kernel
@@ -36,9 +36,8 @@ def back_up(
         state = np.uint64(len(v) - 1 - count if backwards else count)
         best, best_action = -np.inf, 0
         for action in range(n_actions):
-            q[action] = value = rewards[state, action] + gamma * _row_times(
-                matrix, state * n_actions + action, v
-            )
+            pair = state * n_actions + action
+            q[action] = value = rewards[state, action] + gamma * _row_times(matrix, pair, v)
             if allowed[state, action]:  # without a branch on the values, which would be hard to predict
                 best_action += (value > best) * (np.int64(action) - best_action)
                 best = max(best, value)

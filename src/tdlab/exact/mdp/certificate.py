@@ -11,11 +11,12 @@ from typing import NamedTuple
 import numpy as np
 
 from tdlab.exact.evaluation.markov_reward_process import FAINTEST_GAIN, Chain, Values
-from tdlab.exact.linalg.csr import ROUNDING, TIED, from_parts, largest, reached, row_of_entry
+from tdlab.exact.linalg.csr import choice_matrix, from_parts, reached, row_of_entry
+from tdlab.exact.linalg.rounding import ROUNDING, TIED, largest
 from tdlab.exact.linalg.solve_chain import Transitions
 from tdlab.exact.mdp.end_components import end_components, heading_for
 from tdlab.exact.mdp.matrices import MDPMatrices
-from tdlab.exact.mdp.policy_iteration import LARGEST_BIAS, Candidate
+from tdlab.exact.mdp.policy_iteration import LARGEST_BIAS, EvaluatedPolicy
 from tdlab.exact.mdp.value_iteration import Backup
 from tdlab.support.arrays import Bools, Floats, Ints
 
@@ -36,8 +37,12 @@ class _Loops(NamedTuple):
         np.maximum.at(top, self.label, values)
         return top[self.label]
 
+    def highest_inner(self, of_pairs: Floats) -> Floats:
+        """The same over the pairs that stay within it."""
+        return self.highest(np.where(self.inner, of_pairs, -np.inf).max(axis=1))
 
-def certify(backup: Backup, best: Candidate, continuing: bool) -> tuple[Values, Ints]:
+
+def certify(backup: Backup, best: EvaluatedPolicy, continuing: bool) -> tuple[Values, Ints]:
     """The policy's values, with errors that hold against the optimum, and the strongest rival policy met.
 
     Gains are bounded closely only if the problem is `continuing`. Elsewhere their signs are what counts.
@@ -63,17 +68,15 @@ def certify(backup: Backup, best: Candidate, continuing: bool) -> tuple[Values, 
     return Values(values.gain, gain_errors, values.find_bias, lambda: np.maximum(values.errors, gap)), rival
 
 
-def _gain_errors(backup: Backup, best: Candidate, continuing: bool) -> Floats:
+def _gain_errors(backup: Backup, best: EvaluatedPolicy, continuing: bool) -> Floats:
     """Whatever h is, the gain of a loop is the mean of r + Ph − h over its pairs (Odoni's bounds)."""
     mdp, gain, errors = backup.mdp, best.values.gain, best.values.gain_errors
     if mdp.going_on_costs and not continuing:
         return errors
     loops, states = _loops(backup, best, mdp.legal), np.arange(len(gain))
     low, high = _advantages(backup, np.clip(best.values.bias, -LARGEST_BIAS, LARGEST_BIAS))
-    tops = (
-        np.where(loops.inner, top, -np.inf).max(axis=1) for top in (high, _advantages(backup, 0 * gain)[1])
-    )
-    of_loop = np.minimum(*map(loops.highest, tops))
+    high_without_bias = _advantages(backup, 0 * gain)[1]
+    of_loop = np.minimum(loops.highest_inner(high), loops.highest_inner(high_without_bias))
     shortfall = largest(np.maximum(gain - low[states, best.actions], 0)[best.chain.recurrent])
     ceiling = max(of_loop.max(), 0 if mdp.ends.any() else -np.inf)
     unpaid = replace(backup, mdp=mdp.paying(0 * mdp.rewards))
@@ -85,7 +88,7 @@ def _gain_errors(backup: Backup, best: Candidate, continuing: bool) -> Floats:
     return np.where(signed, np.maximum(errors, np.minimum(bounds, 0.999 * np.abs(gain))), bounds)
 
 
-def _loops(backup: Backup, best: Candidate, allowed: Bools) -> _Loops:
+def _loops(backup: Backup, best: EvaluatedPolicy, allowed: Bools) -> _Loops:
     mdp = backup.mdp
     if backup.epsilon:  # every policy takes every action, so all have the same closed classes
         spoilt = reached(mdp.predecessors, np.asarray((mdp.legal & ~allowed).any(axis=1)))
@@ -149,10 +152,8 @@ def _by_longest_way(
         chain = _joined_chain(mdp, mdp.exploring(actions, backup.epsilon) * acting[:, None], actor)
         if chain.recurrent.any():
             break
-        before, added = (
-            added,
-            chain.values(np.where(acting, advantage[states, actions] + margin, 0)).bias[actor],
-        )
+        before = added
+        added = chain.values(np.where(acting, advantage[states, actions] + margin, 0)).bias[actor]
         if not (np.isfinite(added).all() and (added > before).any()):
             break
         added = np.maximum(added, 0)
@@ -161,12 +162,9 @@ def _by_longest_way(
 
 def _joined_chain(mdp: MDPMatrices, policy: Floats, actor: Ints) -> Chain:
     """The chain in which arriving in a state means arriving at its actor. A state with no action stops."""
-    n, n_actions = policy.shape
-    ends = (policy * mdp.ends).sum(axis=1) + ~policy.any(axis=1)
-    choices = from_parts(np.arange(n + 1) * n_actions, np.arange(policy.size), policy.ravel(), policy.size)
-    choices.eliminate_zeros()
+    n, ends = len(policy), (policy * mdp.ends).sum(axis=1) + ~policy.any(axis=1)
     joining = from_parts(np.arange(n + 1), actor, np.ones(n), n)
-    return Chain(Transitions((choices @ mdp.transitions @ joining,), ends), 1)
+    return Chain(Transitions((choice_matrix(policy) @ mdp.transitions @ joining,), ends), 1)
 
 
 def _within_loops(backup: Backup, loops: _Loops, acting: Bools, actions: Ints) -> Ints:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tdlab.exact.evaluation.markov_reward_process import FAINTEST_GAIN, Values
-from tdlab.exact.linalg.csr import CANCELLED, ROUNDING, largest
+from tdlab.exact.linalg.rounding import CANCELLED, ROUNDING, largest
 from tdlab.problems.model import Model
 from tdlab.support.arrays import Bools, Floats, Ints
 

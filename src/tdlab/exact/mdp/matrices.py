@@ -2,22 +2,22 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from tdlab.agents.exploration import epsilon_greedy
-from tdlab.exact.linalg.csr import CANCELLED, ROUNDING, Matrix, from_parts, times
-from tdlab.exact.linalg.gth_elimination import Indices
+from tdlab.exact.linalg.csr import Matrix, from_parts, times
+from tdlab.exact.linalg.gth_elimination import Indices, Parts
+from tdlab.exact.linalg.rounding import CANCELLED, ROUNDING
 from tdlab.jit.compiler import Kernel
 from tdlab.problems.model import Model, Outcomes
 from tdlab.support.arrays import Bools, Floats, Ints
-from tdlab.support.cached_property import lazy
+from tdlab.support.caching import lazy, weak_cache
 
 
 @dataclass(frozen=True, eq=False)
 class MDPMatrices:
-    parts: tuple[Indices, Indices, Floats]
+    parts: Parts
     """Of `transitions`. Making SciPy's matrix of them takes as long as solving a small model."""
     rewards: Floats
     """(states, actions): the expected reward, 0 for an illegal pair."""
@@ -79,16 +79,8 @@ class MDPMatrices:
         return from_parts(arrivals.indptr, arrivals.indices // n_actions, arrivals.data, n_states)
 
 
-_remembered: WeakKeyDictionary[Model, MDPMatrices] = WeakKeyDictionary()
-
-
+@weak_cache
 def mdp_matrices(model: Model) -> MDPMatrices:
-    if model not in _remembered:
-        _remembered[model] = _tabulated(model)
-    return _remembered[model]
-
-
-def _tabulated(model: Model) -> MDPMatrices:
     n_pairs, n_outcomes = model.n_states * model.n_actions, len(model.outcomes.pair)
     indptr, sums = np.zeros(n_pairs + 1, np.uint32), np.empty((3, n_pairs))
     indices, data = np.empty(n_outcomes, np.uint32), np.empty(n_outcomes)

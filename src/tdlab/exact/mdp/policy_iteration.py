@@ -12,7 +12,7 @@ import numpy as np
 from tdlab.agents.exploration import greedy_actions
 from tdlab.exact.evaluation.markov_reward_process import Chain, Values
 from tdlab.exact.evaluation.product_mdp import ProductMDP
-from tdlab.exact.linalg.csr import CANCELLED, ROUNDING, largest
+from tdlab.exact.linalg.rounding import CANCELLED, ROUNDING, largest
 from tdlab.exact.mdp.end_components import heading_for, lasting
 from tdlab.exact.mdp.relative_iteration import relative_optimum
 from tdlab.exact.mdp.value_iteration import Backup
@@ -32,7 +32,7 @@ LARGEST_BIAS = 1e290
 
 
 @dataclass(frozen=True, eq=False)
-class Candidate:
+class EvaluatedPolicy:
     actions: Ints
     chain: Chain
     values: Values
@@ -44,8 +44,8 @@ def discounted_optimum(
     """For γ < 1: by sweeps if they converge soon, and otherwise by policy iteration from where they got."""
     mdp, largest_value = backup.mdp, largest(backup.mdp.rewards) / (1 - backup.gamma)
     enough = max(0.9 * tolerance * (1 - backup.gamma) - 2 * mdp.rounding * largest_value, 0)
-    sweeps_suit = backup.large or (len(actions) > FEW_STATES and backup.gamma <= LARGEST_SWEPT_GAMMA)
-    if sweeps_suit and not mdp.ends.any() and (found := relative_optimum(backup, actions, enough)):
+    worth_sweeping = backup.large or (len(actions) > FEW_STATES and backup.gamma <= LARGEST_SWEPT_GAMMA)
+    if worth_sweeping and not mdp.ends.any() and (found := relative_optimum(backup, actions, enough)):
         v, residual = found
     else:
         v, residual = backup.sweep_from_below(actions, enough)
@@ -55,13 +55,12 @@ def discounted_optimum(
             residual = backup.residual(v, actions.copy())
     # The backup contracts by γ, so v is within its residual / (1 − γ) of the fixed point.
     explored = backup.epsilon and backup.epsilon * largest(mdp.rewards)
-    rounding = (
-        2 * mdp.rounding * (largest(v) + explored) + (mdp.rounding + 2 * CANCELLED) * mdp.cancelled.max()
-    )
+    rounding = 2 * mdp.rounding * (largest(v) + explored)
+    rounding += (mdp.rounding + 2 * CANCELLED) * mdp.cancelled.max()
     return Values.finite(v, lambda: np.full(len(v), (residual + rounding) / (1 - backup.gamma))), actions
 
 
-def iterate_policies(product: ProductMDP, backup: Backup, actions: Ints) -> Candidate:
+def iterate_policies(product: ProductMDP, backup: Backup, actions: Ints) -> EvaluatedPolicy:
     """Improve `actions` until no action is better by more than rounding."""
     backup = replace(backup, tolerance=16 * ROUNDING if backup.gamma < 1 else 1e-13)
     current, idle, rounds = _evaluate(product, backup, actions), 0, 0
@@ -87,7 +86,7 @@ def iterate_policies(product: ProductMDP, backup: Backup, actions: Ints) -> Cand
     return current
 
 
-def blend(product: ProductMDP, backup: Backup, current: Candidate, actions: Ints) -> Candidate:
+def blend(product: ProductMDP, backup: Backup, current: EvaluatedPolicy, actions: Ints) -> EvaluatedPolicy:
     """Take `actions` in the states where following them does better, or else give `current` back."""
     new, old = _evaluate(product, backup, actions).values, current.values
     pays = np.where(_gains_differ(new.gain, old.gain), new.gain > old.gain, new.bias > old.bias)
@@ -108,14 +107,18 @@ def best_actions(backup: Backup, values: Values, tolerance: float) -> Bools:
     return greedy_actions(q, tolerance * size_of_best)
 
 
-def _evaluate(product: ProductMDP, backup: Backup, actions: Ints, guess: Floats | None = None) -> Candidate:
+def _evaluate(
+    product: ProductMDP, backup: Backup, actions: Ints, guess: Floats | None = None
+) -> EvaluatedPolicy:
     choices = product.choices(product.mdp.exploring(actions, backup.epsilon)[None])
     chain = Chain(product.policy_transitions(choices), backup.gamma)
     rewards = product.expected(choices, product.mdp.rewards)
-    return Candidate(actions, chain, chain.values(rewards, product.reward_errors(choices, rewards), guess))
+    return EvaluatedPolicy(
+        actions, chain, chain.values(rewards, product.reward_errors(choices, rewards), guess)
+    )
 
 
-def _raise_gain(product: ProductMDP, backup: Backup, current: Candidate) -> Candidate | None:
+def _raise_gain(product: ProductMDP, backup: Backup, current: EvaluatedPolicy) -> EvaluatedPolicy | None:
     if not current.values.gain.any():
         return None
     on_gain = replace(backup, rewards=0 * backup.rewards, tolerance=max(backup.tolerance, GAIN_TOLERANCE))
@@ -127,7 +130,7 @@ def _raise_gain(product: ProductMDP, backup: Backup, current: Candidate) -> Cand
     return candidate if _compare_gains(candidate.values.gain, current.values.gain) > 0 else None
 
 
-def _raise_bias(backup: Backup, current: Candidate) -> Ints | None:
+def _raise_bias(backup: Backup, current: EvaluatedPolicy) -> Ints | None:
     mdp, gain = backup.mdp, current.values.gain
     bias = np.clip(current.values.bias, -LARGEST_BIAS, LARGEST_BIAS)
     if gain.any():

@@ -8,7 +8,7 @@ from functools import reduce
 
 import numpy as np
 
-from tdlab.exact.linalg.csr import ROUNDING, largest
+from tdlab.exact.linalg.rounding import ROUNDING, largest
 from tdlab.exact.mdp.relative_sweeps import NOT_COPIED, follow, improve
 from tdlab.exact.mdp.value_iteration import Backup
 from tdlab.jit.pointers import Pointer

@@ -6,7 +6,8 @@ the error that all states share, which a plain sweep shrinks only by γ.
 
 import numpy as np
 
-from tdlab.exact.mdp.backups import ONE, Parts, copy_row
+from tdlab.exact.linalg.gth_elimination import Parts
+from tdlab.exact.mdp.backups import ONE, copy_row
 from tdlab.jit.compiler import Kernel, inline
 from tdlab.jit.pointers import Pointer
 from tdlab.jit.primitives import prefetch
@@ -38,9 +39,8 @@ def improve(
     for state in range(np.uint64(len(actions))):
         best, best_action = -np.inf, np.uint64(0)
         for action in range(n_actions):
-            q = rewards[state, action] + gamma * _row_times(
-                matrix, state * n_actions + action, v, len(actions)
-            )
+            pair = state * n_actions + action
+            q = rewards[state, action] + gamma * _row_times(matrix, pair, v, len(actions))
             best_action += np.uint64(q > best) * (action - best_action)
             best = max(best, q)
         rise = best - v[state] - drift

@@ -8,7 +8,7 @@ from tdlab.agents.exploration import epsilon_greedy
 from tdlab.exact.evaluation.evaluate import Evaluation
 from tdlab.exact.evaluation.markov_reward_process import Values
 from tdlab.exact.evaluation.product_mdp import product_mdp
-from tdlab.exact.linalg.csr import CANCELLED, TIED, largest
+from tdlab.exact.linalg.rounding import CANCELLED, TIED, largest
 from tdlab.exact.mdp.end_components import can_reach
 from tdlab.exact.mdp.matrices import mdp_matrices
 from tdlab.exact.mdp.policy_iteration import best_actions, discounted_optimum, iterate_policies

@@ -6,11 +6,12 @@ from functools import partial
 
 import numpy as np
 
-from tdlab.exact.linalg.csr import ROUNDING, Matrix, depth, from_parts, largest, nearest_first, parts
+from tdlab.exact.linalg.csr import Matrix, depth, from_parts, nearest_first, parts
+from tdlab.exact.linalg.rounding import ROUNDING, largest
 from tdlab.exact.mdp.backups import back_up, copy_rows, follow
 from tdlab.exact.mdp.matrices import MDPMatrices
 from tdlab.support.arrays import Bools, Floats, Ints
-from tdlab.support.cached_property import lazy
+from tdlab.support.caching import lazy
 
 HELD_SWEEPS = 8
 PLAIN_SWEEPS = 40

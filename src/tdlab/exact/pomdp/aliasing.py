@@ -8,10 +8,11 @@ import numpy as np
 from scipy.sparse import csr_array, eye_array, kron
 
 from tdlab.exact.evaluation.align_policy import PolicyLike, match_policy
-from tdlab.exact.evaluation.evaluate import LARGEST_WEIGHING_DISCOUNT
+from tdlab.exact.evaluation.evaluate import OCCUPANCY_GAMMA
 from tdlab.exact.evaluation.markov_reward_process import Chain
 from tdlab.exact.evaluation.product_mdp import ProductMDP, product_mdp
-from tdlab.exact.linalg.csr import TIED, Matrix, from_parts, largest
+from tdlab.exact.linalg.csr import Matrix, choice_matrix, from_parts
+from tdlab.exact.linalg.rounding import TIED, largest
 from tdlab.exact.linalg.solve_chain import System, Transitions
 from tdlab.exact.pomdp.histories import histories
 from tdlab.exact.solving import Solution, solve
@@ -124,7 +125,7 @@ def _observed_states(model: Model, full_state: Solution) -> tuple[Ints, Ints, Fl
 def _visits(product: ProductMDP, transitions: Transitions, gamma: float) -> Floats:
     """The discounted visits to each node. A slight discount keeps them finite where play never ends."""
     if Chain(transitions, gamma).recurrent.any():
-        gamma = LARGEST_WEIGHING_DISCOUNT
+        gamma = OCCUPANCY_GAMMA
     return np.abs(System(transitions, gamma).solve(product.start, transposed=True))
 
 
@@ -148,13 +149,12 @@ def lambda_discrepancy(model: Model, policy: PolicyLike | None = None) -> Discre
     observing = from_parts(
         product.observation_indptr, product.observation_row, product.observation_probability, n_rows
     )
-    pairs = np.arange(n_rows * n_actions)
-    acting = from_parts(np.arange(n_rows + 1) * n_actions, pairs, probabilities.ravel(), len(pairs))
+    acting = choice_matrix(probabilities)
     ends = behind @ product.mdp.ends[product.state].ravel() + ~visited
     between_rows = Transitions((acting @ moving @ observing,), acting @ ends)
     of_rows = Chain(between_rows, gamma).values(acting @ rewards)
 
-    taken = pairs[visited & (probabilities.ravel() > 0)]
+    taken = np.flatnonzero(visited & (probabilities.ravel() > 0))
     true, bootstrapped = (
         values.averaged(moving, rewards, gamma).total[taken]
         for values in (of_nodes, of_rows.averaged(observing))
@@ -170,7 +170,7 @@ def lambda_discrepancy(model: Model, policy: PolicyLike | None = None) -> Discre
 def _choices_behind(product: ProductMDP, visits: Floats) -> Matrix:
     """(rows · actions, product states · actions): each product state's share of the visits to a row."""
     n_rows, n_actions = product.rows.legal.shape
-    edge_visits = np.repeat(visits, np.diff(product.observation_indptr)) * product.observation_probability
+    edge_visits = product.edge_visits(visits)
     met = np.flatnonzero(edge_visits)
     row, target = product.observation_row[met], product.observation_target[met]
     shares = edge_visits[met] / np.bincount(row, edge_visits[met])[row]

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tdlab.exact.pomdp.search_kernels import StateMemoryGraph, track
+from tdlab.exact.pomdp.search_kernels import StateMemoryGraph, sweep_policy
 from tdlab.support.arrays import Bools, Floats
 
 SWEEPS_PER_ROUND = 2
@@ -24,7 +24,7 @@ def anneal(
     step, every_row = min(40 / rounds, 0.4), np.arange(len(legal))
     row_q, row_visits = np.zeros(legal.shape), np.zeros(len(legal))
     arguments = graph, gamma, policy, values, visits, row_q, row_visits, SWEEPS_PER_ROUND
-    sweep = track.bind(*arguments)
+    sweep = sweep_policy.bind(*arguments)
     for pressure in np.geomspace(0.005, 3, rounds):
         row_q[:], row_visits[:] = 0, 0
         sweep(*arguments)

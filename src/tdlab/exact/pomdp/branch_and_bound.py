@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tdlab.exact.linalg.csr import ROUNDING
+from tdlab.exact.linalg.rounding import ROUNDING
 from tdlab.exact.pomdp.search_kernels import (
     StateMemoryGraph,
     bound_gain,
@@ -38,7 +38,7 @@ def sweeps_per_call(graph: StateMemoryGraph) -> int:
     return max(1, min(100, _LINKS_PER_CALL // size(graph)))
 
 
-def reward_errors(model: Model) -> Floats:
+def reward_rounding(model: Model) -> Floats:
     """(states, actions): a bound on the rounding in each expected reward."""
     outcomes = model.outcomes
     sizes = np.bincount(outcomes.pair, outcomes.probability * np.abs(outcomes.reward), model.legal.size)
@@ -53,7 +53,7 @@ class Relaxation:
         self.gamma, self._by_gain = float(model.gamma), by_gain
         terms = np.diff(model.offsets).max() + np.diff(graph.observation_indptr).max()
         self._rounding = ROUNDING * float(16 + terms)
-        reward = graph.reward + reward_errors(model)[graph.state]
+        reward = graph.reward + reward_rounding(model)[graph.state]
         self.graph = graph._replace(reward=np.where(by_gain & (graph.ending > 0), -np.inf, reward))
         self.q, self._sweeps = np.empty_like(reward), sweeps_per_call(graph)
 
@@ -68,7 +68,7 @@ class Relaxation:
         self.first_bound = float(self.graph.reward.max() if by_gain else ceiling[0])
         self._escapes = None if unbounded or self.gamma < 1 else (graph.ending > 0) | (reward >= 0)
         stopping = 1 - self.gamma + self.gamma * float(graph.ending.max())
-        self._echo = max(1 - stopping - 1e-12, 0) / stopping if self.gamma < 1 else 0.0
+        self._extrapolation = max(1 - stopping - 1e-12, 0) / stopping if self.gamma < 1 else 0.0
 
     def bound(self, allowed: Bools, values: Floats, floor: float) -> tuple[float, int]:
         """Sweep `values` and `q` until the bound is down to `floor` or stalls. Gives it, and the sweeps."""
@@ -79,7 +79,9 @@ class Relaxation:
             cap_cut_off(graph, allowed, self._escapes, values, -np.inf)
         elif floor == 0:
             cap_cut_off(graph, allowed, graph.reward > 0, values, 0.0)
-        return bound_value(graph, self.gamma, rounding, self._echo, allowed, values, self.q, floor, sweeps)
+        return bound_value(
+            graph, self.gamma, rounding, self._extrapolation, allowed, values, self.q, floor, sweeps
+        )
 
 
 @dataclass

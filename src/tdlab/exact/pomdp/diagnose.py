@@ -13,8 +13,9 @@ from tdlab.exact.pomdp.aliasing import Conflict, Discrepancy, conflicts, lambda_
 from tdlab.exact.pomdp.belief.optimum import BeliefOptimum, try_belief_optimum
 from tdlab.exact.pomdp.belief.search import PRECISION
 from tdlab.exact.pomdp.histories import MAX_MEMORY
-from tdlab.exact.pomdp.policy_search import DEFAULT_SECONDS, BestPolicy, negligible
-from tdlab.exact.pomdp.remedies import Remedy, Weighing, simplest_first
+from tdlab.exact.pomdp.policy_search import DEFAULT_SECONDS, BestPolicy
+from tdlab.exact.pomdp.remedies import Remedy, RemedySearch, simplest_first
+from tdlab.exact.pomdp.score import negligible
 from tdlab.exact.solving import Solution, solve
 from tdlab.jit.clock import Clock
 from tdlab.problems.model import Model
@@ -116,10 +117,8 @@ class Diagnosis:
     @property
     def recoverable_loss(self) -> tuple[float, float]:
         """Bounds on what memory can: from there down to the best deterministic memoryless policy."""
-        (low, high), (found, bound) = (
-            self.attainable,
-            self.scores(Remedy()) if self.remedies else self.attainable,
-        )
+        low, high = self.attainable
+        found, bound = self.scores(Remedy()) if self.remedies else self.attainable
         return self._excess(low, bound), self._excess(high, found)
 
     def share_recovered(self, remedy: Remedy) -> float:
@@ -150,7 +149,7 @@ def diagnose(
     remember_actions: bool = False,
     seconds: float = DEFAULT_SECONDS,
 ) -> Diagnosis:
-    """Measure what aliasing costs, and weigh the remedies with up to `memory` observations, in `seconds`.
+    """Measure what aliasing costs, and try the remedies with up to `memory` observations, in `seconds`.
 
     The λ-discrepancy is that of `policy`, by default the uniform one. What would not fit the time is left
     out, with a note, except for solving the model and scoring one memoryless policy.
@@ -160,20 +159,22 @@ def diagnose(
     full_state = solve(model.fully_observed())
     if not model.hidden:
         return Diagnosis(model, full_state, lambda_discrepancy(model, policy), policy is None)
-    solving, weighing, discrepancy, belief = clock.spent, Weighing(model, full_state, clock), None, None
-    if policy is not None or weighing.has_time_for(2):
+    solving = clock.spent
+    search = RemedySearch(model, full_state, clock)
+    discrepancy, belief = None, None
+    if policy is not None or search.has_time_for(2):
         discrepancy = lambda_discrepancy(model, policy)
     else:
-        weighing.left_out.append("the λ-discrepancy")
+        search.left_out.append("the λ-discrepancy")
     # Forcing an action can trap the agent, and such a model can take twenty times as long to solve.
     found = conflicts(model, full_state, max(clock.left / 4 - 20 * solving, 0.25 * (model.n_states < 1000)))
-    if weighing.has_time_for(2 * model.n_actions):
+    if search.has_time_for(2 * model.n_actions):
         belief = try_belief_optimum(model, clock.left / 4, full_state)
     else:
-        weighing.left_out.append("the belief optimum")
+        search.left_out.append("the belief optimum")
     if math.isfinite(full_state.value) or full_state.relative:
         for place, remedy in enumerate(remedies):
-            weighing.weigh(remedy, min(clock.left / (len(remedies) - place), seconds / 4), belief)
+            search.add(remedy, min(clock.left / (len(remedies) - place), seconds / 4), belief)
     return Diagnosis(
         model,
         full_state,
@@ -182,6 +183,6 @@ def diagnose(
         remember_actions,
         tuple(found),
         belief,
-        weighing.found,
-        tuple(weighing.left_out),
+        search.found,
+        tuple(search.left_out),
     )

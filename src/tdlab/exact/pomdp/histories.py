@@ -6,7 +6,6 @@ can be seen next depends on the support alone, and many histories share one, so 
 
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +14,7 @@ from tdlab.agents.features.tabular import Rows
 from tdlab.errors import InputError, check_count, check_flag
 from tdlab.problems.model import Model
 from tdlab.support.arrays import Bools, Ints
+from tdlab.support.caching import weak_cache
 from tdlab.support.ragged import distinct_rows, spread
 
 if TYPE_CHECKING:
@@ -65,21 +65,16 @@ class _Level(NamedTuple):
     support: Ints
 
 
-_remembered: WeakKeyDictionary[Model, dict[tuple[int, bool], Histories]] = WeakKeyDictionary()
-
-
 def histories(model: Model, memory: int = 1, remember_actions: bool = False) -> Histories:
     """The rows of an agent that remembers `memory` observations, with the table that steps through them.
 
     With memory 1 and no actions, a row's number is its symbol, and every observation has a row.
     """
     key = check_count("memory", memory, 1, MAX_MEMORY), check_flag("remember_actions", remember_actions)
-    known = _remembered.setdefault(model, {})
-    if key not in known:
-        known[key] = _memoryless(model) if key == (1, False) else _with_memory(model, *key)
-    return known[key]
+    return _memoryless(model) if key == (1, False) else _with_memory(model, *key)
 
 
+@weak_cache
 def _memoryless(model: Model) -> Histories:
     count = model.n_observations + model.starts_unseen
     rows = Rows(model.observations, model.actions, np.arange(count)[:, None], _legal_on_seeing(model)[:count])
@@ -98,6 +93,7 @@ def _legal_on_seeing(model: Model) -> Bools:
     return legal
 
 
+@weak_cache
 def _with_memory(model: Model, memory: int, remember_actions: bool) -> Histories:
     alphabet = replace(histories(model).rows, remember_actions=remember_actions)
     width = alphabet.symbol(alphabet.empty, model.n_actions - 1) + 1

@@ -7,18 +7,18 @@ that nothing beats it, and failing that, prove a lower ceiling.
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from tdlab.agents.features.tabular import Rows
 from tdlab.agents.policies.tabular_policy import Policy
-from tdlab.exact.evaluation.evaluate import Evaluation
-from tdlab.exact.linalg.csr import TIED
+from tdlab.exact.linalg.rounding import TIED
 from tdlab.exact.pomdp.annealing import SWEEPS_PER_ROUND, anneal
 from tdlab.exact.pomdp.branch_and_bound import CALL_COST, Relaxation, Tree, size, sweeps_per_call
 from tdlab.exact.pomdp.histories import histories
-from tdlab.exact.pomdp.search_kernels import track
+from tdlab.exact.pomdp.score import Score, negligible
+from tdlab.exact.pomdp.search_kernels import sweep_policy
 from tdlab.exact.pomdp.state_memory_graph import state_memory_graph
 from tdlab.exact.solving import Solution, solve
 from tdlab.jit.clock import Clock
@@ -29,34 +29,7 @@ if TYPE_CHECKING:
     from tdlab.views.render.document import Report
 
 DEFAULT_SECONDS = 10.0
-_FEWEST_ROUNDS, _MOST_ROUNDS = 60, 2_000
-
-
-class Score(NamedTuple):
-    """Scores sort as policies rank: by value, and among infinite values by reward per step."""
-
-    value: float
-    gain: float
-    """The reward per step where the value is infinite, otherwise 0."""
-    error: float
-    """A bound on the rounding in `measure`."""
-
-    @classmethod
-    def of(cls, model: Model, policy: Policy) -> "Score":
-        scored = Evaluation(model, policy)
-        if math.isfinite(scored.value):
-            return cls(scored.value, 0.0, scored.error_bound)
-        return cls(scored.value, scored.reward_per_step, scored.reward_per_step_error)
-
-    @property
-    def measure(self) -> float:
-        return self.value if math.isfinite(self.value) else self.gain
-
-    def beats(self, other: "Score") -> bool:
-        """By more than rounding."""
-        if self.value != other.value and math.isinf(self.value - other.value):
-            return self.value > other.value
-        return self.measure - self.error > other.measure + other.error + 2 * TIED * abs(other.measure)
+_MIN_ROUNDS, _MAX_ROUNDS = 60, 2_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,12 +88,6 @@ class BestPolicy:
         return f"memory {rows.memory}{' and actions' * rows.remember_actions}{bits}"
 
 
-def negligible(model: Model) -> float:
-    """Near 0, where digits mean nothing, values this close count as equal."""
-    rewards = np.abs(model.outcomes.reward)
-    return TIED * float(rewards[rewards > 0].min()) if rewards.any() else 0.0
-
-
 def best_deterministic(
     model: Model,
     memory: int = 1,
@@ -160,7 +127,10 @@ class _Search:
         self, model: Model, memory: int, remember_actions: bool, clock: Clock, full_state: Solution | None
     ) -> None:
         table = histories(model, memory, remember_actions)
-        self._model, self._clock, self.rows, self._legal = model, clock, table.rows, table.rows.legal
+        self._model = model
+        self._clock = clock
+        self.rows = table.rows
+        self._legal = table.rows.legal
         self._graph = state_memory_graph(model, table)
         self._full_state = full_state or solve(model.fully_observed())
         self._relaxations: dict[bool, Relaxation] = {}
@@ -174,7 +144,7 @@ class _Search:
         self.choice, self.best = self._legal.argmax(axis=1), _NO_POLICY
 
     def run(self) -> None:
-        work = _FEWEST_ROUNDS * self._round_cost
+        work = _MIN_ROUNDS * self._round_cost
         self._anneal(work)
         while not self._over:
             self._lower_the_bound(2 * work, target=-math.inf)
@@ -248,9 +218,9 @@ class _Search:
     def _anneal(self, work: int) -> None:
         """Anneal from a random policy, or from a blurred copy of the best, until the work is spent."""
         affordable = work // self._round_cost
-        while affordable >= _FEWEST_ROUNDS and (self.best is _NO_POLICY or not self._over):
-            longest = min(affordable, _MOST_ROUNDS)
-            rounds = round(_FEWEST_ROUNDS * (longest / _FEWEST_ROUNDS) ** self._random.random())
+        while affordable >= _MIN_ROUNDS and (self.best is _NO_POLICY or not self._over):
+            longest = min(affordable, _MAX_ROUNDS)
+            rounds = round(_MIN_ROUNDS * (longest / _MIN_ROUNDS) ** self._random.random())
             policy = self._legal * (0.1 + self._random.exponential(size=self._legal.shape))
             if self.best is not _NO_POLICY and self._random.random() < 0.5:
                 policy[np.arange(len(policy)), self.choice] += self._legal.shape[1]
@@ -303,5 +273,7 @@ class _Search:
         graph, policy = self._graph, self._only(self.choice).astype(np.float64)
         values, visits = np.zeros((2, len(graph.observation_indptr) - 1))
         visits[0], row_visits, gamma = 1, np.zeros(len(policy)), float(self._model.gamma)
-        track(graph, gamma, policy, values, visits, np.zeros_like(policy), row_visits, sweeps_per_call(graph))
+        sweep_policy(
+            graph, gamma, policy, values, visits, np.zeros_like(policy), row_visits, sweeps_per_call(graph)
+        )
         return row_visits

@@ -1,4 +1,4 @@
-"""The remedies for aliasing, each weighed by the best policy that a search finds with it."""
+"""The remedies for aliasing, each measured by the best policy that a search finds with it."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -60,11 +60,14 @@ def simplest_first(longest: int, remember_actions: bool) -> Iterator[Remedy]:
         yield Remedy(memory, remember_actions=True)
 
 
-class Weighing:
+class RemedySearch:
     """Searches within one clock, and leaves out what it could not even set up in time."""
 
     def __init__(self, model: Model, full_state: Solution, clock: Clock) -> None:
-        self._model, self._full_state, self._clock, began = model, full_state, clock, clock.spent
+        self._model = model
+        self._full_state = full_state
+        self._clock = clock
+        began = clock.spent
         self.found = {Remedy(): best_deterministic(model, seconds=0, full_state=full_state)}
         graph = state_memory_graph(model, histories(model))
         self._size, self._transitions_per_state = size(graph), len(graph.transition_node) / len(graph.state)
@@ -76,7 +79,7 @@ class Weighing:
         links = multiple * self._size
         return links < _FEW_LINKS or 2 * self._seconds_per_link * links < self._clock.left
 
-    def weigh(self, remedy: Remedy, seconds: float, belief: BeliefOptimum | None) -> None:
+    def add(self, remedy: Remedy, seconds: float, belief: BeliefOptimum | None) -> None:
         try:
             if remedy != Remedy() and not self._fits(remedy):
                 self.left_out.append(remedy.name)
@@ -97,11 +100,11 @@ class Weighing:
             return self.has_time_for(4)
         # Listing the histories takes time too, so a window is tried only after the one a step shorter.
         shorter = replace(remedy, memory=remedy.memory - 1) if remedy.memory > 1 else Remedy()
-        return shorter in self.found and all(
-            self.has_time_for(self._growth(one)) for one in (shorter, remedy)
-        )
+        in_time = (self.has_time_for(self._growth(one)) for one in (shorter, remedy))
+        return shorter in self.found and all(in_time)
 
     def _growth(self, remedy: Remedy) -> float:
+        """About how many times larger its graph is than the memoryless one."""
         model = self._model
         pairs = [model.n_states] * 2 + [*histories(model, remedy.memory, remedy.remember_actions).n_pairs]
         return (pairs[-2] * self._transitions_per_state + pairs[-1] * model.n_actions) / self._size

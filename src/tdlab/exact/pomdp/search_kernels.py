@@ -82,7 +82,7 @@ def bound_value(
     graph: StateMemoryGraph,
     gamma: float,
     rounding: float,
-    echo: float,
+    extrapolation: float,
     allowed: Bools,
     values: Floats,
     q: Floats,
@@ -92,7 +92,7 @@ def bound_value(
     """Lower `values`, which bound every allowed policy, and give the start's bound and the sweeps made.
 
     Stops once the start is down to `floor`, or is falling too slowly to get there. If all values fall in one
-    sweep, later sweeps will take at least `echo` times as much off each (MacQueen's bound).
+    sweep, later ones will take at least `extrapolation` times as much off each (MacQueen's bound).
     """
     new, sweep = np.empty(len(values)), 0
     while sweep < sweeps:
@@ -103,12 +103,12 @@ def bound_value(
             fall = values[node] - new[node] if new[node] < values[node] else 0.0
             least_fall, largest_fall = min(least_fall, fall), max(largest_fall, fall)
             values[node] = min(new[node], values[node])
-        if echo > 0 and least_fall > 0:
+        if extrapolation > 0 and least_fall > 0:
             for node in range(len(values)):
-                values[node] -= echo * least_fall
+                values[node] -= extrapolation * least_fall
         if values[0] <= floor or largest_fall == 0:
             break
-        if floor > -np.inf and largest_fall * max(sweeps - sweep, echo) < values[0] - floor:
+        if floor > -np.inf and largest_fall * max(sweeps - sweep, extrapolation) < values[0] - floor:
             break
     return values[0], sweep
 
@@ -128,7 +128,10 @@ def bound_gain(
     Whatever `values` are, no closed class earns more than the most that a backup adds to one of its nodes
     (Odoni's bound). Half steps make that settle on periodic chains too.
     """
-    new, reached, bound, sweep = np.empty(len(values)), _reachable(graph, allowed), np.inf, 0
+    new = np.empty(len(values))
+    reached = _reachable(graph, allowed)
+    bound = np.inf
+    sweep = 0
     while sweep < sweeps:
         sweep += 1
         _sweep(graph, 1.0, rounding, allowed, values, q, new)
@@ -236,7 +239,7 @@ def most_contested(
 
 
 @Kernel
-def track(
+def sweep_policy(
     graph: StateMemoryGraph,
     gamma: float,
     policy: Floats,

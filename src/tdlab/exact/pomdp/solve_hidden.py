@@ -22,11 +22,9 @@ def solve_hidden(
 ) -> BestPolicy | BeliefOptimum:
     if isinstance(memory, str):
         return belief_optimum(model, seconds, tolerance)
-    clock, played, full_state = (
-        Clock(seconds),
-        with_memory_bits(model, memory_bits),
-        solve(model.fully_observed()),
-    )
+    clock = Clock(seconds)
+    played = with_memory_bits(model, memory_bits)
+    full_state = solve(model.fully_observed())
     share = clock.left / 5 if stochastic else clock.left
     best = best_deterministic(played, memory, remember_actions, share, full_state=full_state)
     if stochastic:

@@ -12,15 +12,16 @@ import numpy as np
 from scipy.optimize import OptimizeResult, minimize
 
 from tdlab.agents.policies.tabular_policy import Policy
-from tdlab.exact.evaluation.evaluate import LARGEST_WEIGHING_DISCOUNT
+from tdlab.exact.evaluation.evaluate import OCCUPANCY_GAMMA
 from tdlab.exact.evaluation.product_mdp import product_mdp
-from tdlab.exact.linalg.csr import TIED
+from tdlab.exact.linalg.rounding import TIED
 from tdlab.exact.linalg.solve_chain import System
 from tdlab.exact.pomdp.belief.optimum import BeliefOptimum
 from tdlab.exact.pomdp.belief.search import PRECISION
 from tdlab.exact.pomdp.histories import histories
-from tdlab.exact.pomdp.policy_search import BestPolicy, Score
-from tdlab.exact.pomdp.search_kernels import track
+from tdlab.exact.pomdp.policy_search import BestPolicy
+from tdlab.exact.pomdp.score import Score
+from tdlab.exact.pomdp.search_kernels import sweep_policy
 from tdlab.exact.pomdp.state_memory_graph import state_memory_graph
 from tdlab.exact.solving import Solution
 from tdlab.jit.clock import Clock
@@ -28,7 +29,7 @@ from tdlab.problems.model import Model
 from tdlab.support.arrays import Floats
 
 _IDLE_CLIMBS = 12
-_MOST_ROWS_TRIED = 100
+_MAX_ROWS_TRIED = 100
 _LEAST_WEIGHT = 1e-9
 
 
@@ -47,16 +48,16 @@ def best_stochastic(
         bound = ceiling.value + (ceiling.error_bound if math.isfinite(ceiling.value) else 0)
 
     def proved() -> bool:
-        return math.isfinite(best.value) and bound - best.value + best.score.error <= PRECISION * abs(
-            best.value
-        )
+        gap = bound - best.value + best.score.error
+        return math.isfinite(best.value) and gap <= PRECISION * abs(best.value)
 
     random, climbs, idle = np.random.default_rng(0), 0, 0
     while idle < _IDLE_CLIMBS and not proved() and not climber.out_of_time:
         noise = random.exponential(size=rows.legal.shape) / rows.legal.shape[1]
-        start = (
-            rows.uniform if climbs == 1 else noise if climbs % 2 else best.policy.probabilities + 0.3 * noise
-        )
+        if climbs % 2 == 0:
+            start = best.policy.probabilities + 0.3 * noise
+        else:
+            start = rows.uniform if climbs == 1 else noise
         policy = Policy(rows, climber.climb(start))
         score = Score.of(model, policy)
         better = score.beats(best.score)
@@ -76,7 +77,7 @@ class _Climber:
         self._graph = state_memory_graph(model, histories(model, memory, remember_actions))
         self._legal = self._product.rows.legal
         # A slight discount keeps values finite, and ranks endless policies by their gain.
-        self._gamma = float(model.gamma) if model.gamma < 1 else LARGEST_WEIGHING_DISCOUNT
+        self._gamma = float(model.gamma) if model.gamma < 1 else OCCUPANCY_GAMMA
         self._values: Floats | None = None
         self._seconds_per_step = 0.0
 
@@ -107,17 +108,16 @@ class _Climber:
         )
 
     def _decided(self, policy: Floats) -> Floats:
-        """Keep a coin only in the rows where it pays."""
+        """Make a row deterministic wherever that loses nothing."""
         drawing = np.flatnonzero(policy.max(axis=1) < 1)
-        if len(drawing) > _MOST_ROWS_TRIED:
+        if len(drawing) > _MAX_ROWS_TRIED:
             return policy
         value = self._value_and_gradient(policy[self._legal])[0]
+        floor = value - TIED * abs(value)
         for row in drawing:
             tried = policy.copy()
             tried[row] = np.arange(policy.shape[1]) == policy[row].argmax()
-            if not self.out_of_time and self._value_and_gradient(tried[self._legal])[0] >= value - TIED * abs(
-                value
-            ):
+            if not self.out_of_time and self._value_and_gradient(tried[self._legal])[0] >= floor:
                 policy = tried
         return policy
 
@@ -134,7 +134,7 @@ class _Climber:
         system = System(product.policy_transitions(choices), self._gamma)
         self._values = values = system.solve(product.expected(choices, product.mdp.rewards), self._values)
         visits, row_q = system.solve(product.start, transposed=True), np.zeros_like(policy)
-        track(self._graph, self._gamma, policy, values.copy(), visits, row_q, np.zeros(len(policy)), 1)
+        sweep_policy(self._graph, self._gamma, policy, values.copy(), visits, row_q, np.zeros(len(policy)), 1)
         gradient = (row_q - (policy * row_q).sum(axis=1, keepdims=True)) / totals
         self._seconds_per_step = Clock.now() - began
         return float(values[0]), gradient[self._legal]

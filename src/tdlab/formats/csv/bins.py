@@ -14,11 +14,11 @@ from tdlab.formats.csv.typed_columns import Named, Sheet
 from tdlab.support.arrays import Floats
 from tdlab.support.labels import bin_name
 
-_MOST_LEVELS = 30
+_MAX_LEVELS = 30
 """A column with no more values than this is never cut unasked."""
 _STEPS_PER_LEVEL = 20
 _STEPS_PER_BIN = 300
-_MOST_BINS = 10
+_MAX_BINS = 10
 
 
 class Bins:
@@ -37,7 +37,7 @@ class Bins:
         self._wanted = {positions[title]: bins for title, bins in (given or {}).items()}
         found = [at for at in positions.values() if at not in self._wanted and self._is_continuous(at)]
         count = (len(sheet) / _STEPS_PER_BIN) ** (1 / len(sheet.positions["state"]))
-        self._wanted |= dict.fromkeys(found, int(np.clip(count, 2, _MOST_BINS)))
+        self._wanted |= dict.fromkeys(found, int(np.clip(count, 2, _MAX_BINS)))
         self.edges: dict[str, list[float]] = {}
         """By title, the edges between the bins."""
         self.values: dict[int, Floats] = {}
@@ -61,7 +61,7 @@ class Bins:
     def _is_continuous(self, at: int) -> bool:
         """Whole numbers may only name things, so they are never cut unasked."""
         cells = self._sheet.distinct(at)[1][:-1]
-        if len(cells) <= max(_MOST_LEVELS, len(self._sheet) / _STEPS_PER_LEVEL):
+        if len(cells) <= max(_MAX_LEVELS, len(self._sheet) / _STEPS_PER_LEVEL):
             return False
         values = np.array([cell_parsing.number(cell, ".") for cell in cells[:1000]])
         return bool(np.isfinite(values).all() and (values != values.round()).any())

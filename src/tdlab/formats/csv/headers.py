@@ -39,7 +39,7 @@ TITLES = {
 """The titles that each role goes by, without case, spaces, punctuation or a unit in brackets."""
 SEVERAL = ("state", "action", "next_state", "episode", "unit", "time")
 """The roles that may take more than one column."""
-MOST_TITLE_LINES = 100
+MAX_TITLE_LINES = 100
 _SEPARATORS = ",;\t| "
 
 
@@ -56,13 +56,17 @@ class Columns:
     given: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """The titles that the user gave for a role. None at all says that the table lacks it."""
 
+    @property
+    def roles(self) -> tuple[str, ...]:
+        return *self.required, *self.optional
+
     def titled(self, columns: Any) -> "Columns":
         """With the user's `columns=`: for each role a title, a list of titles, or None."""
         if columns is None:
             return self
         if not isinstance(columns, Mapping):
             raise InputError(f"columns is {columns!r}; give a dict such as {{'state': ['stock', 'age']}}.")
-        given, roles = {}, (*self.required, *self.optional)
+        given, roles = {}, self.roles
         for role, titles in columns.items():
             if role not in roles:
                 raise InputError(
@@ -86,7 +90,7 @@ class Columns:
         if self.pattern and re.fullmatch(self.pattern, title.strip()):
             return title.strip()
         plain = plain_title(title)
-        roles = (role for role in (*self.required, *self.optional) if role not in self.given)
+        roles = (role for role in self.roles if role not in self.given)
         return next((role for role in roles if re.fullmatch(TITLES[role], plain)), None)
 
     def locate(self, place: str, titles: Sequence[str]) -> dict[str, list[int]]:
@@ -105,13 +109,9 @@ class Columns:
                     f"{place}: the columns {one!r} and {other!r} both give the {role}; "
                     f"choose one, as in {column_option(role, one)}."
                 )
-        if (
-            found.get("state")
-            and self.given.get("state")
-            and "next_state" in (*self.required, *self.optional)
-        ):
+        if self.given.get("state") and "next_state" in self.roles and "next_state" not in self.given:
             following = [_following(titles[at], titles) for at in found["state"]]
-            if all(following) and "next_state" not in self.given:
+            if all(following):
                 found["next_state"] = [positions[0] for positions in following]
         found = {role: positions for role, positions in found.items() if positions}
         if missing := [role for role in self.required if role not in found]:
@@ -161,7 +161,7 @@ def find_header(text: str, columns: Columns) -> Header:
     for separator in _SEPARATORS:
         rows = csv.reader(io.StringIO(top), delimiter=separator, skipinitialspace=True)
         with suppress(csv.Error):  # another separator may still fit
-            for row in islice(rows, MOST_TITLE_LINES + 1):
+            for row in islice(rows, MAX_TITLE_LINES + 1):
                 complete, count = columns.count_roles(row)
                 if complete:
                     return Header(row, separator, rows.line_num)

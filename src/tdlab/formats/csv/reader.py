@@ -15,7 +15,7 @@ import pandas as pd
 
 from tdlab.errors import InputError
 from tdlab.formats.csv.cell_parsing import decimal_marks
-from tdlab.formats.csv.headers import MOST_TITLE_LINES, SEVERAL, Columns, Header, find_header
+from tdlab.formats.csv.headers import MAX_TITLE_LINES, SEVERAL, Columns, Header, find_header
 from tdlab.formats.text_decoding import read_text
 from tdlab.support.arrays import check_fits
 from tdlab.support.files import PathLike, reading
@@ -94,7 +94,7 @@ def _from_workbook(path: PathLike, columns: Columns, sheet: str | None) -> Cells
         )
     headers = {}
     for name, frame in sheets.items():
-        rows = frame.head(MOST_TITLE_LINES + 1).fillna("").map(str).to_numpy().tolist() or [[]]
+        rows = frame.head(MAX_TITLE_LINES + 1).fillna("").map(str).to_numpy().tolist() or [[]]
         scores = [columns.count_roles(row) for row in rows]
         at = next((at for at, score in enumerate(scores) if score[0]), scores.index(max(scores)))
         headers[name] = scores[at], at, rows[at]

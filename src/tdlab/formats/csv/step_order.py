@@ -23,7 +23,10 @@ class StepOrder:
     """`order` lists the rows. `unit` and `record` number each row's unit, and its episode within that."""
 
     def __init__(self, sheet: Sheet, state: Ints, action: Ints, ends: Bools) -> None:
-        self._sheet, self._state, self._action, self._ends = sheet, state, action, ends
+        self._sheet = sheet
+        self._state = state
+        self._action = action
+        self._ends = ends
         self.unit = self._codes("unit")
         self.record = joint_codes(self.unit, self._codes("episode"))[0] if "episode" in sheet else self.unit
         self.order = grouped = np.argsort(self.record, kind="stable")
@@ -85,9 +88,8 @@ class StepOrder:
         sheet = self._sheet
         if role not in sheet or role in sheet.columns.given or np.array_equal(order, self.order):
             return
-        if not np.array_equal(order[::-1], self.order) and self._is_clearly_better(
-            (order, record), (self.order, self.record)
-        ):
+        is_reversed = np.array_equal(order[::-1], self.order)
+        if not is_reversed and self._is_clearly_better((order, record), (self.order, self.record)):
             title = sheet.title(role)
             raise InputError(
                 f"{sheet.source}: the steps follow one another better as they stand than by "

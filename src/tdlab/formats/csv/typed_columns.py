@@ -123,11 +123,8 @@ class Sheet:
         parts = [(part or self.names_at)(ats) for ats in zip(*map(self.positions.get, roles), strict=True)]
         titles = [self.titles[at] for at in self.positions[roles[0]]]
         if len(parts) == 1:
-            return (
-                (with_titles(parts[0][0], titles), parts[0][1])
-                if roles[0] in self.columns.given
-                else parts[0]
-            )
+            names, columns = parts[0]
+            return with_titles(names, titles) if roles[0] in self.columns.given else names, columns
         codes = np.array([np.concatenate(columns) for _, columns in parts])
         whole = np.asarray((codes >= 0).all(axis=0))
         joint = np.full(len(whole), -1)

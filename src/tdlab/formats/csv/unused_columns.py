@@ -69,8 +69,12 @@ def read_rewards(sheet: Sheet) -> Floats:
     """The column of rewards, or else the revenue less the cost."""
     amounts = {"reward", "revenue", "cost"}.intersection(sheet.positions)
     given = amounts.intersection(sheet.columns.given)
-    for role in amounts - given if "reward" in given else {"reward"} & amounts if given else ():
-        del sheet.positions[role]  # the columns that the user chose come first
+    # The columns that the user chose come before those that were found by their titles.
+    if "reward" in given:
+        for role in amounts - given:
+            del sheet.positions[role]
+    elif given:
+        sheet.positions.pop("reward", None)
     gross = [role for role in ("revenue", "cost") if role in sheet]
     if not gross and "reward" not in sheet:
         raise InputError(

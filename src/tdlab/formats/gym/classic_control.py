@@ -93,10 +93,8 @@ def _agrees(env: Any, equations: _Equations, box: Box) -> bool:
     for number in range(CHECKED_STEPS):
         first, _ = env.reset(seed=number)
         start = equations.observe(equations.module.reset(np.random.default_rng(number)))
-        state, action = (
-            tuple(rng.uniform(-1, 1, len(equations.reach)) * equations.reach),
-            number % equations.actions,
-        )
+        state = tuple(rng.uniform(-1, 1, len(equations.reach)) * equations.reach)
+        action = number % equations.actions
         env.state = np.array(state)
         seen, *theirs, _ = env.step(action)
         after, reward, terminated = equations.module.step(state, action)

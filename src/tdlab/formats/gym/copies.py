@@ -7,7 +7,7 @@ from typing import Any
 
 from tdlab.errors import call, check_seed
 from tdlab.problems.identity import differences, environment_parts, identity_of
-from tdlab.problems.live_stepping import draw_environment, layers
+from tdlab.problems.live_stepping import draw_environment, unwrapped
 
 
 class Copies:
@@ -32,7 +32,7 @@ class Copies:
         self._factory, seed = factory, self._env_seed or 0
         if factory:
             twin, _ = self._draw(seed)
-            self.shared = _bare(twin) is _bare(self.first)
+            self.shared = unwrapped(twin) is unwrapped(self.first)
             first, second = (identity_of(environment_parts(env, True)) for env in (self.first, twin))
             self._varying = differences(first, second)
             # A class's copies differ in such things as a serial number, unless their tables do.
@@ -51,6 +51,10 @@ class Copies:
     @property
     def is_random(self) -> bool:
         return self._draws and self._env_seed is None
+
+    @property
+    def vary(self) -> bool:
+        return self.is_random or self.is_stateful
 
     def pin(self, env_seed: int) -> None:
         """Make every copy the draw that `first` is."""
@@ -72,7 +76,7 @@ class Copies:
             )
         if not self._draws:
             return ()
-        cells = getattr(_bare(self.first), "desc", None)
+        cells = getattr(unwrapped(self.first), "desc", None)
         shown = "" if cells is None else f", the map {'/'.join(row.tobytes().decode() for row in cells)}"
         return (
             f"The environment is made at random. This is the draw of env_seed={self._env_seed}{shown}; "
@@ -87,15 +91,10 @@ class Copies:
         env, drawn = call(self._name, partial(draw_environment, self.make, seed))
         self._made.append(env)
         # Gymnasium's own generators are seeded again before play, so making them draws nothing that lasts.
-        owners = _bare(env), getattr(env, "action_space", None), getattr(env, "observation_space", None)
+        owners = unwrapped(env), getattr(env, "action_space", None), getattr(env, "observation_space", None)
         if len(drawn["entropy"]) <= sum(getattr(owner, "_np_random", None) is not None for owner in owners):
             del drawn["entropy"]
         return env, drawn
-
-
-def _bare(env: Any) -> Any:
-    *_, bare = layers(env)
-    return bare
 
 
 def _itself(env: Any) -> Any:

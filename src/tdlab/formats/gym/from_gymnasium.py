@@ -31,7 +31,7 @@ from tdlab.jit.user_digest import shares_state
 from tdlab.problems import Problem
 from tdlab.problems.builtin.registry import BUILT_IN
 from tdlab.problems.live_environment import DEFAULT_GAMMA, Box, Live
-from tdlab.problems.live_stepping import layers, mask_method
+from tdlab.problems.live_stepping import layers, mask_method, unwrapped
 from tdlab.problems.model import Model
 from tdlab.problems.option_checks import check_options
 from tdlab.support.labels import Labels
@@ -63,13 +63,13 @@ def from_environment(
     """The table of the environment where that is the truth, and otherwise the environment itself."""
     live, trust_table = check_flag("live", live), check_flag("trust_table", trust_table)
     env = copies.first
-    *_, bare = layers(env)
+    bare = unwrapped(env)
     with closing(copies):
         problem = _live_problem(env, copies.make, copies.shared, action_mask, observe is not None)
         reason = why_not_the_table(env, problem, trust_table)
         if copies.is_random and not copies.is_factory and reason is None:
             copies.pin(0)  # an id has one table, and is the same problem when stepped live
-        elif copies.is_random or copies.is_stateful:
+        elif copies.vary:
             reason = reason or "its table differs from one copy to the next"
         reason = "live=True asks for that" if live else reason
         notes = (*copies.notes(), *problem.notes)
@@ -77,8 +77,7 @@ def from_environment(
             model = published_model(bare, problem)
             return replace(model, notes=(*model.notes, _vouch(env, bare, model, problem), *notes))
         problem = replace(problem, identity=copies.identity())
-        varies = copies.is_random or copies.is_stateful
-        if not (live or varies or observe is not None) and isinstance(bare, _REWRITTEN):
+        if not (live or copies.vary or observe is not None) and isinstance(bare, _REWRITTEN):
             if isinstance(own := _rewritten(env, problem), Problem):
                 return own
             reason = own
@@ -136,7 +135,7 @@ def _live_problem(
 
 def _rewritten(env: Any, problem: Live) -> Problem | str:
     """tdlab's own form of an environment that publishes no table, or the reason to step it instead."""
-    *_, bare = layers(env)
+    bare = unwrapped(env)
     known = next(kind for kind in _REWRITTEN if isinstance(bare, kind))
     if wrapper := meddling_wrapper(env):
         return f"the wrapper {wrapper} can change what it does"

@@ -92,11 +92,9 @@ def _label(value: Any) -> Any:
 
 
 def _has_fraction(label: Any) -> bool:
-    return (
-        any(map(_has_fraction, label))
-        if isinstance(label, tuple)
-        else isinstance(label, float) and label % 1 != 0
-    )
+    if isinstance(label, tuple):
+        return any(map(_has_fraction, label))
+    return isinstance(label, float) and label % 1 != 0
 
 
 def _digest(data: bytes) -> str:

@@ -16,7 +16,7 @@ from tdlab.problems.grids.geometry import Grid
 from tdlab.problems.grids.gridworld import ROOK_MOVES
 from tdlab.problems.labelled_outcomes import as_floats
 from tdlab.problems.live_environment import Box, Live
-from tdlab.problems.live_stepping import layers, mask_method
+from tdlab.problems.live_stepping import layers, mask_method, unwrapped
 from tdlab.problems.model import Model
 from tdlab.support.labels import Numbering
 
@@ -43,7 +43,7 @@ def meddling_wrapper(env: Any) -> str | None:
 
 def why_not_the_table(env: Any, problem: Live, trust_table: bool) -> str | None:
     """The reason to step an environment, or None if its table is the truth."""
-    *_, bare = layers(env)
+    bare = unwrapped(env)
     if isinstance(bare, ModelEnv):
         if not (problem.action_mask or bare.model.legal.all()):
             return "its table has only the legal actions"

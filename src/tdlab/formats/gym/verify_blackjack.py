@@ -43,9 +43,7 @@ def _agrees(env: Any) -> bool:
             seen, reward, terminated, *_ = env.step(action)
             bust, dealer = Hand.of(env.player).total > 21, Hand.of(env.dealer)
             stood = Hand.of(env.dealer[:-1]).total < 17 <= dealer.total
-            expected = (
-                (0.0 - bust, bust) if action == HIT else (payoff(hand, dealer, env.sab, env.natural), stood)
-            )
-            if (reward, terminated) != expected:
+            on_sticking = payoff(hand, dealer, env.sab, env.natural), stood
+            if (reward, terminated) != ((0.0 - bust, bust) if action == HIT else on_sticking):
                 return False
     return True

@@ -10,11 +10,11 @@ from tdlab.learning.offline.uncertainty import Interval
 from tdlab.support.arrays import Floats
 from tdlab.support.labels import quoted
 
-_MOST_TESTED = 200_000
+_MAX_TESTED = 200_000
 _CONCENTRATIONS = (2, 20, 200, 2000)
 _EVIDENCE = 1000
 """A Markov log shows this Bayes factor less than once in as many logs."""
-_FEWEST_EFFECTIVE_EPISODES = 30
+_MIN_EFFECTIVE_EPISODES = 30
 
 
 def markov_notes(data: LogData) -> list[str]:
@@ -24,7 +24,7 @@ def markov_notes(data: LogData) -> list[str]:
     earlier state. A Bayes factor stays valid where counts are small, as a χ² test does not.
     """
     steps = data.model.steps
-    later = np.flatnonzero(~steps.first[:_MOST_TESTED])
+    later = np.flatnonzero(~steps.first[:_MAX_TESTED])
     if not len(later):
         return []
     pair, first = joint_codes(data.model.pair[later])
@@ -77,7 +77,7 @@ def doubly_robust(data: LogData, fit: Fit, probabilities: Floats) -> tuple[float
     product = np.exp(np.minimum(logarithm, 300)) * (running(1.0 * (ratio == 0)) == 0)
     last = product[np.roll(first, -1)]
     effective = last.sum() ** 2 / max(np.square(last).sum(), 1e-300)
-    if effective >= _FEWEST_EFFECTIVE_EPISODES and data.n_starts:
+    if effective >= _MIN_EFFECTIVE_EPISODES and data.n_starts:
         weight = product * model.gamma ** (np.arange(len(first)) - begin) / first.sum()
     else:
         weight = ratio * (fit.occupancy.sum(axis=1) / np.maximum(model.visits.sum(axis=1), 1))[steps.state]

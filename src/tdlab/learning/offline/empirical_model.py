@@ -14,6 +14,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from tdlab.exact.evaluation.markov_reward_process import Chain
+from tdlab.exact.linalg.csr import choice_matrix
 from tdlab.exact.linalg.solve_chain import System, Transitions
 from tdlab.formats.csv.trajectory_csv import Steps
 from tdlab.support.arrays import Floats, Ints
@@ -90,9 +91,7 @@ class EmpiricalModel:
         return float(extremes.min()), float(extremes.max())
 
     def _fit(self, probabilities: Floats, rewards: Floats, own: bool) -> Fit:
-        state, action = np.nonzero(probabilities)
-        entries = probabilities[state, action], (state, state * probabilities.shape[1] + action)
-        matrix = csr_array(entries, shape=(len(probabilities), probabilities.size)) @ self._transitions
+        matrix = choice_matrix(probabilities) @ self._transitions
         matrix.sort_indices()
         matrix.indices, matrix.indptr = matrix.indices.astype(np.int32), matrix.indptr.astype(np.int32)
         chain = Transitions((matrix,), (probabilities * self._ends).sum(axis=1))

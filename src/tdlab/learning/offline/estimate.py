@@ -132,10 +132,9 @@ class LogEstimate:
             "probability": self.probabilities,
             "q": self.q,
         }
-        states = self.rows.labels if self.rows.remembers else self.rows.observations
         return pd.DataFrame(
             {
-                "state": label_column(states, row),
+                "state": label_column(self._data.state_labels, row),
                 "action": label_column(self.rows.actions, action),
                 **{title: values[row, action] for title, values in columns.items()},
             }

@@ -13,16 +13,15 @@ from tdlab.errors import InputError, check_count, check_flag, check_number
 from tdlab.formats.csv.reader import Source
 from tdlab.formats.csv.trajectory_csv import read_log
 from tdlab.learning.offline.candidate import Candidate
-from tdlab.learning.offline.cross_checks import doubly_robust, markov_notes
+from tdlab.learning.offline.cross_checks import doubly_robust
 from tdlab.learning.offline.estimate import LogEstimate
 from tdlab.learning.offline.log_data import LogData, prepare
+from tdlab.learning.offline.notes import coverage_notes, log_notes, scarcity_notes
 from tdlab.learning.offline.uncertainty import Uncertainty
 from tdlab.problems.labelled_outcomes import required_gamma
-from tdlab.support.arrays import Bools, Floats
-from tdlab.support.labels import quoted
+from tdlab.support.arrays import Floats
 
 ENOUGH_VISITS = 30
-_MOST_NAMED = 5
 
 
 def learn_from_log(
@@ -60,10 +59,8 @@ def learn_from_log(
         probabilities, fit = data.behaviour, data.model.behaviour
     else:
         candidate = Candidate(log, policy)
-        memory, remember_actions = (
-            max(memory, candidate.memory),
-            remember_actions or candidate.remember_actions,
-        )
+        memory = max(memory, candidate.memory)
+        remember_actions = remember_actions or candidate.remember_actions
         data = prepare(log, candidate.actions, gamma, start, memory, remember_actions, enough)
         probabilities = candidate.probabilities(data.rows)
         fit = data.model.fit(probabilities)
@@ -71,10 +68,8 @@ def learn_from_log(
     model = data.model
     uncertainty = Uncertainty(model, fit, data.clusters, data.n_starts, model, fit, enough)
     v, q = np.where(model.tried.any(axis=1), fit.v, np.nan), np.where(model.tried, fit.q, np.nan)
-    estimate = LogEstimate(
-        data, "log", fit.value, uncertainty.interval, probabilities, v, q, _log_notes(data)
-    )
-    notes = _scarcity(data, estimate.scarce) if policy is None else _beyond(data, uncertainty)
+    estimate = LogEstimate(data, "log", fit.value, uncertainty.interval, probabilities, v, q, log_notes(data))
+    notes = scarcity_notes(data, estimate.scarce) if policy is None else coverage_notes(data, uncertainty)
     if np.isinf(fit.value):
         notes.append("As far as the log shows, this policy may never end an episode; give gamma below 1.")
     if policy is not None:
@@ -135,50 +130,4 @@ def _replayed(estimate: LogEstimate, data: LogData, agent: Agent, passes: int) -
         value=float(model.start @ v) if model.start.any() else np.nan,
         v=np.where(model.tried.any(axis=1), v, np.nan),
         q=np.where(model.tried, learner.q, np.nan),
-    )
-
-
-def _log_notes(data: LogData) -> tuple[str, ...]:
-    notes = [*markov_notes(data), *data.log.notes]
-    if data.log.bins:
-        notes.append(
-            "The interval takes all numbers in a bin as alike, and does not cover what that loses; "
-            "see whether the value moves with more bins."
-        )
-    if left_out := len(data.log.steps.state) - len(data.model.steps.state):
-        notes.append(f"Steps left out, as the log does not show what comes after them: {left_out:,}.")
-    if not data.model.start.any():
-        notes.insert(0, "The log does not show where episodes begin, so there is no one value; give start.")
-    return tuple(notes)
-
-
-def _scarcity(data: LogData, scarce: Bools) -> list[str]:
-    kinds = {
-        f"Pairs with fewer than {data.enough} steps, too few to trust": scarce & data.model.tried,
-        "Pairs never tried, which have no value": scarce & ~data.model.tried,
-    }
-    return [
-        f"{kind} ({pairs.sum():,}): {_named(data, np.flatnonzero(pairs))}."
-        for kind, pairs in kinds.items()
-        if pairs.any()
-    ]
-
-
-def _beyond(data: LogData, uncertainty: Uncertainty) -> list[str]:
-    ranked = uncertainty.pairs_that_widen
-    if not len(ranked) or np.sum(uncertainty.widening) < 0.01 * np.ptp(uncertainty.interval):
-        return []
-    return [
-        "The candidate goes beyond the data, which widens the interval. The pairs that matter most, "
-        f"with few steps or none: {_named(data, ranked)}."
-    ]
-
-
-def _named(data: LogData, pairs: np.ndarray) -> str:
-    rows = data.rows
-    states = rows.labels if rows.remembers else rows.observations
-    first = (divmod(pair, len(rows.actions)) for pair in pairs[:_MOST_NAMED].tolist())
-    more = f" and {len(pairs) - _MOST_NAMED:,} more" if len(pairs) > _MOST_NAMED else ""
-    return (
-        ", ".join(f"({quoted(states[row])}, {quoted(rows.actions[action])})" for row, action in first) + more
     )

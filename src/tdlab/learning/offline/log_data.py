@@ -12,6 +12,7 @@ from tdlab.formats.csv.trajectory_csv import UNKNOWN, Log, Steps
 from tdlab.formats.csv.typed_columns import joint_codes
 from tdlab.learning.offline.empirical_model import EmpiricalModel, frequencies
 from tdlab.learning.offline.uncertainty import clusters_of
+from tdlab.problems.build_model import is_far_from_one
 from tdlab.problems.labelled_outcomes import start_probabilities
 from tdlab.support.arrays import Bools, Floats, Ints, check_fits
 from tdlab.support.labels import Labels, quoted
@@ -29,6 +30,10 @@ class LogData:
     n_starts: int
     """The episodes behind the start distribution; 0 if that was given."""
     enough: int
+
+    @property
+    def state_labels(self) -> Labels:
+        return self.rows.labels if self.rows.remembers else self.rows.observations
 
     @cached_property
     def clusters(self) -> Ints:
@@ -110,7 +115,7 @@ def _histories(log: Log, memory: int, remember_actions: bool) -> tuple[Ints, Ste
 def _given_start(log: Log, rows: Rows, acted_in: Ints, start: Any) -> Floats:
     """With memory, a state stands for the history that begins there, or else for all that end there."""
     given = start_probabilities(log.name, log.states, start)
-    if given.shape != (rows.empty,) or not (given.min() >= 0 and abs(given.sum() - 1) <= 1e-5):
+    if given.shape != (rows.empty,) or not given.min() >= 0 or is_far_from_one(given.sum()):
         raise InputError(f"{log.name}: start must give the {rows.empty:,} states probabilities with sum 1.")
     last, visits = rows.histories[:, -1] % (rows.empty + 1), np.bincount(acted_in, minlength=len(rows))
     visits[rows.empty :] *= visits[last[rows.empty :]] == 0

@@ -16,7 +16,7 @@ from tdlab.learning.offline.uncertainty import Uncertainty
 from tdlab.support.arrays import Bools, Floats
 
 CHOOSING_SHARE = 2 / 3
-_MOST_ITERATIONS = 100
+_MAX_ITERATIONS = 100
 
 
 class Improvement(NamedTuple):
@@ -78,7 +78,7 @@ def _choose(model: EmpiricalModel, enough: int) -> tuple[Bools, Floats]:
     trusted &= trusted.sum(axis=1, keepdims=True) > 1
     free = (behaviour * trusted).sum(axis=1)
     policy, changed = behaviour, np.zeros(len(free), np.bool_)
-    for _ in range(_MOST_ITERATIONS):
+    for _ in range(_MAX_ITERATIONS):
         usable_q = np.where(trusted & np.isfinite(fit.q), fit.q, -np.inf)
         best = usable_q.argmax(axis=1)[:, None] == np.arange(trusted.shape[1])
         greedy = np.where(trusted, best * free[:, None], behaviour)

@@ -12,15 +12,15 @@ from tdlab.support.arrays import Floats, Ints
 
 Interval = tuple[float, float]
 _BLOCKS = 60
-_FEWEST_UNITS = 20
-_FEWEST_FOR_RANGE = 30
+_MIN_UNITS = 20
+_MIN_FOR_RANGE = 30
 _NEGLIGIBLE = 1e-12
 """An occupancy that is only the solver's rounding."""
 
 
 def clusters_of(steps: Steps) -> Ints:
     """Numbers for groups of steps that are nearly independent: units, episodes, or blocks of a long run."""
-    if steps.unit.max() + 1 >= _FEWEST_UNITS:
+    if steps.unit.max() + 1 >= _MIN_UNITS:
         return steps.unit
     begins, longest = steps.first, -(-len(steps.state) // _BLOCKS)
     edges = np.flatnonzero(np.append(begins, True))
@@ -94,7 +94,7 @@ class Uncertainty:
     @property
     def _limits(self) -> Interval:
         """A few steps do not show the range of the rewards."""
-        return self.whole.bounds if len(self.whole.pair) >= _FEWEST_FOR_RANGE else (-np.inf, np.inf)
+        return self.whole.bounds if len(self.whole.pair) >= _MIN_FOR_RANGE else (-np.inf, np.inf)
 
     @property
     def _target_variance(self) -> float:

@@ -13,7 +13,7 @@ from tdlab.agents.policies.tabular_policy import Policy
 from tdlab.agents.schedules import ByVisits, Function, as_schedule
 from tdlab.errors import InputError
 from tdlab.exact.evaluation.evaluate import Evaluation, evaluate
-from tdlab.exact.linalg.csr import TIED
+from tdlab.exact.linalg.rounding import TIED
 from tdlab.exact.solving import Solution, solve
 from tdlab.learning.engine.choose_features import layout_for
 from tdlab.problems import Problem

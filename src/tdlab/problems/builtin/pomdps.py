@@ -43,9 +43,9 @@ def four_by_three(as_published: bool = True) -> Model:
         start = start.round(6)
         start[grid.states[2, 0]] += 1 - start.sum()
 
-    moves = (np.eye(len(start))[landing] * probabilities[:, None]).sum(axis=2)
-    moves[~ordinary] = start
-    state, action, next_state = np.nonzero(moves)
+    transitions = (np.eye(len(start))[landing] * probabilities[:, None]).sum(axis=2)
+    transitions[~ordinary] = start
+    state, action, next_state = np.nonzero(transitions)
     model = build_model(
         name="four-by-three",
         gamma=0.95,
@@ -54,7 +54,7 @@ def four_by_three(as_published: bool = True) -> Model:
         state=state,
         action=action,
         next_state=next_state,
-        probability=moves[state, action, next_state],
+        probability=transitions[state, action, next_state],
         reward=terrain.rewards[is_state][state],
         start=start,
         grid=grid,

@@ -53,9 +53,9 @@ class Terrain:
 def landings(
     grid: Grid, slip: float = 0.0, wind: Ints | None = None, gusty: bool = False
 ) -> tuple[Ints, Floats]:
-    """Where moves end, as (states, actions, ways) state numbers, and the chance of each way.
+    """Where moves end, as (states, actions, ways) state numbers, and the probability of each way.
 
-    A move goes to either side with chance `slip` / 2. `wind` pushes up, by the column moved from; gusts
+    A move goes to either side with probability `slip` / 2. `wind` pushes up, by the column moved from; gusts
     make it one stronger or one weaker, each a third of the time. Edges and walls block.
     """
     slip = check_number("slip", slip, 0, 1)
@@ -63,8 +63,13 @@ def landings(
     down, right = grid.moves.T
     headings = [(1 - slip, down, right), (slip / 2, -right, down), (slip / 2, right, -down)]
     gusts = (-1, 0, 1) if gusty else (0,)
-    ways = [(chance / len(gusts), *move, gust) for chance, *move in headings if chance for gust in gusts]
-    chances, downs, rights, extras = (np.array(part) for part in zip(*ways, strict=True))
+    ways = [
+        (probability / len(gusts), *move, gust)
+        for probability, *move in headings
+        if probability
+        for gust in gusts
+    ]
+    probabilities, downs, rights, extras = (np.array(part) for part in zip(*ways, strict=True))
 
     rows, columns = (index[:, None, None] for index in np.nonzero(grid.states >= 0))
     if wind is not None:
@@ -72,7 +77,7 @@ def landings(
     cells = np.clip(rows + downs.T, 0, height - 1) * width + np.clip(columns + rights.T, 0, width - 1)
     landing = grid.states.ravel()[cells]
     np.copyto(landing, np.arange(len(landing))[:, None, None], where=landing < 0)
-    return landing, chances
+    return landing, probabilities
 
 
 def grid_model(
@@ -87,20 +92,20 @@ def grid_model(
     states: Labels | None = None,
     start: Floats | None = None,
 ) -> Model:
-    """The model of a terrain. Episodes begin in any of its starts alike, unless `start` gives chances."""
+    """The model of a terrain. Its starts are equally likely, unless `start` gives probabilities."""
     grid, is_state = terrain.grid(moves), ~terrain.walls
     states = range(is_state.sum()) if states is None else states
     check_grid_fits(name, len(states), moves, slip, gusty)
-    landing, chances = landings(grid, slip, wind, gusty)
+    landing, probabilities = landings(grid, slip, wind, gusty)
     ends = (terrain.goals | terrain.holes)[is_state]
     if start is None:
         start = terrain.starts[is_state] / terrain.starts.sum()
     starts = build_starts(name, states, start)
 
     acting = np.flatnonzero(~ends)
-    pair = np.repeat(acting[:, None] * len(moves) + np.arange(len(moves)), len(chances))
+    pair = np.repeat(acting[:, None] * len(moves) + np.arange(len(moves)), len(probabilities))
     next_state = landing[acting].ravel()
-    probability = np.tile(chances, len(acting) * len(moves))
+    probability = np.tile(probabilities, len(acting) * len(moves))
     reward = terrain.rewards[is_state][next_state]
 
     falls = terrain.cliffs[is_state][next_state]

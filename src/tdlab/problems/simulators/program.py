@@ -22,7 +22,8 @@ from tdlab.problems.simulators.legal_actions import mask_writer
 from tdlab.problems.simulators.state_packing import flatten, widened
 from tdlab.support.labels import Labels
 
-MOST_NUMBERS = 10_000
+MAX_NUMBERS = 10_000
+_RESET, _STEP, _OBSERVE = range(3)
 _FORMS = "a number, a tuple of numbers or a NumPy array"
 
 
@@ -93,14 +94,15 @@ class Program:
         return tuple(jitted(function.py_func, no_cpython_wrapper=False) for function in compiled)
 
     def _first_state(self) -> Any:
-        reset = self.functions[0]
+        reset = self.functions[_RESET]
         state = call_in_python(f"{reset.__name__}()", reset, np.random.default_rng(0))
         example = None
         if isinstance(state, int | float | tuple | np.ndarray | np.generic):  # a dict takes long to compile
-            example = widened(state, numba.typeof(state) if self.built_in else self._result_type(0))
-        if example is None or not 0 < len(flatten(example)) <= MOST_NUMBERS:
+            kind = numba.typeof(state) if self.built_in else self._result_type(_RESET)
+            example = widened(state, kind)
+        if example is None or not 0 < len(flatten(example)) <= MAX_NUMBERS:
             raise self._wrong_result(
-                0, shown(state), f"a state: {_FORMS}, with 1 to {MOST_NUMBERS:,} numbers"
+                _RESET, shown(state), f"a state: {_FORMS}, with 1 to {MAX_NUMBERS:,} numbers"
             )
         return example
 
@@ -109,23 +111,23 @@ class Program:
         state = None
         while state != (state := numba.typeof(self.example)):
             action = numba.typeof(self.choices).dtype
-            result = self._result_type(1, state, action)
+            result = self._result_type(_STEP, state, action)
             if not isinstance(result, numba.types.BaseTuple) or len(result) != 3:
                 raise self._wrong_result(
-                    1, _type_text(result), "(next state, reward, terminated) from every branch"
+                    _STEP, _type_text(result), "(next state, reward, terminated) from every branch"
                 )
             if widened((0.0, 0.0), numba.types.Tuple(tuple(result)[1:])) is None:
                 raise self._wrong_result(
-                    1, _type_text(result), "a number as the reward, and True or False after it"
+                    _STEP, _type_text(result), "a number as the reward, and True or False after it"
                 )
             if (wider := widened(self.example, result[0])) is None:
                 raise self._wrong_result(
-                    1, _type_text(result), f"a next state of the form of {shown(self.example)}"
+                    _STEP, _type_text(result), f"a next state of the form of {shown(self.example)}"
                 )
             self.example = wider
-        seen = self._result_type(2, state)
+        seen = self._result_type(_OBSERVE, state)
         if not _is_numeric(seen):
-            raise self._wrong_result(2, _type_text(seen), _FORMS)
+            raise self._wrong_result(_OBSERVE, _type_text(seen), _FORMS)
 
     def _result_type(self, which: int, *arguments: Any) -> Any:
         keywords = {"rng": RNG_TYPE} if takes_rng(self.functions[which]) else {}

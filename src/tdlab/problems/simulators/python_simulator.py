@@ -122,9 +122,8 @@ class _Player:
         self._rng = np.random.default_rng()
         self._reset, self._step, self._observe = map(self._with_rng, (reset, step, code.observe))
         self._legal = code.legal and listing(code.legal, actions)
-        if own := code.legal is None and getattr(
-            owner, "legal_actions", getattr(owner, "action_masks", None)
-        ):
+        own = getattr(owner, "legal_actions", getattr(owner, "action_masks", None))
+        if own and code.legal is None:
             self._legal = lambda _: own() if own.__name__ == "legal_actions" else np.asarray(own(), np.bool_)
         self._state: Any = None
 

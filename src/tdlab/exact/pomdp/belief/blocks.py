@@ -10,8 +10,8 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from tdlab.exact.pomdp.belief.bounds import BeliefMDP
-from tdlab.exact.pomdp.branch_and_bound import reward_errors
+from tdlab.exact.pomdp.belief.layout import BeliefMDP
+from tdlab.exact.pomdp.branch_and_bound import reward_rounding
 from tdlab.exact.pomdp.histories import histories
 from tdlab.exact.pomdp.search_kernels import StateMemoryGraph
 from tdlab.exact.pomdp.state_memory_graph import state_memory_graph
@@ -65,7 +65,7 @@ def split_into_blocks(model: Model) -> Blocks:
         first=first,
         legal=model.legal[graph.state[order[first[:-1]]]],
         reward=graph.reward[order],
-        reward_error=reward_errors(model)[graph.state[order]],
+        reward_error=reward_rounding(model)[graph.state[order]],
         ending=graph.ending[order],
         pair_indptr=indptr(owner, len(pairs)).astype(np.uint32),
         pair_node=node_of_entry.astype(np.uint32),

@@ -5,104 +5,11 @@ under the sawtooth through its bounds at the corners and at stored points (Hausk
 homogeneous, so successor beliefs are left unnormalised.
 """
 
-from typing import NamedTuple
-
 import numpy as np
-from numpy.typing import NDArray
 
+from tdlab.exact.pomdp.belief.layout import BeliefMDP, Bounds, new_column, row, size_of
 from tdlab.jit.compiler import inline
-from tdlab.support.arrays import Bools, Floats, Ints
-
-
-class BeliefMDP(NamedTuple):
-    """A *group* is block · actions + action. It has a *branch* for each observation that can follow, and
-    a branch has a *slot* for each next state. Probability flows from pairs through nodes into slots.
-    """
-
-    gamma: float
-    first: Ints
-    """Where each block's states begin."""
-    legal: Bools
-    """(blocks, actions)"""
-    reward: Floats
-    reward_error: Floats
-    ending: Floats
-    pair_indptr: NDArray[np.uint32]
-    pair_node: NDArray[np.uint32]
-    pair_probability: Floats
-    node_indptr: NDArray[np.uint32]
-    node_slot: NDArray[np.uint32]
-    node_probability: Floats
-    group_nodes: Ints
-    group_branches: Ints
-    branch_slots: Ints
-    branch_block: Ints
-    slot_state: NDArray[np.uint32]
-    """The state's place in its block."""
-
-
-class Table(NamedTuple):
-    """A matrix for each block, with a column for each entry, so that a scan runs along rows."""
-
-    data: Floats
-    height: Ints
-    offset: Ints
-    """Where each block's matrix begins in `data`, and lastly where the free space does."""
-    capacity: Ints
-    used: Ints
-
-
-class Bounds(NamedTuple):
-    vectors: Table
-    """Rows: the α-vector, its witness (the sum of the beliefs at which it was followed), and its action."""
-    points: Table
-    """Rows: 1 / belief, each action's bound, how far that is below the corners' plane, and its uses."""
-    corners: Floats
-    """(states, actions): bounds on Q where the state is known."""
-    rounding: float
-    """What each backup of the upper bound adds, to stay true."""
-    work: Ints
-    """One counter of the numbers read, by which effort is shared out the same on any machine."""
-    node: Floats
-    slot: Floats
-    successor: Floats
-    scan: Floats
-    q: Floats
-    branch_upper: Floats
-    branch_vector: Ints
-    """This and the five before are scratch space."""
-
-
-@inline
-def row(table: Table, block: int, number: int) -> int:
-    """Where a row begins in `data`."""
-    return int(table.offset[block] + number * table.capacity[block])
-
-
-@inline
-def new_column(table: Table, block: int) -> int:
-    """Gives its number, or -1 if the memory is used up."""
-    count, height = table.used[block], table.height[block]
-    if count == table.capacity[block]:
-        begin, capacity = table.offset[-1], 2 * count + 8
-        if begin + capacity * height > len(table.data):
-            return -1
-        for number in range(height):
-            old = table.data[row(table, block, number) :]
-            for column in range(count):
-                table.data[begin + number * capacity + column] = old[column]
-        table.offset[block], table.capacity[block], table.offset[-1] = (
-            begin,
-            capacity,
-            begin + capacity * height,
-        )
-    table.used[block] += 1
-    return int(count)
-
-
-@inline
-def size_of(mdp: BeliefMDP, block: int) -> int:
-    return int(mdp.first[block + 1] - mdp.first[block])
+from tdlab.support.arrays import Floats
 
 
 @inline
@@ -167,10 +74,8 @@ def lower_bound(mdp: BeliefMDP, bounds: Bounds, block: int, belief: Floats) -> t
         elif place + 4 <= size:  # four rows a pass save loads and stores
             a, b, c, d = belief[place], belief[place + 1], belief[place + 2], belief[place + 3]
             one, two = table.data[row(table, block, place) :], table.data[row(table, block, place + 1) :]
-            three, four = (
-                table.data[row(table, block, place + 2) :],
-                table.data[row(table, block, place + 3) :],
-            )
+            three = table.data[row(table, block, place + 2) :]
+            four = table.data[row(table, block, place + 3) :]
             for column in range(len(scan)):
                 scan[column] += (a * one[column] + b * two[column]) + (c * three[column] + d * four[column])
             place += 4
@@ -214,12 +119,10 @@ def upper_bound(mdp: BeliefMDP, bounds: Bounds, block: int, belief: Floats, q: F
     for first in range(0, size, 4):
         i, j, k = min(first + 1, size - 1), min(first + 2, size - 1), min(first + 3, size - 1)
         a, b, c, d = belief[first], belief[i], belief[j], belief[k]
-        one, two, three, four = (
-            table.data[row(table, block, first) :],
-            table.data[row(table, block, i) :],
-            table.data[row(table, block, j) :],
-            table.data[row(table, block, k) :],
-        )
+        one = table.data[row(table, block, first) :]
+        two = table.data[row(table, block, i) :]
+        three = table.data[row(table, block, j) :]
+        four = table.data[row(table, block, k) :]
         for column in range(len(scan)):
             least = _least(_least(scan[column], a * one[column]), b * two[column])
             scan[column] = _least(_least(least, c * three[column]), d * four[column])

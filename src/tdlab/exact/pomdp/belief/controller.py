@@ -13,7 +13,7 @@ from tdlab.exact.evaluation.markov_reward_process import Chain
 from tdlab.exact.linalg.csr import from_parts
 from tdlab.exact.linalg.solve_chain import Transitions
 from tdlab.exact.pomdp.belief.blocks import Start
-from tdlab.exact.pomdp.belief.bounds import BeliefMDP, Bounds
+from tdlab.exact.pomdp.belief.layout import BeliefMDP, Bounds
 from tdlab.exact.pomdp.belief.tables import parts
 from tdlab.exact.pomdp.belief.trials import link
 from tdlab.support.arrays import Floats, Ints
@@ -66,7 +66,10 @@ def linked_controller(
 
     for _, block, first_belief in starts:
         number(block, int((first_belief @ of_block(block)[0]).argmax()), first_belief)
-    actions, successors, values, linking = [], [], [], link.bind(mdp, bounds, 0, bounds.successor, 0)
+    actions = []
+    successors = []
+    values = []
+    linking = link.bind(mdp, bounds, 0, bounds.successor, 0)
     for block, column, belief in vectors:
         alpha, witness, action = (part[..., column] for part in of_block(block))
         actions.append(int(action))
@@ -78,9 +81,8 @@ def linked_controller(
             there = None if belief is None else reached(branch, following)
             successors.append(number(following, bounds.branch_vector.item(branch), there))
     blocks, columns = np.array([vector[:2] for vector in vectors]).T
-    return Controller(blocks, np.array(actions), np.array(successors, np.int64), columns), np.concatenate(
-        values
-    )
+    controller = Controller(blocks, np.array(actions), np.array(successors, np.int64), columns)
+    return controller, np.concatenate(values)
 
 
 def controller_values(mdp: BeliefMDP, controller: Controller, guess: Floats | None) -> tuple[Floats, Floats]:

@@ -8,7 +8,8 @@ import numpy as np
 from tdlab.agents.policies.belief_policy import BeliefPolicy
 from tdlab.errors import InputError, check_number
 from tdlab.exact.evaluation.evaluate import Evaluation
-from tdlab.exact.linalg.csr import from_parts, largest
+from tdlab.exact.linalg.csr import from_parts
+from tdlab.exact.linalg.rounding import largest
 from tdlab.exact.mdp.end_components import lasting
 from tdlab.exact.mdp.matrices import mdp_matrices
 from tdlab.exact.pomdp.belief.search import BeliefSearch
@@ -97,7 +98,9 @@ def _policy(model: Model, search: BeliefSearch) -> BeliefPolicy:
     kept = np.isfinite(alphas)
     # A start state that is listed twice has two copies with one value.
     _, entry = np.unique((vector * model.n_states + search.state[state])[kept], return_index=True)
-    vector, state, alphas = vector[kept][entry], search.state[state][kept][entry], alphas[kept][entry]
+    vector = vector[kept][entry]
+    state = search.state[state][kept][entry]
+    alphas = alphas[kept][entry]
     count = len(controller.block)
     vectors = from_parts(np.searchsorted(vector, np.arange(count + 1)), state, alphas, model.n_states)
     least = min(model.outcomes.reward.min(), 0)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tdlab.exact.evaluation.evaluate import Evaluation
-from tdlab.exact.linalg.csr import ROUNDING, largest
+from tdlab.exact.linalg.rounding import ROUNDING, largest
 from tdlab.exact.pomdp.belief import tables
 from tdlab.exact.pomdp.belief.blocks import split_into_blocks
 from tdlab.exact.pomdp.belief.controller import (
@@ -20,7 +20,7 @@ from tdlab.exact.pomdp.belief.controller import (
     linked_controller,
 )
 from tdlab.exact.pomdp.belief.trials import ascend, back_up_corners, descend
-from tdlab.exact.pomdp.policy_search import negligible
+from tdlab.exact.pomdp.score import negligible
 from tdlab.exact.solving import Solution
 from tdlab.jit.clock import Clock
 from tdlab.problems.model import Model
@@ -70,7 +70,9 @@ class BeliefSearch:
 
         self._lower = np.array([(b @ tables.parts(self._bounds, block)[0]).max() for _, block, b in starts])
         self._upper = self._corner_bounds()
-        self._random, self._spent, self._trials = np.random.default_rng(0), np.zeros(3), np.zeros(2, np.int64)
+        self._random = np.random.default_rng(0)
+        self._spent = np.zeros(3)
+        self._trials = np.zeros(2, np.int64)
         self._work_per_step = np.full(3, _WORK_PER_CALL / 4)
         self._next_corner, self._unrolled, self._pruned = 0, 0, np.zeros((2, len(self._sizes)))
 
@@ -85,7 +87,11 @@ class BeliefSearch:
     def run(self, clock: Clock, tolerance: float) -> None:
         """Until the bounds are within `tolerance`, or if that is 0 until they meet, or the time is up."""
         self._inform_corners(clock, clock.spent + clock.left / 5)
-        certified_at, certifying, seconds_per_vector, risen_at, risen_to = 1e5, 0.0, 0.0, 0.0, -math.inf
+        certified_at = 1e5
+        certifying = 0.0
+        seconds_per_vector = 0.0
+        risen_at = 0.0
+        risen_to = -math.inf
         while self.upper_bound - self.best.value > (wanted := tolerance or self._precision(self.best.value)):
             lower, work = float(self._probability @ self._lower), self._spent.sum()
             gap, n_vectors = self.upper_bound - lower, self._bounds.vectors.used.sum()
@@ -96,7 +102,9 @@ class BeliefSearch:
                 began = clock.spent
                 self._certify()
                 taken = clock.spent - began
-                certified_at, certifying, seconds_per_vector = work, certifying + taken, taken / n_vectors
+                certified_at = work
+                certifying = certifying + taken
+                seconds_per_vector = taken / n_vectors
             if last:
                 return
             if lower - risen_to > 0.02 * gap:

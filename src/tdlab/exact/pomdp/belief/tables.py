@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from tdlab.exact.pomdp.belief.bounds import BeliefMDP, Bounds, Table
+from tdlab.exact.pomdp.belief.layout import BeliefMDP, Bounds, Table
 from tdlab.support.arrays import Bools, Floats, Ints
 from tdlab.support.resource_limits import free_memory
 
-MOST_NUMBERS = 2**27
+MAX_NUMBERS = 2**27
 """The most that a table grows to: a gigabyte."""
 
 
@@ -38,8 +38,8 @@ def with_room(bounds: Bounds) -> Bounds:
     """The same bounds, with space for their tables to double, while memory lasts."""
     for name in ("vectors", "points"):
         table = getattr(bounds, name)
-        if len(table.data) < min(4 * table.offset[-1] + 1, MOST_NUMBERS):
-            length = min(16 * table.offset[-1] + 2**16, MOST_NUMBERS, free_memory() // 32)
+        if len(table.data) < min(4 * table.offset[-1] + 1, MAX_NUMBERS):
+            length = min(16 * table.offset[-1] + 2**16, MAX_NUMBERS, free_memory() // 32)
             if length > len(table.data):
                 data = np.empty(length)
                 data[: table.offset[-1]] = table.data[: table.offset[-1]]

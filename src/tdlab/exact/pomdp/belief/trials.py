@@ -3,8 +3,6 @@
 import numpy as np
 
 from tdlab.exact.pomdp.belief.bounds import (
-    BeliefMDP,
-    Bounds,
     add_point,
     add_vector,
     branch_mass,
@@ -13,11 +11,10 @@ from tdlab.exact.pomdp.belief.bounds import (
     follow,
     lower_backup,
     lower_bound,
-    row,
-    size_of,
     upper_backup,
     upper_bound,
 )
+from tdlab.exact.pomdp.belief.layout import BeliefMDP, Bounds, row, size_of
 from tdlab.jit.compiler import Kernel, inline
 from tdlab.support.arrays import Floats, Ints
 
@@ -82,7 +79,10 @@ def descend(
             return depth + 1
 
         small_gap /= mdp.gamma
-        group, chosen, total, draw = block * n_actions + action, -1, 0.0, draws[depth, 2]
+        group = block * n_actions + action
+        chosen = -1
+        total = 0.0
+        draw = draws[depth, 2]
         for branch in range(mdp.group_branches[group], mdp.group_branches[group + 1]):
             weight = branch_mass(mdp, bounds, branch)
             if weight and exploration < 0:
@@ -146,9 +146,9 @@ def ascend(
 
 
 @Kernel
-def back_up_corners(mdp: BeliefMDP, bounds: Bounds, begin: int, end: int) -> float:
+def back_up_corners(mdp: BeliefMDP, bounds: Bounds, begin: int, end: int) -> None:
     """Lower the corners of some states. With no points stored, this is the fast informed bound's backup."""
-    n_actions, belief, fall = mdp.legal.shape[1], np.zeros(len(bounds.successor)), 0.0
+    n_actions, belief = mdp.legal.shape[1], np.zeros(len(bounds.successor))
     lowered, block, table = np.empty((end - begin, n_actions)), 0, bounds.points
     for state in range(begin, end):
         while mdp.first[block + 1] <= state:
@@ -162,25 +162,19 @@ def back_up_corners(mdp: BeliefMDP, bounds: Bounds, begin: int, end: int) -> flo
         belief[state - mdp.first[block]] = 0
     for state in range(begin, end):
         for action in range(n_actions):
-            fall = max(fall, bounds.corners[state, action] - lowered[state - begin, action])
             bounds.corners[state, action] = min(bounds.corners[state, action], lowered[state - begin, action])
     for block in range(len(mdp.legal)):
         size = size_of(mdp, block)
         for action in range(n_actions if mdp.first[block] < end and mdp.first[block + 1] > begin else 0):
-            q, drops = (
-                table.data[row(table, block, size + action) :],
-                table.data[row(table, block, size + n_actions + action) :],
-            )
+            q = table.data[row(table, block, size + action) :]
+            drops = table.data[row(table, block, size + n_actions + action) :]
             for column in range(table.used[block]):
                 drops[column] = -q[column] if mdp.legal[block, action] else 0.0
             for place in range(size if mdp.legal[block, action] else 0):
-                corner, inverse = (
-                    bounds.corners[mdp.first[block] + place, action],
-                    table.data[row(table, block, place) :],
-                )
+                corner = bounds.corners[mdp.first[block] + place, action]
+                inverse = table.data[row(table, block, place) :]
                 for column in range(table.used[block]):
                     drops[column] += corner / inverse[column]
-    return fall
 
 
 @Kernel

@@ -5,7 +5,7 @@ from scipy import sparse
 
 from tdlab.errors import InputError
 from tdlab.formats.loading import load
-from tdlab.formats.matrices import from_arrays
+from tdlab.formats.transition_arrays import from_arrays
 from tests.problems.naive import best_value, outcomes_of, same_table
 
 # A forest that grows older or burns while one waits, and can be cut.

@@ -61,7 +61,10 @@ def from_arrays(
     paying = pays_on_leaving(name, states, declared, state[kept], reward[kept], terminal_rewards)
     ends = declared & ~paying
     kept &= ~ends[state]
-    state, action, next_state, reward = state[kept], action[kept], next_state[kept], reward[kept]
+    state = state[kept]
+    action = action[kept]
+    next_state = next_state[kept]
+    reward = reward[kept]
     probability, notes = undo_rounding(probability[kept], pair[kept])
     _check_rows_exist(name, states, ends, state, next_state)
     if layout != "ASS" or len(states) == len(actions) > 1:
