@@ -89,15 +89,6 @@ def test_a_damaged_cache_is_made_anew(folder, ending):
     assert output(call(3, folder)) == ["6", "0"]
 
 
-def test_numbas_own_pipeline_serves_if_its_internals_have_moved(folder):
-    moved = (
-        "import numba.core.compiler as c; init = c.Compiler.__init__; "
-        "c.Compiler.__init__ = lambda *arguments: init(*arguments); "
-        "from tdlab.jit.compiler import INLINE; assert INLINE['pipeline_class'] is c.Compiler"
-    )
-    assert output(call(3, folder, moved))[0] == "6"
-
-
 def test_a_second_start_compiles_nothing(tmp_path):
     tdlab.train("cliff-walking", steps=10, seed=0).scores()
     work = "import tdlab; tdlab.train('cliff-walking', steps=10, seed=0).scores()"

@@ -1,4 +1,4 @@
-"""Compiling kernels, so that the other folders hold only maths.
+"""The three ways to mark a function for compiling.
 
 `inline` marks a small function that allocates nothing and is inlined into its caller. `helper` marks one
 that may allocate. `Kernel` is what Python calls; it releases the GIL.
@@ -7,17 +7,17 @@ that may allocate. `Kernel` is what Python calls; it releases the GIL.
 import gc
 import threading
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, Generic, ParamSpec, TypeVar
 
 import numba
 import numpy as np
-from numba.core.compiler import Compiler
 from numba.extending import register_jitable
 
-from tdlab.jit.disk_cache import cache_on_disk, renamed, source_digest
-from tdlab.jit.pipelines import TUNED, BareCompiler, InlineCompiler, KernelCompiler
+from tdlab.jit.disk_cache import cache_for, renamed, source_digest
+from tdlab.jit.pipelines import InlineCompiler, KernelCompiler
 from tdlab.jit.pointers import Boxed, Pointer
 
 P = ParamSpec("P")
@@ -33,7 +33,7 @@ INLINE: dict[str, Any] = {
     "no_cpython_wrapper": True,
     "no_cfunc_wrapper": True,
     "error_model": "numpy",
-    "pipeline_class": InlineCompiler if TUNED else Compiler,
+    "pipeline_class": InlineCompiler,
 }
 """The options of a function that is inlined into its callers."""
 
@@ -54,17 +54,26 @@ class Kernel(Generic[P, R]):
     """A function compiled on first use for the types of its arguments, and cached on disk.
 
     Values that the function closes over are constants to the compiler, which is how one source gives
-    a specialised loop for each kind of agent. A `bare` kernel allocates nothing and its arguments share no
-    memory, so that a write to one does not force it to read the others again. `constants` promise the
-    values of fields that are `known_early`.
+    a specialised loop for each kind of agent.
+
+    Args:
+        bare: It allocates nothing and its arguments share no memory, so that a write to one does not force
+            it to read the others again.
+        constants: The values that fields which are `known_early` are promised to have.
+        vectorise: Also look for like operations outside loops that can be done at once.
     """
 
-    def __init__(self, function: Callable[P, R], bare: bool = False, **constants: int) -> None:
+    def __init__(
+        self,
+        function: Callable[P, R],
+        *,
+        bare: bool = False,
+        constants: Mapping[str, int] | None = None,
+        vectorise: bool = False,
+    ) -> None:
         self._function = function
-        self._bare = bare
-        self._constants = constants
+        self._options: dict[str, Any] = {"bare": bare, "constants": constants or {}, "vectorise": vectorise}
         self._compiled: dict[Any, Any] = {}
-        self._dispatchers: list[Any] = []
         self._lock = threading.Lock()
 
     def __call__(self, *arguments: P.args, **_: P.kwargs) -> R:
@@ -94,22 +103,20 @@ class Kernel(Generic[P, R]):
             return self._function(*arguments)  # type: ignore[call-arg]
 
     def _compile(self, signature: tuple[Any, ...]) -> Any:
-        function = renamed(
-            self._function, source_digest(self._function.__module__), (signature, self._constants)
+        function = renamed(self._function, source_digest(self._function.__module__), signature, self._options)
+        dispatcher = numba.njit(
+            function,
+            nogil=True,
+            error_model="numpy",
+            no_cfunc_wrapper=True,
+            _nrt=not self._options["bare"],
+            pipeline_class=partial(KernelCompiler, **self._options),
         )
-        options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-        if self._bare:
-            options |= {"_nrt": False}
-        if TUNED:
-            base = BareCompiler if self._bare else KernelCompiler
-            options |= {"pipeline_class": type(base.__name__, (base,), {"constants": self._constants})}
-        dispatcher = numba.njit(**options)(function)
-        cache_on_disk(dispatcher, function)
+        dispatcher._cache = cache_for(function)
         with warnings.catch_warnings(), _no_garbage_collection():
             warnings.simplefilter("ignore", numba.NumbaWarning)  # code that reads a large array is not cached
             dispatcher.compile(signature)
-        self._dispatchers.append(dispatcher)  # the machine code lives as long as this does
-        return dispatcher.overloads[signature]
+        return dispatcher.overloads[signature]  # it keeps alive all that the machine code refers to
 
 
 @contextmanager

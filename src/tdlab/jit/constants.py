@@ -27,7 +27,7 @@ def _reader(named_tuple: type, name: str) -> Any:
     def read(context: Any, builder: Any, kind: Any, value: Any) -> Any:
         place = kind.fields.index(name)
         field = builder.extract_value(value, place)
-        if kind.instance_class is named_tuple and hasattr(context.active_code_library, "constants"):
+        if kind.instance_class is named_tuple:
             variable = builder.module.globals.get(_PREFIX + name)
             constant = builder.load(
                 variable or cgutils.add_global_variable(builder.module, cgutils.intp_t, _PREFIX + name)

@@ -12,12 +12,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, NullCache
 
 _IMPORT = re.compile(r"^from (\S+) import (\([^)]*\)|.*)", re.MULTILINE)
 
 
-class ForgivingCache(FunctionCache):
+class _ForgivingCache(FunctionCache):
     """A file that is damaged, or cannot be written, costs a compilation and nothing more."""
 
     def load_overload(self, signature: Any, context: Any) -> Any:
@@ -33,20 +33,21 @@ class ForgivingCache(FunctionCache):
             super().save_overload(signature, data)
 
 
-def cache_on_disk(compiled: Any, function: Any) -> None:
-    """Give a dispatcher or a C function of Numba's the cache, before it compiles."""
-    with suppress(RuntimeError):  # no folder that could hold the cache is writable
-        compiled._cache = ForgivingCache(function)
+def cache_for(function: Any) -> Any:
+    try:
+        return _ForgivingCache(function)
+    except RuntimeError:  # no folder that could hold the cache is writable
+        return NullCache()
 
 
-def renamed(function: Any, sources: str, signature: Any) -> Any:
+def renamed(function: Any, *key: Any) -> Any:
     """A copy whose name, and so whose cache file, is its own.
 
     Numba's cache watches only the entry point's file, and two processes that store different signatures
-    under one name can swap them. A digest of the sources, the constants and the types cures both.
+    under one name can swap them. So `key` should hold a digest of the sources, and the signature.
     """
     constants = [cell.cell_contents for cell in function.__closure__ or ()]
-    digest = hashlib.sha256(repr((sources, constants, signature)).encode()).hexdigest()[:16]
+    digest = hashlib.sha256(repr((constants, key)).encode()).hexdigest()[:16]
     copy = types.FunctionType(function.__code__, function.__globals__, closure=function.__closure__)
     copy.__qualname__ = f"{function.__name__}_{digest}"
     return copy
@@ -78,7 +79,7 @@ def _digest_and_imports(file: str) -> tuple[bytes, list[str]]:
 
 
 @functools.cache
-def package_digest() -> str:
+def loop_digest() -> str:
     """Changes with any file of tdlab's that could be part of the learning loop."""
     package = Path(__file__).parents[1]
     files = sorted(

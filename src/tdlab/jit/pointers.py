@@ -10,13 +10,14 @@ from typing import Any, Self
 
 import numba
 import numpy as np
+from llvmlite import ir
 from numba.core import cgutils, types
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import NativeValue, lower_builtin, models, register_model, typeof_impl, unbox
 from numba.np.arrayobj import populate_array
 from numpy.typing import NDArray
 
-from tdlab.jit.primitives import lowers
+from tdlab.jit.primitives import call_llvm, lowers
 
 
 class Pointer(int):
@@ -148,7 +149,12 @@ def _get_item(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 
 @lower_builtin(operator.setitem, PointerType, types.int64, types.Any)
 def _set_item(context: Any, builder: Any, signature: Any, args: Any) -> None:
-    context.pack_value(builder, signature.args[2], args[2], _shift(context, builder, signature, args))
+    kind, place = signature.args[2], _shift(context, builder, signature, args)
+    if isinstance(kind, types.Record):  # Numba would copy it byte by byte, which is slow to compile
+        arguments = place, args[2], cgutils.intp_t(kind.size), cgutils.false_bit
+        call_llvm(builder, "llvm.memcpy.inline.p0.p0.i64", ir.VoidType(), *arguments)
+    else:
+        context.pack_value(builder, kind, args[2], place)
 
 
 def array_at(pointer: Pointer, shape: Pointer, dimensions: int) -> Any:

@@ -173,4 +173,5 @@ def specialised_loop(spec: KernelSpec) -> Kernel[..., bool]:
     ) -> bool:
         return advance(method, runs, n_runs, Lanes(spec, lanes, buffers, environment), rounds)
 
-    return Kernel(loop, bare=True, **spec._asdict())
+    # Vectorising takes the roots and divisions of four actions' preferences at once.
+    return Kernel(loop, bare=True, constants=spec._asdict(), vectorise=spec.prefers)

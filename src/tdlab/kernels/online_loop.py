@@ -97,7 +97,7 @@ def _online_loop(**constants: int) -> Kernel[..., int]:
         spec, runs, buffers, method, point, mask, offered = arguments[0]
         return feed(spec, runs, buffers, method, transitions, count, point, mask, offered)
 
-    return Kernel(loop, True, **constants)
+    return Kernel(loop, bare=True, constants=constants, vectorise=bool(constants["prefers"]))
 
 
 @Kernel

@@ -13,7 +13,7 @@ import numpy as np
 from numba.core.ccallback import CFunc
 
 from tdlab.jit.compiler import inline
-from tdlab.jit.disk_cache import cache_on_disk, source_digest
+from tdlab.jit.disk_cache import cache_for, source_digest
 from tdlab.jit.pointers import Pointer, PointerType
 from tdlab.jit.user_functions import jitted, takes_rng
 from tdlab.jit.user_rng import GENERATOR, Rng
@@ -134,7 +134,7 @@ def compile_entry(
     if built_in:
         sources = source_digest(__name__, step.__module__, observe.__module__)
         entry.__qualname__ = f"entry_{observe.__name__}_{sources}"
-        cache_on_disk(compiled, entry)
+        compiled._cache = cache_for(entry)
     compiled.compile()
     return compiled
 
