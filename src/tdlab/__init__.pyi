@@ -39,10 +39,10 @@ from .errors import InputError as InputError
 from .exact import bellman as bellman
 from .experiments.comparison import Comparison as Comparison
 from .formats.loading import load as load
-from .formats.matrices import from_arrays as from_arrays
 from .formats.outcome_lists import from_dict as from_dict
 from .formats.outcome_lists import from_function as from_function
 from .formats.pomdp import write_pomdp as write_pomdp
+from .formats.transition_arrays import from_arrays as from_arrays
 from .learning.learner import Learner as Learner
 from .learning.offline.learn_from_log import learn_from_log as learn_from_log
 from .learning.result import Result as Result
