@@ -180,6 +180,15 @@ def test_everyday_python_that_numba_lacks():
     ]
 
 
+def test_booleans_are_counted_as_numpy_counts_them():
+    def count(x):
+        each = 1 * (x < BYTES) + ((x < np.sqrt(BYTES / 2)) | ~(x > -BYTES))
+        return 1 * (BYTES[0] > x) + (BYTES[1] > x) + each.sum()
+
+    fast = compiled(count)
+    assert [fast(x) for x in (0, 5, 200)] == [count(x) for x in (0, 5, 200)] == [6, 3, 0]
+
+
 def catching(x):
     try:
         return 1 / x
@@ -203,6 +212,8 @@ def counter():
         (catching, "handles exceptions"),
         (counter(), "changes a global"),
         (lambda x: ~(x > 0), "write `not`"),
+        (lambda x: (BYTES[0] > x) + (BYTES[1] > x), "True in NumPy"),
+        (lambda x: ((x < BYTES) + (x < 2 * BYTES)) * 2, "True in NumPy"),
         (lambda x: BYTES.ctypes.data, "would not check"),
         (lambda x: list(map(math.log, (x, x))), "passed as an argument"),
     ],

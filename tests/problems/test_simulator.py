@@ -235,7 +235,8 @@ def sometimes_nothing(cell, action):
         ({"step": lambda s: s}, r"write step\(state, action\)"),
         ({"step": lambda s, a: (s, 2**-a, False)}, r"Python would go on .* negative power"),
         ({"observe": lambda s: int(2 ** -(s + 1))}, "negative power"),
-        ({"step": lambda s, a: (s, (PRICES[0] > 0) + (PRICES[1] > 0), False)}, r"True, False\) in Python"),
+        ({"step": lambda s, a: (s, (PRICES[0] > 0) + (PRICES[1] > 0), False)}, "True in NumPy"),
+        ({"step": lambda s, a: (s, np.float32(1e8) + 1.0 - 1e8, False)}, r"0.0, False\) in Python"),
         ({"step": lambda s, a: (s, missing, False)}, r"line \d+ .* uses missing"),  # noqa: F821
         ({"step": counting}, r"`CALLS = cell`\) changes a global"),
         ({"step": 3}, "give a function"),

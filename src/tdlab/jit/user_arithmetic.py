@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.core import cgutils, types
 
+ADDED_BOOLEANS = "True + True is 2 in Python and True in NumPy; write `1 * a + b` to count, or `a | b`"
 _OVERFLOW = "a whole number passes 64 bits; use floats"
 _WITH_OVERFLOW = {operator.add: "sadd", operator.sub: "ssub", operator.mul: "smul"}
 _POWERS = (operator.pow, pow)
@@ -34,6 +35,8 @@ def check_operands(lower: Any, function: Any, operands: list[Operand], result_ty
         return
     if function is operator.invert and isinstance(operands[0].type, types.Boolean):
         lower.refuse("~ of True or False is one thing in Python and another in NumPy; write `not`")
+    if function is operator.add and all(isinstance(kind, types.Boolean) for kind, _ in operands):
+        lower.refuse(ADDED_BOOLEANS)
     if function in _TO_WHOLE or isinstance(function, types.NumberClass):
         check_conversion(lower, operands[0], result_type)
     elif function in _CAN_OVERFLOW and getattr(result_type, "dtype", result_type) == types.int64:

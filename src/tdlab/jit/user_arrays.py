@@ -10,7 +10,7 @@ import numba
 import numpy as np
 from numba.core import cgutils, ir, types
 
-from tdlab.jit.user_arithmetic import Operand
+from tdlab.jit.user_arithmetic import ADDED_BOOLEANS, Operand
 
 _UNCHECKED = (
     np.take_along_axis,
@@ -47,7 +47,7 @@ def check_expression(lower: Any, expr: Any, function: Any, operands: list[Operan
     if expr.op == "getiter" and isinstance(lower.typeof(expr.value.name), types.Set):
         lower.refuse("compiled, a set would come in another order; use a tuple")
     if expr.op == "arrayexpr":
-        _check_powers(lower, expr.expr)
+        _check_fused(lower, expr.expr)
     elif expr.op == "inplace_binop" and isinstance(operands[0].type, types.Array):
         _check_broadcast(lower, operands[0], operands[1:])
     elif isinstance(function, np.ufunc) and len(operands) > function.nin:
@@ -64,12 +64,15 @@ def _check_broadcast(lower: Any, output: Operand, inputs: list[Operand]) -> None
         lower.require(fits, ValueError, "the shapes of the arrays do not match")
 
 
-def _check_powers(lower: Any, tree: Any) -> None:
+def _check_fused(lower: Any, tree: Any) -> None:
     """`tree` is a fused expression on arrays: (function, arguments), a variable or a constant."""
     if not isinstance(tree, tuple):
         return
     function, arguments = tree
-    if function in (operator.pow, np.power) and all(_is_whole(lower, part) for part in arguments):
+    kinds = [_item_type(lower, part) for part in arguments]
+    if function in (operator.add, np.add) and all(isinstance(kind, types.Boolean) for kind in kinds):
+        lower.refuse(ADDED_BOOLEANS)
+    if function in (operator.pow, np.power) and all(isinstance(kind, types.Integer) for kind in kinds):
         exponent = arguments[1]
         if isinstance(exponent, tuple):
             lower.refuse("an exponent of whole numbers is computed in place; give it a name, or use floats")
@@ -80,14 +83,16 @@ def _check_powers(lower: Any, tree: Any) -> None:
         )
         lower.require(valid, ValueError, "whole numbers are raised to a negative power")
     for argument in arguments:
-        _check_powers(lower, argument)
+        _check_fused(lower, argument)
 
 
-def _is_whole(lower: Any, tree: Any) -> bool:
+def _item_type(lower: Any, tree: Any) -> Any:
     if isinstance(tree, tuple):
-        return tree[0] is not operator.truediv and all(_is_whole(lower, part) for part in tree[1])
+        typing, (function, arguments) = lower.context.typing_context, tree
+        arrays = tuple(types.Array(_item_type(lower, part), 1, "C") for part in arguments)
+        return typing.resolve_function_type(typing.resolve_value_type(function), arrays, {}).return_type.dtype
     kind = numba.typeof(tree.value) if isinstance(tree, ir.Const) else lower.typeof(tree.name)
-    return isinstance(getattr(kind, "dtype", kind), types.Integer)
+    return types.unliteral(getattr(kind, "dtype", kind))
 
 
 def _shape(lower: Any, array: Operand) -> list[Any]:
