@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tdlab.exact.mdp.matrices import mdp_matrices
-from tdlab.exact.mdp.relative_iteration import _modified_policy_iteration, relative_optimum
+from tdlab.exact.mdp.relative_iteration import _by_gauss_seidel, relative_optimum
 from tdlab.exact.mdp.value_iteration import Backup
 from tdlab.exact.solving import solve
 from tdlab.problems.build_model import build_model
@@ -68,7 +68,7 @@ def test_the_residual_and_the_error_are_bounded(shape, gamma, epsilon):
 def test_unstable_sweeps_are_given_up():
     for shape, settles in (anywhere, True), (downhill, False):
         backup = Backup.of(mdp_matrices(ragged(0.99, shape)), 0.99, 0)
-        assert (_modified_policy_iteration(backup, np.zeros(STATES, np.int64), 0) is not None) == settles
+        assert (_by_gauss_seidel(backup, np.zeros(STATES, np.int64), 0) is not None) == settles
 
 
 def test_a_tolerance_leaves_room_for_rounding():

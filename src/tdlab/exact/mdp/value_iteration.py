@@ -79,10 +79,9 @@ class Backup:
         # Renumbered in that order, neighbours in the sweep are neighbours in memory.
         position = np.empty(n_states, np.int32)
         position[order] = np.arange(n_states)
-        transitions = _rows(self.mdp.transitions, (order[:, None] * n_actions + np.arange(n_actions)).ravel())
-        transitions = from_parts(
-            transitions.indptr, position.take(transitions.indices), transitions.data, n_states
-        )
+        pairs = (order[:, None] * n_actions + np.arange(n_actions)).ravel()
+        rows = take_rows(self.mdp.transitions, pairs)
+        transitions = from_parts(rows.indptr, position.take(rows.indices), rows.data, n_states)
         rewards, values, held = self.rewards[order], v[order], actions[order]
         settings = self.gamma, self.epsilon, self.tolerance
         arguments = parts(transitions), rewards, self.allowed[order], *settings, values, values, held, False
@@ -99,7 +98,7 @@ class Backup:
                     break
             if n_held:
                 pairs = np.arange(0, n_states * n_actions, n_actions) + held
-                follow(parts(_rows(transitions, pairs)), rewards.take(pairs), self.gamma, values, n_held)
+                follow(parts(take_rows(transitions, pairs)), rewards.take(pairs), self.gamma, values, n_held)
         v[order], actions[order] = values, held
 
     def _order(self, residuals: Floats) -> tuple[Ints, int]:
@@ -117,7 +116,7 @@ class Backup:
         return np.append(order, np.flatnonzero(left_out)), 10 + min(2 * deep, 6 * n // deep)
 
 
-def _rows(matrix: Matrix, rows: Ints) -> Matrix:
+def take_rows(matrix: Matrix, rows: Ints) -> Matrix:
     """`matrix[rows]`, with less work around it than SciPy's."""
     size = int((matrix.indptr[1:].take(rows) - matrix.indptr.take(rows)).sum())
     copied = np.empty(len(rows) + 1, np.uint32), np.empty(size, np.uint32), np.empty(size)
