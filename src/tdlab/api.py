@@ -65,7 +65,7 @@ def train(
     agent = with_matched_target(problem, as_agent(agent))
     agent = agent if compiled is True else replace(agent, compiled=compiled)
     seed, runs = seed_or_new(seed), check_count("runs", runs)
-    budget, tuning = budget_for(problem, episodes, steps, max_steps), None
+    budget, tuning = budget_for(problem, episodes, steps, max_steps, [agent]), None
     if agent.needs_tuning and (policy is None or agent.memory == "auto"):
         if policy is not None:
             raise InputError(
@@ -158,7 +158,7 @@ def compare(
     sweep = replace(sweep, agents=[with_matched_target(problem, agent) for agent in sweep.agents])
     folder = None if output is None else Folder(output)
     seed = seed_or_new(folder.seed if folder and seed is None else seed)
-    budget = budget_for(problem, episodes, steps, max_steps)
+    budget = budget_for(problem, episodes, steps, max_steps, sweep.agents)
     runs, measure = comparing.runs_for(problem, runs), comparing.measure_for(problem, measure)
     comparing.check_executor(executor)
     first_release = folder is not None and folder.from_first_release

@@ -3,7 +3,7 @@
 import inspect
 import pickle
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import MISSING, dataclass, field, fields, replace
 from typing import Any, ClassVar, Self, dataclass_transform
 
@@ -28,7 +28,7 @@ from tdlab.agents.setting_checks import (
     SETTING_CHECKS,
 )
 from tdlab.agents.setting_conflicts import refuse_conflicts
-from tdlab.errors import InputError
+from tdlab.errors import InputError, suggestion
 from tdlab.jit.compiler import JIT_DISABLED
 from tdlab.kernels import run_state
 from tdlab.support.arrays import Floats
@@ -151,6 +151,11 @@ class Agent(Rule):
         if cls.converges_to not in _LIMITS:
             raise InputError(f"converges_to is {cls.converges_to!r}; give one of {_LIMITS}.")
 
+    def __new__(cls, /, **settings: Any) -> Self:
+        if not settings.keys() <= cls.__dataclass_fields__.keys():
+            check_setting_names(settings, [cls])
+        return super().__new__(cls)
+
     def __post_init__(self) -> None:
         # Checking only what was given, and not the defaults too, halves the time to set up a large sweep.
         given, usual = vars(self), vars(Agent)
@@ -188,6 +193,11 @@ class Agent(Rule):
     @property
     def learns_policy(self) -> bool:
         return self.converges_to == "policy"
+
+    @property
+    def updates_per_step(self) -> int:
+        """A default budget is shorter by this factor."""
+        return 1
 
     @property
     def own_gamma(self) -> float | None:
@@ -341,6 +351,16 @@ class Agent(Rule):
 
 SETTINGS = tuple(one.name for one in fields(Agent))
 """The names of those that all methods have."""
+
+
+def check_setting_names(names: Iterable[str], kinds: Iterable[type[Agent]]) -> None:
+    known = list(dict.fromkeys(field.name for kind in kinds for field in fields(kind)))
+    for name in names:
+        if name not in known:
+            raise InputError(
+                f"{name} is not a setting of an agent{suggestion(name, known)}; "
+                f"the settings are {', '.join(known)}."
+            )
 
 
 def _unpickled(data: bytes) -> Agent:

@@ -143,6 +143,16 @@ def _at_least(context: Any, builder: Any, _: Any, args: Any) -> Any:
     return builder.zext(reached, ir.IntType(64))
 
 
+def zero_below(vector: Vec4, key: Vec4, bar: Vec4) -> Vec4:
+    """The items of `vector` where `key` reaches the bar, and 0 elsewhere."""
+    return np.where(key >= bar, vector, 0.0)
+
+
+@lowers(zero_below, _vec4)
+def _zero_below(context: Any, builder: Any, _: Any, args: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">=", *args[1:]), args[0], _FLOATS([0.0] * WIDTH))
+
+
 def multiply_add(left: Vec4 | float, right: Vec4 | float, added: Vec4 | float) -> Vec4:
     """left·right + added, rounded once where the processor can."""
     triples: Any = np.broadcast(left, right, added)

@@ -1,6 +1,7 @@
 """How long to train, and the fixed defaults for agents that are not tuned."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,7 +11,7 @@ from tdlab.agents.schedules import Linear
 from tdlab.agents.setting_checks import LARGEST_ALPHA
 from tdlab.errors import InputError, check_count
 from tdlab.learning.engine.choose_features import layout_for
-from tdlab.problems import Problem
+from tdlab.problems import Problem, is_hidden
 from tdlab.problems.live_environment import Box, Live
 from tdlab.problems.model import DEFAULT_MAX_STEPS, Model
 from tdlab.support.arrays import Ints
@@ -63,7 +64,11 @@ class Budget:
 
 
 def budget_for(
-    problem: Problem, episodes: int | None = None, steps: int | None = None, max_steps: int | None = None
+    problem: Problem,
+    episodes: int | None = None,
+    steps: int | None = None,
+    max_steps: int | None = None,
+    agents: Sequence[Agent] = (),
 ) -> Budget:
     """Check what the user gave, and fill in the rest to suit the problem."""
     if episodes is not None and steps is not None:
@@ -79,7 +84,13 @@ def budget_for(
         return Budget(None, check_count("steps", steps, high=10**15), limit)
     if isinstance(problem.observations, Box):
         return Budget(500 if isinstance(problem, Live) else 2000, None, limit)
-    return Budget(None, _default_steps(problem), limit)
+    return for_updates(Budget(None, _default_steps(problem), limit), agents)
+
+
+def for_updates(budget: Budget, agents: Sequence[Agent]) -> Budget:
+    """A default budget counts updates, so agents that plan between steps take fewer steps."""
+    updates = min((agent.updates_per_step for agent in agents), default=1)
+    return budget if updates == 1 else budget.resized(max(int(float(f"{budget.size / updates:.1g}")), 1))
 
 
 def with_restarts(budget: Budget, problem: Problem, agent: Agent) -> Budget:
@@ -125,7 +136,7 @@ def scaled_rate(alpha: float, sensitivity: float) -> float:
 def with_defaults(agent: Agent, problem: Problem, budget: Budget) -> Agent:
     """The agent as it will be trained: α and ε, if left out, fall to 0 over the budget."""
     alpha = epsilon = TILE_RATE if isinstance(problem.observations, Box) else TABLE_RATE
-    if isinstance(problem, Model) and problem.hidden:
+    if is_hidden(problem):
         alpha, epsilon = HIDDEN_ALPHA, HIDDEN_EPSILON
     if agent.learns_policy:
         alpha = POLICY_ALPHA

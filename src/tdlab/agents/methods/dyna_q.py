@@ -98,6 +98,10 @@ class DynaQ(QLearning):
         self.tries[state, action] = kept * self.tries[state, action] + 1
         self.tried_at[state, action] = step.time
 
+    @property
+    def updates_per_step(self) -> int:
+        return 1 + self.planning
+
     def check_settings(self) -> None:
         check_count("planning", self.planning, 0, 10_000)
         check_number("bonus", self.bonus, 0)

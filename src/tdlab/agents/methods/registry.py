@@ -1,10 +1,9 @@
 """The built-in methods by their names on the command line."""
 
-from collections.abc import Iterable
 from dataclasses import MISSING, fields
 from typing import Any
 
-from tdlab.agents.agent import Agent
+from tdlab.agents.agent import Agent, check_setting_names
 from tdlab.agents.methods.actor_critic import ActorCritic
 from tdlab.agents.methods.dyna_q import DynaQ
 from tdlab.agents.methods.expected_sarsa import ExpectedSarsa
@@ -16,7 +15,7 @@ from tdlab.agents.methods.reinforce import Reinforce
 from tdlab.agents.methods.retrace import Retrace
 from tdlab.agents.methods.sarsa import Sarsa
 from tdlab.agents.methods.tree_backup import TreeBackup
-from tdlab.errors import InputError, suggestion
+from tdlab.errors import InputError
 
 CLASSIC = Sarsa, ExpectedSarsa, QLearning
 """What `compare` runs unless told otherwise."""
@@ -52,13 +51,3 @@ def agent_with(method: object, settings: dict[str, Any]) -> Agent:
         if field.default is MISSING and field.name not in settings:
             raise InputError(f"{kind.title} has no default for {field.name}; give it a value.")
     return kind(**settings)
-
-
-def check_setting_names(names: Iterable[str], kinds: Iterable[type[Agent]]) -> None:
-    known = list(dict.fromkeys(field.name for kind in kinds for field in fields(kind)))
-    for name in names:
-        if name not in known:
-            raise InputError(
-                f"{name} is not a setting of an agent{suggestion(name, known)}; "
-                f"the settings are {', '.join(known)}."
-            )

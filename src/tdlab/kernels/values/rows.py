@@ -19,6 +19,9 @@ from tdlab.kernels.run_state import LOWEST_LEGAL, KernelSpec
 _WORD = 64
 """So many actions have a bit each in one number."""
 
+_FEW = 8
+"""More actions than this are summed four at a time, as each addition waits for the one before."""
+
 _NO_SUCH_ACTION = fault("there is no such action")
 
 
@@ -77,6 +80,8 @@ class Values(ActionRow):
         return least
 
     def sum(self) -> float:
+        if self.spec.actions > _FEW:
+            return self.sum_where(self, simd.repeated(LOWEST_LEGAL))
         total = -0.0  # the compiler may drop an addition of −0, but not of 0
         for action in range(self.spec.actions):
             value = self.at(action)
@@ -116,12 +121,18 @@ class Values(ActionRow):
     def mean_where(self, other: Any, bar: Vec4) -> float:
         """The mean over the actions whose value in `other` reaches `bar`."""
         count, only = other.count_reaching(bar)
-        if count == 1:
-            return self.at(only)
+        return self.at(only) if count == 1 else float(self.sum_where(other, bar) / count)
+
+    def sum_where(self, other: Any, bar: Vec4) -> float:
+        if self.spec.actions > _FEW:
+            totals = simd.repeated(0.0)
+            for action in range(0, self.spec.actions, WIDTH):
+                totals = totals + simd.zero_below(self.four(action), other.four(action), bar)
+            return simd.total(totals)
         total = 0.0
         for action in range(self.spec.actions):
             total += either(other.at(action) >= simd.first(bar), self.at(action), 0.0)
-        return float(total / count)
+        return total
 
 
 @struct

@@ -12,7 +12,8 @@ from tdlab.learning.engine.batch import Batch
 from tdlab.problems.model import Model
 from tdlab.problems.simulators.simulator import Simulator
 
-_CACHE_BYTES = 2**23
+CACHED_OUTCOMES = 2**18
+"""More than this do not stay in the processor's caches."""
 _NO_FLOATS = Pointer(np.zeros(0))
 _NO_FLAGS = Pointer(np.zeros(0, np.bool_))
 _environments: WeakKeyDictionary[Model, tuple[Environment, int, bool]] = WeakKeyDictionary()
@@ -36,7 +37,7 @@ def environment_of(batch: Batch) -> tuple[KernelSpec, Environment]:
         dynamics=kind,
         tracks_state=problem.hidden or spec.remembers,
         noisy=noisy,
-        large=environment.outcomes.array.nbytes > _CACHE_BYTES,
+        large=len(environment.outcomes.array) > CACHED_OUTCOMES,
     ), environment
 
 

@@ -12,6 +12,7 @@ from tdlab.learning.budget import scaled_rate
 
 RATES = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0)
 """Where α and ε start, to fall linearly to 0."""
+EPSILONS = (0.0, *RATES)
 POLICY_RATES = tuple(float(f"{digit}e{power}") for power in range(-8, 2) for digit in (1, 3))
 """A policy gradient's α has the units of 1 / reward, so it may lie anywhere."""
 VISIT_SCALES = (1.0, 3.0, 10.0, 30.0, 100.0)
@@ -53,6 +54,14 @@ class Family(NamedTuple):
     sensitivity: float = 1.0
     """Of the agent's features."""
 
+    @property
+    def plain(self) -> bool:
+        return not (self.traces or self.by_visits or self.agent.learns_policy)
+
+    @property
+    def alphas(self) -> Sequence[float]:
+        return VISIT_SCALES if self.by_visits else POLICY_RATES if self.agent.learns_policy else RATES
+
 
 class Candidate(NamedTuple):
     alpha: float
@@ -64,11 +73,13 @@ class Candidate(NamedTuple):
     def agent(self, family: Family, scale: Scale) -> Agent:
         """The family's agent, with what it leaves out taken from here."""
         start = 0.0 if self.optimism is None else _rounded(scale.value + self.optimism, scale.near)
+        # Off-policy, exploring biases nothing, and α = c/n lets rare pairs go on learning to the end.
+        keeps_exploring = family.by_visits and family.agent.converges_to == "optimal"
         ours = {
             "alpha": ByVisits(scale=self.alpha)
             if family.by_visits
             else Linear(scaled_rate(self.alpha, family.sensitivity)),
-            "epsilon": Linear(self.epsilon),
+            "epsilon": self.epsilon if keeps_exploring else Linear(self.epsilon),
             "lam": self.lam,
             "initial_q": start,
         }
@@ -104,22 +115,34 @@ def neighbours(best: Candidate, family: Family, scale: Scale) -> list[Candidate]
         starts = [0.0, best.optimism / 3]
     else:
         starts = [0.0, scale.near, -scale.near]
-    alphas = VISIT_SCALES if family.by_visits else POLICY_RATES if family.agent.learns_policy else RATES
-    plain = not (family.traces or family.by_visits or family.agent.learns_policy)
     # Where steps cost and nothing is random, Q starting at 0 explores enough, and any ε only misleads.
-    greedy = plain and scale.certain and scale.ends and scale.value < 0
+    greedy = family.plain and scale.certain and scale.ends and scale.value < 0
     return [
         *[Candidate(0.3, 0.0, optimism=None)] * greedy,
         best,
-        *[STANDARD] * plain,
+        *[STANDARD] * family.plain,
         # Slower to start than any other, and in the end the best where most states are rarely seen.
         *[Candidate(30.0, 1.0, optimism=None if scale.ends else 0.0)] * family.by_visits,
-        *(best._replace(alpha=alpha) for alpha in _beside(best.alpha, alphas)),
-        *(best._replace(epsilon=epsilon) for epsilon in _beside(best.epsilon, (0.0, *RATES))),
+        *(best._replace(alpha=alpha) for alpha in _beside(best.alpha, family.alphas)),
+        *(best._replace(epsilon=epsilon) for epsilon in _beside(best.epsilon, EPSILONS)),
         *(best._replace(lam=lam) for lam in (_beside(best.lam, LAMBDAS) if family.traces else ())),
         *(best._replace(optimism=start) for start in starts),
         best._replace(epsilon=1.0),  # slow to start, so the first round may have passed it over
         _explorer(family, scale),
+    ]
+
+
+def finalists(best: Candidate, family: Family) -> list[Candidate]:
+    """For a longer pilot, which wants a smaller α. The first two are the likeliest."""
+    slower = best._replace(alpha=min(best.alpha, *_beside(best.alpha, family.alphas)))
+    return [
+        slower,
+        *[STANDARD] * family.plain,
+        *(
+            slower._replace(alpha=alpha)
+            for alpha in sorted(_beside(slower.alpha, family.alphas), reverse=True)
+        ),
+        *(slower._replace(epsilon=epsilon) for epsilon in _beside(best.epsilon, EPSILONS)),
     ]
 
 

@@ -52,9 +52,9 @@ class Earned(NamedTuple):
     def certain(self) -> bool:
         return self.deviation <= 1e-9 * abs(self.value)
 
-    def beats(self, other: "Earned") -> bool:
-        """By more than sampling or rounding explains."""
-        noise = 2 * math.hypot(self.error, other.error) + 1e-9 * abs(self.value)
+    def beats(self, other: "Earned", errors: float = 2) -> bool:
+        """By more than so many standard errors, and than rounding explains."""
+        noise = errors * math.hypot(self.error, other.error) + 1e-9 * abs(self.value)
         return self.value - other.value > noise
 
 
@@ -65,7 +65,8 @@ class Pilots:
     problem: Problem
     seed: int
     threads: int
-    tick: Callable[[], None] = lambda: None
+    tick: Callable[[int], None] = lambda _: None
+    """Called now and then with the steps so far."""
     horizon: int | None = None
     """Where play is cut, if not where the discount leaves next to nothing."""
     runs: int = 0
@@ -116,7 +117,7 @@ class Pilots:
 
     def _run(self, batch: Batch) -> None:
         try:
-            run_batch(batch, self.threads, progress=lambda _: self.tick())
+            run_batch(batch, self.threads, progress=lambda _: self.tick(self.steps))
         except InputError as error:
             if isinstance(self.problem, Live):  # the message counts the steps of this run
                 error.args = (f"{error} (That run was a pilot, and no part of the training.)",)

@@ -36,11 +36,17 @@ class Race:
     """The best of each family in the last round, best first."""
     standard: Entry | None = None
     """That of the last round."""
-    length: float = 0.0
-    """How many steps a pilot of the last round took."""
+    size: int = 0
+    """The budget of each pilot in the last round."""
+    steps: float = 0.0
+    """How many steps that came to."""
+    settled: bool = False
+    """Whether the heats have stopped gaining, with a policy that beats blind play."""
+    gaining: bool = False
+    """Whether the last round beat the one before, or has yet to reach blind play."""
 
-    def round(self, families: Sequence[Family], part: int, only: Sequence[Candidate] = ()) -> None:
-        """Pilots with one `part` of the budget: of the best so far and its neighbours, or `only` of these."""
+    def round(self, families: Sequence[Family], size: int, only: Sequence[Candidate] = ()) -> None:
+        """Pilots with a budget of this size: of the best so far and its neighbours, or `only` of these."""
         known, played = {entry.family: entry.candidate for entry in self.leaders}, 0
         entries, scales = [], [self._scale(family.agent) for family in families]
         for family, scale in zip(families, scales, strict=True):
@@ -50,15 +56,14 @@ class Race:
             agents: dict[Agent, Candidate] = {}
             for candidate in candidates:
                 agents.setdefault(candidate.agent(family, scale), candidate)
-            tried, budget = list(agents), self.budget_of(family.agent)
-            budget = budget.resized(max(budget.size // part, 1))
+            tried, budget = list(agents), self.budget_of(family.agent).resized(size)
             problem = self.pilots.problem
             completed = [with_defaults(agent, problem, budget) for agent in tried]
             batch = self.pilots.train(completed, layout_for(problem, tried[0]), budget)
             if not played:
-                self.length = float(batch.records["steps"].min())
+                self.size, self.steps = size, float(batch.records["steps"].min())
                 # A step of play is far cheaper than one with traces and backoff.
-                played = max(int(self.length if family.traces else self.length / 3), FEWEST_PLAYED)
+                played = max(int(self.steps if family.traces else self.steps / 3), FEWEST_PLAYED)
             scored = zip(tried, self.pilots.play(batch, played), batch.records["diverged"], strict=True)
             own = [
                 Entry(family, agents[one], one, earned) for one, earned, diverged in scored if not diverged
@@ -70,6 +75,11 @@ class Race:
     @property
     def best(self) -> Earned:
         return self.leaders[0].earned if self.leaders else self.blind
+
+    @property
+    def standard_is_level(self) -> bool:
+        """Whether the best is no better than STANDARD, as far as noise lets one tell."""
+        return bool(self.standard and not self.best.certain and not self.best.beats(self.standard.earned))
 
     def _scale(self, agent: Agent) -> Scale:
         best = max(self.best, self.blind, key=lambda earned: earned.value)

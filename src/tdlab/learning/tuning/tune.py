@@ -10,30 +10,28 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from tdlab.agents.agent import Agent
-from tdlab.agents.features.tile_coder import DEFAULT_TILINGS
 from tdlab.agents.methods.sarsa import Sarsa
-from tdlab.agents.schedules import Linear
 from tdlab.errors import InputError
-from tdlab.learning.budget import Budget, budget_for, sensitivity_of, with_defaults, with_restarts
+from tdlab.learning.budget import (
+    Budget,
+    budget_for,
+    for_updates,
+    sensitivity_of,
+    with_defaults,
+    with_restarts,
+)
 from tdlab.learning.engine.choose_features import layout_for
 from tdlab.learning.engine.run_batch import Progress
 from tdlab.learning.scoring.reference_values import never_ends_undiscounted
-from tdlab.learning.tuning.candidates import MEMORIES, RATES, STANDARD, Family
+from tdlab.learning.tuning.candidates import MEMORIES, Family
 from tdlab.learning.tuning.pilots import Earned, Pilots
-from tdlab.learning.tuning.race import FEWEST_PLAYED, Race, rank
+from tdlab.learning.tuning.race import FEWEST_PLAYED, Race
 from tdlab.learning.tuning.ranges import observed_bounds
-from tdlab.problems import Problem
+from tdlab.learning.tuning.rounds import heats_for, race_final, race_memories, race_rates, step_cost
+from tdlab.problems import Problem, is_hidden
 from tdlab.problems.live_environment import Live
 from tdlab.problems.model import Model
 
-PARTS = (256, 64, 16)
-LAST_PART = 4
-"""The pilots of each round have one of so many parts of the budget. Easy problems skip the last round."""
-SHORTEST_PILOT = {"steps": 1_000, "episodes": 5}
-OTHER_LOOPS_FROM = 50_000
-"""Pilots shorter than this would not repay compiling another loop."""
-MEMORY_ROUNDS = ((128, 4), (32, 2), (8, 2))
-"""The part of the budget, and how many kinds of memory then go on."""
 STEPS_PER_PAIR_REMEMBERED = 100
 """A memory that leaves less of the budget than this for each pair is tried one shorter, or not at all."""
 MOST_RANGE_STEPS = 10_000
@@ -41,7 +39,7 @@ MOST_RANGE_STEPS = 10_000
 TILE_STEPS, STEPS_PER_PAIR, LARGE_MODEL_STEPS = 2_500_000, 500, 20_000_000
 GROWTH = 4
 MOST_WORK = 2.5e9
-"""A budget grows until its steps, times their `_cost`, come to this."""
+"""A budget grows until its steps, times their `step_cost`, come to this."""
 
 
 class Tuning(NamedTuple):
@@ -51,12 +49,6 @@ class Tuning(NamedTuple):
     pilots: int
     steps: int
     """Of training and of play, in all."""
-
-
-class _Outcome(NamedTuple):
-    agent: Agent
-    tuning: Tuning | None
-    improving: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,54 +61,54 @@ class Tuner:
     progress: Progress | None = None
 
     def default_budget(self, agents: Sequence[Agent], max_steps: int | None) -> Budget:
-        """Longer if plain SARSA's pilots were still improving, so that all tuned agents get the same.
+        """Longer if plain SARSA's pilots were still gaining, so that all tuned agents get the same.
 
         Beside an agent with rates of its own, they get the budget that it would.
         """
+        problem = self.problem
         if not all("alpha" in agent.left_out for agent in agents):
-            return budget_for(self.problem, max_steps=max_steps)
-        budget = _usual_budget(self.problem, max_steps)
-        most = int(float(f"{MOST_WORK / _cost(self.problem):.1g}"))
-        if isinstance(self.problem, Live) or _hidden(self.problem) or most <= budget.size:
-            return budget
-        improving = self._outcome(Sarsa(), budget).improving
-        return replace(budget, steps=min(GROWTH * budget.size, most)) if improving else budget
+            return budget_for(problem, max_steps=max_steps, agents=agents)
+        budget = _usual_budget(problem, max_steps)
+        most = int(float(f"{MOST_WORK / step_cost(problem):.1g}"))
+        if most > budget.size and not (isinstance(problem, Live) or is_hidden(problem)):
+            race = self._race(Sarsa(), budget)
+            budget = replace(budget, steps=min(GROWTH * budget.size, most)) if race.gaining else budget
+        return for_updates(budget, agents)
 
-    def tune(self, agent: Agent, budget: Budget) -> tuple[Agent, Tuning | None]:
+    def tune(self, given: Agent, budget: Budget) -> tuple[Agent, Tuning | None]:
         """The agent as it will be trained. A small budget has no pilots, and gets the fixed defaults."""
-        outcome = self._outcome(agent, budget) if agent.needs_tuning else _Outcome(agent, None)
-        return with_defaults(outcome.agent, self.problem, budget), outcome.tuning
+        problem, auto = self.problem, given.memory == "auto"
+        if auto or (given.needs_tuning and heats_for(budget)):
+            race = self._race(given, budget)
+            if race.leaders:  # otherwise every pilot diverged, and the training will say so
+                best = race.leaders[0].agent if auto else race_final(race, budget)
+                before, after = given.settings(), best.settings()
+                chosen = tuple(name for name in after if name not in before or (auto and name == "memory"))
+                best = with_defaults(replace(best, compiled=given.compiled), problem, budget)
+                return best, Tuning(chosen, race.pilots.runs, race.pilots.steps)
+        agent = _by_reward_per_step(problem, replace(given, memory=1) if auto else given)
+        return with_defaults(agent, problem, budget), None
 
     @cached_property
-    def _known(self) -> dict[tuple[Agent, Budget], _Outcome]:
+    def _races(self) -> dict[tuple[Agent, Budget], Race]:
         return {}
 
-    def _outcome(self, agent: Agent, budget: Budget) -> _Outcome:
+    def _race(self, agent: Agent, budget: Budget) -> Race:
+        """All but the final. Pilots are parts of the usual budget at most, so the race can be shared."""
         usual = _usual_budget(self.problem, None)
         most = usual.size if usual.unit == budget.unit else 2_000 if budget.episodes else 200_000
         key = agent, budget.resized(min(budget.size, most))
-        if key not in self._known:
-            self._known[key] = self._search(*key)
-        found = self._known[key]
-        chosen = replace(found.agent, compiled=agent.compiled)
-        if found.improving and budget.size >= 2 * most and agent.converges_to == "optimal":
-            # Pilots far shorter than the training undervalue exploration. On-policy, more would bias Q.
-            more = min((rate for rate in RATES if rate > chosen.epsilon.start), default=1.0)
-            chosen = replace(chosen, epsilon=Linear(more))
-        return found._replace(agent=chosen)
+        if key not in self._races:
+            self._races[key] = self._new_race(*key)
+        return replace(self._races[key], pilots=replace(self._races[key].pilots))
 
-    def _search(self, given: Agent, budget: Budget) -> _Outcome:
-        problem, agent, auto = self.problem, given, given.memory == "auto"
-        parts = rounds_for(budget)
-        if "alpha" in given.left_out and never_ends_undiscounted(problem):
-            agent = _changed(problem, agent, average_reward=True) or agent
-        if not parts and not auto:
-            return _Outcome(agent, None)
+    def _new_race(self, given: Agent, budget: Budget) -> Race:
+        problem, agent, auto = self.problem, _by_reward_per_step(self.problem, given), given.memory == "auto"
         layout_for(problem, replace(agent, memory=1) if auto else agent)  # refuses before any work is done
 
         pilots, size = Pilots(problem, self.seed, self.threads), budget.steps or 50 * budget.size
         if show := self.progress:
-            pilots.tick = lambda: show(pilots.steps / (pilots.steps + size))
+            pilots.tick = lambda steps: show(steps / (steps + 4 * size))
         if "alpha" in given.left_out and agent.bounds is None:
             agent = replace(agent, bounds=observed_bounds(pilots, min(size // 16, MOST_RANGE_STEPS)))
         random, constant = pilots.play_blindly(agent, budget, max(size // 1024, FEWEST_PLAYED))
@@ -125,95 +117,25 @@ class Tuner:
         def budget_of(one: Agent) -> Budget:
             return with_restarts(budget, problem, one) if self.restarts else budget
 
-        def raced(one: Agent) -> tuple[Race, bool]:
+        def raced(one: Agent) -> Race:
             race = Race(pilots, budget_of, random, blind)
             if auto:
-                _race_memories(race, _memories(problem, one, size))
-            return race, not auto and _race_rates(race, one, parts)
+                race_memories(race, _memories(problem, one, size), budget)
+            else:
+                race_rates(race, _families(problem, one), budget)
+            return race
 
-        found = None
         if "alpha" in given.left_out and _seems_endless(problem, [random, *constant.values()]):
             with suppress(InputError):  # raised if an episode ends after all
-                found = raced(replace(agent, average_reward=True))
-        race, improving = found or raced(agent)
-        if not race.leaders:  # every pilot diverged, and the training will say so
-            return _Outcome(replace(agent, memory=1) if auto else agent, None)
-        best = race.leaders[0].agent
-        before, after = given.settings(), best.settings()
-        chosen = tuple(name for name in after if name not in before or (auto and name == "memory"))
-        return _Outcome(best, Tuning(chosen, pilots.runs, pilots.steps), improving)
+                return raced(replace(agent, average_reward=True))
+        return raced(agent)
 
 
-def rounds_for(budget: Budget) -> list[int]:
-    """Those of PARTS that leave a pilot long enough."""
-    return [part for part in PARTS if budget.size // part >= SHORTEST_PILOT[budget.unit]]
-
-
-def _race_rates(race: Race, agent: Agent, parts: list[int]) -> bool:
-    """Returns whether the last round still gained."""
-    problem = race.pilots.problem
-    plain, *others = _families(problem, agent)
-    families = [plain]
-    if _hidden(problem) or problem.n_observations is None:  # where a row stands for many states
-        families, others = [*(family for family in others if family.traces), plain], []
-    before = race.blind
-    for part in parts:
-        before = race.best
-        race.round(families, part)
-    if not race.best.beats(before) and race.best.beats(race.blind):
-        if _as_good_as_standard(race) and (best := race.leaders[0]).candidate != STANDARD:
-            # Settings that are level in a short pilot can part in a long training, either way.
-            race.round([best.family], 2, [STANDARD, best.candidate])
-            if race.standard and _as_good_as_standard(race):
-                race.leaders = [race.standard]
-        elif not _as_good_as_standard(race):
-            _slow_down(race)
-        return False
-    leaders = race.leaders[:1]
-    if leaders and others and race.length >= OTHER_LOOPS_FROM:
-        race.round(others, parts[-1])
-        # A rival that is level now often pulls ahead later. One that is behind is not worth its cost.
-        rivals = [entry for entry in race.leaders[:1] if not leaders[0].earned.beats(entry.earned)]
-        if race.blind.beats(race.best):  # nothing has been learned yet, so the scores say little
-            rivals = [entry for entry in race.leaders if entry.family.by_visits] or rivals
-        leaders += [entry for entry in rivals if entry.family in others]
-        race.leaders = sorted(leaders, key=rank)
-    before = race.best
-    costly = race.length * parts[-1] * _cost(problem) > 0.8 * MOST_WORK
-    race.round([entry.family for entry in leaders] or families, 2 * LAST_PART if costly else LAST_PART)
-    if race.best.beats(before) or race.blind.beats(race.best):
-        return True
-    _slow_down(race)
-    return False
-
-
-def _slow_down(race: Race) -> None:
-    """With α × steps near a pilot's, training takes that pilot's course with less noise, and no other."""
-    if race.pilots.problem.n_observations is None:  # tiles go on gaining, too slowly for pilots to tell
-        return
-    if race.leaders and isinstance(alpha := (best := race.leaders[0]).agent.alpha, Linear):
-        slower = Linear(float(f"{alpha.start / LAST_PART:.3g}"))
-        race.leaders = [best._replace(agent=replace(best.agent, alpha=slower))]
-
-
-def _as_good_as_standard(race: Race) -> bool:
-    """Whether the best is no better than STANDARD, as far as noise lets one tell."""
-    return bool(race.standard and not race.best.certain and not race.best.beats(race.standard.earned))
-
-
-def _race_memories(race: Race, families: list[Family]) -> None:
-    """`families` are simplest first. A longer memory learns later, so no round is skipped."""
-    running = families
-    for part, kept in MEMORY_ROUNDS:
-        race.round(running, part)
-        # A bit is of no use until, by luck, it is both set and read. Until it leads, it starts afresh.
-        race.leaders = race.leaders[:1] + [e for e in race.leaders[1:kept] if not e.family.agent.memory_bits]
-        leading = [entry.family for entry in race.leaders] or running
-        running = [family for family in running if family in leading or family.agent.memory_bits]
-    # So too the longer wins a close race, unless both have found the very same policy.
-    close = [entry for entry in race.leaders if not race.best.beats(entry.earned)]
-    if len({rank(entry) for entry in close}) > 1:
-        race.leaders = [max(close, key=lambda entry: families.index(entry.family))]
+def _by_reward_per_step(problem: Problem, agent: Agent) -> Agent:
+    """The differential form of an agent that is left to tdlab, where values would be infinite."""
+    if "alpha" in agent.left_out and never_ends_undiscounted(problem):
+        return _changed(problem, agent, average_reward=True) or agent
+    return agent
 
 
 def _families(problem: Problem, agent: Agent) -> list[Family]:
@@ -260,17 +182,8 @@ def _usual_budget(problem: Problem, max_steps: int | None) -> Budget:
     return budget
 
 
-def _cost(problem: Problem) -> int:
-    """About how many values a step reads, with some for its overhead."""
-    return 16 + (problem.n_actions if problem.n_observations else DEFAULT_TILINGS * (problem.n_actions + 8))
-
-
 def _seems_endless(problem: Problem, played: Sequence[Earned]) -> bool:
     """Without a model, only play can say. Where every step pays the same, the point is to find an end."""
     if isinstance(problem, Model) or problem.gamma < 1 or problem.time_limit:
         return False
     return not any(earned.terminated for earned in played) and len({earned.value for earned in played}) > 1
-
-
-def _hidden(problem: Problem) -> bool:
-    return isinstance(problem, Model) and problem.hidden

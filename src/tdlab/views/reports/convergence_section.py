@@ -8,7 +8,7 @@ from tdlab.learning.scoring.reference_values import score_of
 from tdlab.learning.scoring.scorecard import Scorecard
 from tdlab.learning.train import EARLIER, has_default_rates
 from tdlab.learning.tuning.pilots import FEWEST_EPISODES, Earned, Pilots
-from tdlab.learning.tuning.tune import rounds_for
+from tdlab.learning.tuning.rounds import heats_for
 from tdlab.support.arrays import Floats
 from tdlab.support.labels import quoted
 from tdlab.support.resource_limits import usable_cores
@@ -45,7 +45,7 @@ def _falls_short(card: Scorecard) -> bool:
 
 def _remedy(result: Result) -> str:
     unit, size = result.budget.unit, 4 * result.budget.size
-    if not rounds_for(result.budget):
+    if not heats_for(result.budget):
         rates = "" if has_default_rates(result) else ", with α and ε"
         return f"give more {unit}, or leave the budget out{rates}"
     if result.tuning and has_default_rates(result):
