@@ -57,6 +57,16 @@ def _rarely(context: Any, builder: Any, _: Any, args: Any) -> Any:
     return call_llvm(builder, "llvm.expect.i1", cgutils.bool_t, args[0], cgutils.false_bit)
 
 
+def opaque(number: int) -> int:
+    """The number itself. The compiler cannot see where it came from, and so rearranges nothing across it."""
+    return number
+
+
+@lowers(opaque, lambda number: types.int64(types.int64))
+def _opaque(context: Any, builder: Any, _: Any, args: Any) -> Any:
+    return builder.asm(ir.FunctionType(args[0].type, [args[0].type]), "", "=r,0", args, side_effect=False)
+
+
 def prefetch(pointer: Any) -> None:
     """Ask for the cache line at `pointer`, without waiting for it."""
 

@@ -88,9 +88,17 @@ def load(pointer: Pointer, count: int, filler: float) -> Vec4:
 
 @lowers(load, lambda pointer, count, filler: _vec4(pointer, types.int64, types.float64))
 def _load(context: Any, builder: Any, _: Any, args: Any) -> Any:
-    wanted = builder.icmp_signed("<", _INTS(list(range(WIDTH))), _spread(builder, args[1]))
-    address, filler = builder.bitcast(args[0], _FLOATS.as_pointer()), _spread(builder, args[2])
-    return call_llvm(builder, "llvm.masked.load.v4f64.p0", _FLOATS, address, _INT32(8), wanted, filler)
+    """Part of a vector is read in halves: a masked load would wait for stores to the places it leaves out."""
+    pointer, count, filler = args[0], _spread(builder, args[1]), _spread(builder, args[2])
+    wanted = builder.icmp_signed("<", _INTS(list(range(WIDTH))), count)
+
+    def masked(*places: int) -> Any:
+        mask, rest = (_shuffled(builder, vector, list(places)) for vector in (wanted, filler))
+        address = builder.bitcast(builder.gep(pointer, [_INT32(places[0])]), rest.type.as_pointer())
+        name = f"llvm.masked.load.v{len(places)}f64.p0"
+        return call_llvm(builder, name, rest.type, address, _INT32(8), mask, rest)
+
+    return builder.shuffle_vector(masked(0, 1), masked(2, 3), ir.VectorType(_INT32, WIDTH)([0, 1, 2, 3]))
 
 
 def store(pointer: Pointer, vector: Vec4) -> None:

@@ -9,10 +9,19 @@ from typing import Any
 
 from tdlab.jit.compiler import Kernel, inline
 from tdlab.jit.pointers import Pointer
-from tdlab.jit.primitives import bit_length, rarely
+from tdlab.jit.primitives import rarely
 from tdlab.jit.structs import struct
 from tdlab.kernels.behaviour.action_selection import behaviour
-from tdlab.kernels.episode_statistics import find_bin_end, out_of_time, paused, record, score, set_alarm
+from tdlab.kernels.episode_statistics import (
+    answer_alarm,
+    open_bin,
+    out_of_time,
+    paused,
+    record_episode,
+    score,
+    set_alarm,
+    tally_episodes,
+)
 from tdlab.kernels.model_sampling import fetch_state, transition
 from tdlab.kernels.run_state import (
     DRAW,
@@ -61,14 +70,20 @@ class Lanes:
         for lane in range(busy):
             run = self.runs[lane]
             run.reward, run.next_state, run.terminated = transition(self.table(lane), self.environment, False)
-        for lane in range(busy if self.buffers.rows > ROWS_IN_CACHE and not self.spec.continuous else 0):
+            if self.spec.lines_ahead:  # these come from main memory, so every moment counts
+                self.fetch(lane)
+        for lane in range(busy if self.buffers.rows > ROWS_IN_CACHE and not self.spec.lines_ahead else 0):
+            self.fetch(lane)
+
+    def fetch(self, lane: int) -> None:
+        if not self.spec.continuous:
             self.table(lane).fetch(self.runs[lane].next_state)
             fetch_state(self.spec, self.runs[lane], self.environment)
 
 
 @inline
-def step_lanes(method: Method, lanes: Lanes, busy: int) -> int:
-    """One step in each busy lane. Returns a bit for each lane that has then come to a boundary."""
+def step_lanes(method: Method, lanes: Lanes, busy: int) -> bool:
+    """One step in each busy lane. Returns whether any has then come to its stop."""
     if lanes.act_together:
         lanes.act(busy)
     for lane in range(busy if lanes.observe_together else 0):
@@ -76,7 +91,7 @@ def step_lanes(method: Method, lanes: Lanes, busy: int) -> int:
         observe(agent_of(method, q), q, q.run.next_state, q.run.terminated)
     for lane in range(busy):
         behaviour(lanes.table(lane)).weigh()
-    due = 0
+    stopped = False
     for lane in range(busy):
         q = lanes.table(lane)
         agent, run = agent_of(method, q), q.run
@@ -89,9 +104,9 @@ def step_lanes(method: Method, lanes: Lanes, busy: int) -> int:
         learn(agent, q, reward, next_state, terminated, DRAW)
         score(q.spec, run, reward)
         if rarely(terminated) or rarely(run.steps >= run.alarm):
-            run.terminated = terminated
-            due |= 1 << lane
-    return due
+            if handle_boundary(agent, q, lanes.environment, terminated):
+                stopped = True
+    return stopped
 
 
 @inline
@@ -101,35 +116,20 @@ def start_episode(agent: Any, q: Table, environment: Environment) -> None:
 
 
 @inline
-def handle_boundary(agent: Any, q: Table, environment: Environment) -> bool:
+def handle_boundary(agent: Any, q: Table, environment: Environment, terminated: bool) -> bool:
     """See to the end of an episode, or to an alarm. Returns whether the run has come to its stop."""
     run = q.run
-    ended = run.terminated or out_of_time(run)
+    ended = terminated or out_of_time(run)
     if ended:
         end_episode(agent, q)
-    record(q.spec, run, q.buffers, run.terminated, ended)
-    if rarely(paused(run)):
-        return True
+        record_episode(q.spec, run, q.buffers, terminated)
+    if rarely(run.steps >= run.alarm) or rarely(run.episodes >= run.stop_at_episode):
+        answer_alarm(q.spec, run, q.buffers)
+        if paused(run):
+            return True
     if ended:
         start_episode(agent, q, environment)
     return False
-
-
-@inline
-def run_lanes(method: Method, lanes: Lanes, busy: int, rounds: int) -> int:
-    """Go on until a lane comes to its stop. Returns the rounds that are left."""
-    stopped = False
-    while rounds > 0 and not stopped:
-        due = 0
-        while rounds > 0 and not due:
-            rounds -= 1
-            due = step_lanes(method, lanes, busy)
-        while due:
-            lane = bit_length(due) - 1
-            due ^= 1 << lane
-            q = lanes.table(lane)
-            stopped |= handle_boundary(agent_of(method, q), q, lanes.environment)
-    return rounds
 
 
 @inline
@@ -144,7 +144,7 @@ def advance(method: Method, runs: Pointer, n_runs: int, lanes: Lanes, rounds: in
             if not paused(runs[waiting]):
                 lanes.runs[busy] = runs[waiting]
                 q = lanes.table(busy)
-                find_bin_end(q.run, q.buffers)
+                open_bin(q.run, q.buffers)
                 set_alarm(q.run)
                 if not q.run.in_episode:
                     start_episode(agent_of(method, q), q, lanes.environment)
@@ -152,9 +152,13 @@ def advance(method: Method, runs: Pointer, n_runs: int, lanes: Lanes, rounds: in
             waiting += 1
         if busy == 0:
             return rounds > 0
-        rounds = run_lanes(method, lanes, busy, rounds)
+        stopped = False
+        while rounds > 0 and not stopped:
+            rounds -= 1
+            stopped = step_lanes(method, lanes, busy)
         for lane in range(busy - 1, -1, -1):
             if rounds == 0 or paused(lanes.runs[lane]):
+                tally_episodes(lanes.runs[lane], lanes.buffers)
                 runs[lanes.runs[lane].number - first_number] = lanes.runs[lane]
                 busy -= 1
                 lanes.runs[lane] = lanes.runs[busy]

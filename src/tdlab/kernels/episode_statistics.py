@@ -37,44 +37,56 @@ def paused(run: Run) -> bool:
 
 
 @inline
-def record(spec: KernelSpec, run: Run, buffers: Buffers, terminated: bool, ended: bool) -> None:
-    """Write the curves. Called when an episode ends, and when the step count reaches `run.alarm`."""
+def record_episode(spec: KernelSpec, run: Run, buffers: Buffers, terminated: bool) -> None:
+    """Write the returns of the episode that has just ended into the curves."""
+    discounted_return = run.discounted_return if spec.discounted else run.episode_return
+    bins, curves = buffers.bins, buffers.curves + run.curves_start
+    if run.step_budget:
+        curves[REWARDS * bins] += run.episode_return - run.already_binned
+        curves[RETURNS * bins] += run.episode_return
+        curves[DISCOUNTED_RETURNS * bins] += discounted_return
+    elif run.episodes < bins:
+        curves[RETURNS * bins + run.episodes] = run.episode_return
+        curves[DISCOUNTED_RETURNS * bins + run.episodes] = discounted_return
+        curves[LENGTHS * bins + run.episodes] = run.steps - run.episode_began
+    run.episodes += 1
+    run.cut_episodes += not terminated
+    run.episode_began = run.steps
+    run.episode_return = run.discounted_return = run.already_binned = 0.0
+    run.discount = 1.0
+
+
+@inline
+def tally_episodes(run: Run, buffers: Buffers) -> None:
+    """Add to the bin the number and the length of the episodes recorded since the last tally."""
+    if run.step_budget and run.episodes > run.tallied_episodes:
+        curves = buffers.curves + run.curves_start
+        curves[EPISODES_ENDED * buffers.bins] += run.episodes - run.tallied_episodes
+        curves[LENGTHS * buffers.bins] += run.episode_began - run.tallied_steps
+    run.tallied_episodes, run.tallied_steps = run.episodes, run.episode_began
+
+
+@inline
+def answer_alarm(spec: KernelSpec, run: Run, buffers: Buffers) -> None:
+    """Close the curves' bin if it is full, and set the next alarm. One that rings early does no harm."""
     if not spec.discounted:
         run.discounted_return = run.episode_return
-    bins = buffers.bins
-    curves = buffers.curves + run.number * buffers.n_curves * bins
-    if run.step_budget:
-        curves = curves + run.bin
-        bin_is_full = run.steps >= run.bin_end
-        if ended or bin_is_full:
-            curves[REWARDS * bins] += run.episode_return - run.already_binned
-            run.already_binned = run.episode_return
-        if ended:
-            curves[RETURNS * bins] += run.episode_return
-            curves[DISCOUNTED_RETURNS * bins] += run.discounted_return
-            curves[LENGTHS * bins] += run.steps - run.episode_began
-            curves[EPISODES_ENDED * bins] += 1
-        if bin_is_full:
-            run.bin += 1
-            find_bin_end(run, buffers)
-    elif ended and run.episodes < bins:
-        curves[RETURNS * bins + run.episodes] = run.episode_return
-        curves[DISCOUNTED_RETURNS * bins + run.episodes] = run.discounted_return
-        curves[LENGTHS * bins + run.episodes] = run.steps - run.episode_began
-
-    if ended:
-        run.episodes += 1
-        run.cut_episodes += not terminated
-        run.episode_began = run.steps
-        run.episode_return = run.discounted_return = run.already_binned = 0.0
-        run.discount = 1.0
-    elif run.steps % LONGEST_SLEEP == 0 and run.discount < NEGLIGIBLE_DISCOUNT:
+    tally_episodes(run, buffers)
+    if run.steps >= run.bin_end:
+        buffers.curves[run.curves_start + REWARDS * buffers.bins] += run.episode_return - run.already_binned
+        run.already_binned = run.episode_return
+        run.bin += 1
+        open_bin(run, buffers)
+    if run.steps % LONGEST_SLEEP == 0 and run.discount < NEGLIGIBLE_DISCOUNT:
         run.discount = 0.0
     set_alarm(run)
 
 
 @inline
-def find_bin_end(run: Run, buffers: Buffers) -> None:
+def open_bin(run: Run, buffers: Buffers) -> None:
+    """Find where the present bin is written, and when it will be full."""
+    run.tallied_episodes, run.tallied_steps = run.episodes, run.episode_began
+    run.curves_start = run.number * buffers.n_curves * buffers.bins + run.bin
     run.bin_end = (run.bin + 1) * run.step_budget // buffers.bins if run.step_budget else NEVER
 
 

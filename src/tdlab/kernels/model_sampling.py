@@ -6,10 +6,10 @@ import numpy as np
 
 from tdlab.jit.compiler import Kernel, inline
 from tdlab.jit.pointers import Pointer
-from tdlab.jit.primitives import call_simulator, either, high_product, prefetch
-from tdlab.jit.rng import draw, gaussian
+from tdlab.jit.primitives import call_simulator, either, high_product, prefetch, rarely
+from tdlab.jit.rng import Bits, draw, gaussian
 from tdlab.kernels.run_state import (
-    DETERMINISTIC,
+    OUTCOMES_IN_LINE,
     SIMULATED,
     SIMULATED_END,
     SIMULATED_FAILURE,
@@ -48,16 +48,16 @@ def transition(q: Table, environment: Environment, starting: bool) -> tuple[floa
         observation = int(simulation[SIMULATED_OBSERVATION])
     else:
         state = run.hidden_state if spec.tracks_state else run.state
-        pair = environment.start if starting else state * actions + action
-        index = (
-            pair
-            if spec.dynamics == DETERMINISTIC and not starting
-            else sample_outcome(run, environment, pair, starting)
-        )
+        index = state * actions + action
+        if starting:
+            index = sample_start(run, environment)
+        elif spec.dynamics == STOCHASTIC:
+            first, stop = np.int64(environment.offsets[index]), np.int64(environment.offsets[index + 1])
+            index = sample_outcome(draw(run), environment, first, stop - first)
         outcome = environment.outcomes[index]
         reward, terminated, observation = outcome.reward, (outcome.ahead & 1) != 0, outcome.observation
-        if spec.large:
-            fetch_outcomes(environment, outcome.ahead >> 1)
+        for line in range(spec.lines_ahead):  # the next state's outcomes come while its row does
+            prefetch(environment.outcomes + ((outcome.ahead >> 1) + OUTCOMES_IN_LINE * line))
         if spec.tracks_state:
             run.hidden_state = outcome.next_state
         if spec.noisy and environment.noise[index] > 0:
@@ -80,13 +80,6 @@ def take_mask(q: Table, environment: Environment, state: int, terminated: bool) 
 
 
 @inline
-def fetch_outcomes(environment: Environment, first: int) -> None:
-    """Start bringing the next state's first outcomes into the cache, while its row comes too."""
-    for line in range(5):
-        prefetch(environment.outcomes + (first + 2 * line))
-
-
-@inline
 def fetch_state(spec: KernelSpec, run: Run, environment: Environment) -> None:
     """Start bringing into the cache where the outcomes of the state just reached are listed."""
     if spec.dynamics == STOCHASTIC:
@@ -95,13 +88,17 @@ def fetch_state(spec: KernelSpec, run: Run, environment: Environment) -> None:
 
 
 @inline
-def sample_outcome(run: Run, environment: Environment, pair: int, starting: bool) -> int:
-    """Walker's alias method: pick one of the pair's outcomes evenly, then keep it or take its alias."""
-    first = environment.offsets[pair]
-    count = np.uint64(environment.offsets[pair + 1] - first)
+def sample_start(run: Run, environment: Environment) -> int:
     bits = draw(run)
-    if starting and count == 1:  # the same for every episode, so the processor can go on without the draw
-        return int(first)
+    if not rarely(environment.n_starts > 1):  # the processor can then go on without the draw
+        return environment.first_start
+    return sample_outcome(bits, environment, environment.first_start, environment.n_starts)
+
+
+@inline
+def sample_outcome(bits: Bits, environment: Environment, first: int, n_outcomes: int) -> int:
+    """Walker's alias method: pick one of the outcomes evenly, then keep it or take its alias."""
+    count = np.uint64(n_outcomes)
     index = first + np.int64(high_product(bits, count))
     outcome = environment.outcomes[index]
     alias: Any = np.int64(outcome.alias)

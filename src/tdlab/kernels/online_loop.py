@@ -9,7 +9,14 @@ from typing import Any
 from tdlab.jit.compiler import Kernel, inline
 from tdlab.jit.pointers import Boxed, Pointer
 from tdlab.kernels.behaviour.action_selection import behaviour
-from tdlab.kernels.episode_statistics import find_bin_end, out_of_time, record, score
+from tdlab.kernels.episode_statistics import (
+    answer_alarm,
+    open_bin,
+    out_of_time,
+    record_episode,
+    score,
+    tally_episodes,
+)
 from tdlab.kernels.run_state import (
     BEGINS,
     DETERMINISTIC,
@@ -33,7 +40,8 @@ _OF_THE_METHOD = KernelSpec._fields[: KernelSpec._fields.index("trace")]
 @inline
 def close_episode(agent: Any, q: Table, terminated: bool) -> None:
     end_episode(agent, q)
-    record(q.spec, q.run, q.buffers, terminated, True)
+    record_episode(q.spec, q.run, q.buffers, terminated)
+    tally_episodes(q.run, q.buffers)
 
 
 @inline
@@ -55,7 +63,7 @@ def feed(
     run = runs[0]
     q = Table(spec, run, buffers, VALUE)
     agent = agent_of(method, q)
-    find_bin_end(run, buffers)
+    open_bin(run, buffers)
     for index in range(count):
         given = transitions[index]
         begins, terminated = given.kind == BEGINS, given.kind == TERMINATES
@@ -77,8 +85,7 @@ def feed(
         score(spec, run, given.reward)
         if terminated or given.kind == TRUNCATES or out_of_time(run):
             close_episode(agent, q, terminated)
-        else:
-            record(spec, run, buffers, False, False)
+        answer_alarm(spec, run, buffers)
         if run.diverged:
             return DIVERGED
     return int(run.action) if run.in_episode else ENDED

@@ -53,13 +53,15 @@ class KernelSpec(NamedTuple):
     exploration_kind: int
     """How ε or the temperature changes from step to step; CONSTANT if only between episodes."""
     alpha_kind: int
+    by_episodes: bool
+    """Whether either of them changes between episodes."""
     learns: bool = True
     dynamics: int = DETERMINISTIC
     tracks_state: bool = False
     """Whether the model's state is kept apart from the agent's row."""
     noisy: bool = False
-    large: bool = False
-    """Whether the model is too large for the processor's caches."""
+    lines_ahead: int = 0
+    """How many cache lines of a state's outcomes to ask for on reaching it. 0 unless the model is large."""
     discounted: bool = True
     """False spares the loop a second return where the problem's γ is 1."""
 
@@ -136,6 +138,8 @@ RUN = _record(
     already_binned=float,
     bin=np.int64,
     bin_end=np.int64,
+    tallied_episodes=np.int64,
+    tallied_steps=np.int64,
     # When to stop.
     alarm=np.int64,
     max_steps=np.int64,
@@ -145,6 +149,7 @@ RUN = _record(
     # Where the run's part of each array begins.
     number=np.int64,
     table_start=np.int64,
+    curves_start=np.int64,
     # The target policy: its ε, or where its table begins.
     target_epsilon=float,
     target_start=np.int64,
@@ -162,6 +167,7 @@ OUTCOME = _record(
     # Twice the place of the next state's first outcome, and 1 more if the episode terminates.
     ahead=np.uint32,
 )
+OUTCOMES_IN_LINE = 64 // OUTCOME.itemsize
 
 # What comes from outside: an episode begins, or an action has had its result.
 BEGINS, GOES_ON, TRUNCATES, TERMINATES = range(4)
@@ -232,12 +238,13 @@ class Buffers(NamedTuple):
 
 
 class Environment(NamedTuple):
-    """A model as alias tables, or a compiled simulator. The pair after the last is the episode's start."""
+    """A model as alias tables, or a compiled simulator. The starts of an episode come last in `outcomes`."""
 
     outcomes: Pointer
     offsets: Pointer
     noise: Pointer
-    start: int
+    first_start: int
+    n_starts: int
     simulator: int
     """The address of its machine code."""
     simulation: Pointer

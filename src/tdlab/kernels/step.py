@@ -85,7 +85,7 @@ def agent_of(method: Method, q: Table) -> Any:
 def begin_episode(agent: Any, q: Table, state: int, forced_action: int) -> None:
     run = q.run
     for schedule in (run.alpha, run.exploration):
-        if schedule.by_episodes:
+        if q.spec.by_episodes and schedule.by_episodes:
             schedule.now = scheduled(schedule.kind, schedule, float(run.episodes))
     run.state = state
     weigh_point(agent, q, state)

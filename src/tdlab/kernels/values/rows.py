@@ -11,7 +11,7 @@ from tdlab.jit.array_like import ArrayLike
 from tdlab.jit.compiler import inline
 from tdlab.jit.faults import fault, require
 from tdlab.jit.pointers import Pointer
-from tdlab.jit.primitives import count_bits, either, lowest_bit
+from tdlab.jit.primitives import count_bits, either, lowest_bit, opaque
 from tdlab.jit.simd import WIDTH, Vec4
 from tdlab.jit.structs import struct
 from tdlab.kernels.run_state import LOWEST_LEGAL, KernelSpec
@@ -104,7 +104,9 @@ class Values(ActionRow):
         """A bit for each of up to 64 actions from `first` on, which says whether its value reaches `bar`."""
         subset = 0
         for block in range(padded(min(self.spec.actions - first, _WORD)) // WIDTH):
-            subset |= simd.at_least(self.four(first + block * WIDTH), bar) << block * WIDTH
+            bits = simd.at_least(self.four(first + block * WIDTH), bar)
+            # The compiler would pack many comparisons into one vector, which takes longer than shifting.
+            subset |= (opaque(bits) if self.spec.actions > _FEW else bits) << block * WIDTH
         return subset
 
     def count_reaching(self, bar: Vec4) -> tuple[int, int]:

@@ -1,5 +1,6 @@
 """A model or a simulator in the form that the compiled loop samples from."""
 
+import math
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -11,9 +12,11 @@ from tdlab.kernels.run_state import OUTCOME, Environment, KernelSpec
 from tdlab.learning.engine.batch import Batch
 from tdlab.problems.model import Model
 from tdlab.problems.simulators.simulator import Simulator
+from tdlab.support.arrays import aligned_zeros
 
 CACHED_OUTCOMES = 2**18
 """More than this do not stay in the processor's caches."""
+MOST_LINES_AHEAD = 8
 _NO_FLOATS = Pointer(np.zeros(0))
 _NO_FLAGS = Pointer(np.zeros(0, np.bool_))
 _environments: WeakKeyDictionary[Model, tuple[Environment, int, bool]] = WeakKeyDictionary()
@@ -23,9 +26,9 @@ def environment_of(batch: Batch) -> tuple[KernelSpec, Environment]:
     problem = batch.problem
     spec = batch.spec._replace(discounted=problem.gamma < 1)
     if isinstance(problem, Simulator):
-        outcomes, offsets = Pointer(np.zeros(0, OUTCOME)), Pointer(np.zeros(0, np.int64))
+        outcomes, offsets = Pointer(np.zeros(0, OUTCOME)), Pointer(np.zeros(0, np.uint32))
         simulation = Pointer(batch.simulation), batch.simulation.shape[1], Pointer(batch.offered)
-        environment = Environment(outcomes, offsets, _NO_FLOATS, 0, problem.program.address, *simulation)
+        environment = Environment(outcomes, offsets, _NO_FLOATS, 0, 0, problem.program.address, *simulation)
         return spec._replace(
             dynamics=run_state.SIMULATED, masked=problem.program.legal is not None
         ), environment
@@ -37,8 +40,15 @@ def environment_of(batch: Batch) -> tuple[KernelSpec, Environment]:
         dynamics=kind,
         tracks_state=problem.hidden or spec.remembers,
         noisy=noisy,
-        large=len(environment.outcomes.array) > CACHED_OUTCOMES,
+        lines_ahead=_lines_ahead(problem),
     ), environment
+
+
+def _lines_ahead(model: Model) -> int:
+    """None where a state has so many outcomes that few of those lines would be used."""
+    count = len(model.outcomes.pair)
+    lines = math.ceil(count / model.n_states / run_state.OUTCOMES_IN_LINE)
+    return lines if count > CACHED_OUTCOMES and lines <= MOST_LINES_AHEAD else 0
 
 
 def masks_of(batch: Batch) -> Pointer:
@@ -58,7 +68,7 @@ def _alias_tables(model: Model) -> tuple[Environment, int, bool]:
     places = table.pair if certain and size > len(table.pair) else slice(size)
     offsets = np.append([size] if certain else model.offsets, size + len(starts.state))
 
-    outcomes = np.zeros(offsets[-1], OUTCOME)
+    outcomes = aligned_zeros(int(offsets[-1]) * OUTCOME.itemsize // 8).view(OUTCOME)
     probability, noise = np.zeros((2, offsets[-1]))
     for name in ("reward", "next_state", "observation"):
         outcomes[name][places] = getattr(table, name)
@@ -73,6 +83,14 @@ def _alias_tables(model: Model) -> tuple[Environment, int, bool]:
     if noisy:
         noise[places] = table.noise
     environment = Environment(
-        Pointer(outcomes), Pointer(offsets), Pointer(noise), len(offsets) - 2, 0, _NO_FLOATS, 0, _NO_FLAGS
+        Pointer(outcomes),
+        Pointer(offsets.astype(np.uint32)),
+        Pointer(noise),
+        size,
+        len(starts.state),
+        0,
+        _NO_FLOATS,
+        0,
+        _NO_FLAGS,
     )
     return environment, run_state.DETERMINISTIC if certain else run_state.STOCHASTIC, noisy

@@ -61,6 +61,7 @@ def spec_of(agent: Agent, layout: Layout, follows_policy: bool) -> KernelSpec:
         prefers=outline.prefers and not follows_policy,
         exploration_kind=run_state.CONSTANT if follows_policy else _kind_within_episodes(agent.exploration),
         alpha_kind=_kind_within_episodes(agent.alpha),
+        by_episodes=_numbers(agent.alpha).by_episodes or _numbers(agent.exploration).by_episodes,
         chooses_after_update=agent.choose_after_update,
         checked=outline.own_code,
         checks_tables=outline.own_tables,

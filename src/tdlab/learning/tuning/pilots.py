@@ -84,7 +84,7 @@ class Pilots:
         problem, agent, layout = self.problem, batch.agents[0], batch.layout
         values = layout.values_from(batch.weights()) if values is None else values
         # Rates of the pilots' kind share their compiled loop.
-        still = Linear(0.0, steps=1) if batch.budget.steps else 0.0
+        still = Linear(0.0, steps=1) if batch.budget.steps else Linear(0.0, episodes=1)
         rate = {"temperature": agent.temperature} if agent.learns_policy else {"epsilon": still}
         limit = batch.budget.max_steps or DEFAULT_MAX_STEPS
         horizon = min(self.horizon or (horizon_of(problem.gamma) if problem.gamma < 1 else limit), limit)
