@@ -63,3 +63,8 @@ def test_legal_actions_as_a_mask_or_by_name(legal):
 def test_unclear_or_empty_masks_are_refused(legal, message):
     with pytest.raises(InputError, match=message):
         as_mask(legal, range(2))
+
+
+def test_a_misspelt_setting_names_the_nearest():
+    with pytest.raises(InputError, match=r"alpah is not a setting.*alpha"):
+        Sarsa(alpah=0.1)

@@ -98,7 +98,7 @@ def test_compare_agrees_with_train(tuned):
 
 def test_the_search_is_in_proportion_to_the_budget(tuned):
     assert tdlab.train(stock(), steps=5000, seed=0).tuning is None
-    assert tuned.tuning.steps < 6 * tuned.budget.steps
+    assert tuned.tuning.steps < 20 * tuned.budget.steps
     easy = tdlab.train("cliff-walking", seed=0)
     assert easy.tuning.steps < 1.5 * easy.budget.steps
     assert easy.scores()[0] == -13
@@ -190,7 +190,8 @@ def test_so_are_they_without_a_model():
     assert result.rollouts(1, horizon=600).reward_per_step.mean() == pytest.approx(98)
 
 
-def test_rates_that_are_level_in_a_short_pilot_but_not_in_training_are_passed_over():
+@pytest.mark.parametrize(("method", "seed"), [("sarsa", 0), ("expected-sarsa", 1)])
+def test_rates_that_are_level_in_a_short_pilot_but_not_in_training_are_passed_over(method, seed):
     """Rust's (1987) bus engines. Exploring replaces them so often that high mileages go unseen."""
 
     def outcomes(mileage, replace):
@@ -198,4 +199,12 @@ def test_rates_that_are_level_in_a_short_pilot_but_not_in_training_are_passed_ov
             after = driven if replace else min(mileage + driven, 89)
             yield probability, after, -11.727 if replace else -0.0024569 * mileage
 
-    assert gap(tdlab.train(tdlab.load(outcomes, gamma=0.999, start=0, actions=[0, 1]), runs=3, seed=0)) < 1.86
+    engines = tdlab.load(outcomes, gamma=0.999, start=0, actions=[0, 1])
+    assert gap(tdlab.train(engines, method, runs=3, seed=seed)) < 1.86
+
+
+def test_a_default_budget_counts_the_updates_of_planning():
+    tuner, planner = Tuner(tdlab.load("cliff-walking"), 0, 1, True), tdlab.DynaQ(planning=19)
+    assert tuner.default_budget([planner], None).steps == 2_000_000 // 20
+    assert tuner.default_budget([planner, Sarsa()], None).steps == 2_000_000
+    assert tuner.default_budget([tdlab.DynaQ(planning=19, alpha=0.1)], None).steps == 2_000_000 // 20

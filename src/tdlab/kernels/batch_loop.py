@@ -104,8 +104,7 @@ def step_lanes(method: Method, lanes: Lanes, busy: int) -> bool:
         learn(agent, q, reward, next_state, terminated, DRAW)
         score(q.spec, run, reward)
         if rarely(terminated) or rarely(run.steps >= run.alarm):
-            if handle_boundary(agent, q, lanes.environment, terminated):
-                stopped = True
+            stopped |= handle_boundary(agent, q, lanes.environment, terminated)
     return stopped
 
 

@@ -96,7 +96,7 @@ def sample_start(run: Run, environment: Environment) -> int:
 
 
 @inline
-def sample_outcome(bits: Bits, environment: Environment, first: int, n_outcomes: int) -> int:
+def sample_outcome(bits: Bits, environment: Environment, first: Any, n_outcomes: Any) -> int:
     """Walker's alias method: pick one of the outcomes evenly, then keep it or take its alias."""
     count = np.uint64(n_outcomes)
     index = first + np.int64(high_product(bits, count))
