@@ -1,7 +1,7 @@
 """How long each command takes from start to exit, with its code already compiled.
 
 A small job stands beside importing the libraries that tdlab is built on. A large one stands beside a script
-that does the same job through the library, so its ratio is what parsing, judging and reporting add.
+that does the same job through the library, so its ratio is what parsing, scoring and reporting add.
 """
 
 import subprocess
@@ -10,6 +10,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from functools import partial
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -18,10 +19,15 @@ import pandas as pd
 import tdlab
 from benchmarks.harness import Figure, Yardstick, seconds
 from benchmarks.reading import _random_table
-from tests.auditor.corpus import write
+from tests.auditor.corpus import SHAPES, write
 
 IMPORTS = "import numba, scipy.sparse.linalg"
 TARGETS = {"--help": 0.6, "train cliff-walking": 3.0}
+OWN_METHOD = """import tdlab
+class Mine(tdlab.Sarsa):
+    def bootstrap(self, values, probabilities, action):
+        return 0.5 * values[action] + 0.5 * (probabilities @ values)
+"""
 
 # In both tables, a job may read what an earlier one saved.
 SMALL = [
@@ -45,6 +51,24 @@ SMALL = [
     "compare cliff-walking --alpha 0.1,0.5 --episodes 100 --plot figure.png --report page.html --overwrite",
     "diagnose shuttle --memory 1",
     "audit solution.py",
+    "audit small-class --csv class.csv --html class.html --overwrite",
+    "train cliff-walking --method mine.py:Mine --alpha 0.1 --episodes 500",
+    "train cliff-walking --method dyna-q --set planning=5 --alpha 0.1 --episodes 100",
+    "train access-control --average-reward --alpha 0.1 --steps 1e4",
+    "train mountain-car --features fourier:3 --alpha 0.01 --episodes 20",
+    "train tiger",
+    "train tiny --policy uniform --alpha 0.1 --steps 1e4",
+    "compare tiny --policy uniform --alpha 0.1,0.5 --steps 1e4",
+    "compare cliff-walking --episodes 100",
+    "solve FrozenLake-v1 --horizon 100 --save plan.tdlab --overwrite",
+    "evaluate FrozenLake-v1 plan.tdlab",
+    "solve tiger --memory belief --save beliefs.tdlab --overwrite",
+    "evaluate tiger beliefs.tdlab",
+    "solve shuttle --stochastic",
+    "solve t-maze --memory-bits 1",
+    "learn-from-log small-log.csv --gamma 0.9 --improve --save better.tdlab --overwrite",
+    "learn-from-log small-log.csv --gamma 0.9 --policy better.tdlab",
+    "act better.tdlab small-log.csv",
 ]
 GRID = "cliff-walking -o height=200 -o width=200 -o slip=0.1 --gamma 0.99"
 LOADED_GRID = "load('cliff-walking', height=200, width=200, slip=0.1, gamma=0.99)"
@@ -73,6 +97,31 @@ LARGE = {
     ),
     f"diagnose {GRID} --observe walls --memory 1 --seconds 1": (
         f"diagnose(load({LOADED_GRID}, observe='walls'), memory=1, seconds=1)"
+    ),
+    "audit large-class --csv class.csv --html class.html --overwrite": "audit_folder('large-class')",
+    "train cliff-walking --method mine.py:Mine --alpha 0.1 --episodes 500 --runs 1e4": (
+        "train('cliff-walking', __import__('mine').Mine(alpha=0.1), episodes=500, runs=1e4)"
+    ),
+    "train Blackjack-v1": "train('Blackjack-v1', runs=8)",
+    "train CartPole-v1 --lam 0.9 --alpha 0.1 --steps 2e6": (
+        "train('CartPole-v1', Sarsa(lam=0.9, alpha=0.1), steps=2_000_000, runs=8)"
+    ),
+    f"solve {GRID} --horizon 200 --save plan.tdlab --overwrite": (
+        f"solve({LOADED_GRID}, horizon=200).policy.save('plan.tdlab', overwrite=True)"
+    ),
+    f"evaluate {GRID} plan.tdlab": f"evaluate({LOADED_GRID}, Policy.load('plan.tdlab'))",
+    "solve four-by-three --memory belief --seconds 2 --save beliefs.tdlab --overwrite": (
+        "solve('four-by-three', memory='belief', seconds=2).policy.save('beliefs.tdlab', overwrite=True)"
+    ),
+    "evaluate four-by-three beliefs.tdlab": "evaluate('four-by-three', Policy.load('beliefs.tdlab'))",
+    "learn-from-log large-log.csv --gamma 0.9 --improve --save better.tdlab --overwrite": (
+        "learn_from_log('large-log.csv', 0.9).improve().policy().save('better.tdlab', overwrite=True)"
+    ),
+    "learn-from-log large-log.csv --gamma 0.9 --policy better.tdlab": (
+        "learn_from_log('large-log.csv', 0.9, policy=Policy.load('better.tdlab')).interval"
+    ),
+    "act better.tdlab large-log.csv": (
+        "Policy.load('better.tdlab').act(__import__('pandas').read_csv('large-log.csv')).to_csv()"
     ),
 }
 
@@ -106,6 +155,11 @@ def _script_time(folder: str, call: str) -> float:
 
 def _write_inputs(folder: Path) -> None:
     write(folder, "function", "sarsa")
+    (folder / "mine.py").write_text(OWN_METHOD)
+    for name, students in [("small-class", 2), ("large-class", 24)]:
+        for student, shape in zip(range(students), cycle(SHAPES)):
+            (own := folder / name / str(student)).mkdir(parents=True)
+            write(own, shape, "sarsa")
     _random_table().to_csv(folder / "table.csv", index=False)
     generator = np.random.default_rng(0)
     for name, n_steps, n_states in [("small-log.csv", 1000, 10), ("large-log.csv", 500_000, 1000)]:

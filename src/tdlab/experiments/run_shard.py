@@ -53,7 +53,7 @@ def score_names(problem: Problem) -> list[str]:
 
 
 def check_score(conditions: Conditions, score: str) -> None:
-    known = score_names(conditions.problem) + ["error"] * bool(conditions.checkpoints)
+    known = score_names(conditions.problem) + (["error"] if conditions.checkpoints else [])
     if score == "error" and score not in known:
         raise InputError(
             "the error is measured on a model, at checkpoints; give checkpoints=1 for the end alone."

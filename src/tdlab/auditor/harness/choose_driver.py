@@ -142,11 +142,8 @@ class _Examination:
         verdict = verdict_on_run(self.job, run)
         more = run.watcher.transitions or run.plan.entry or (verdict and verdict.table.studied)
         for times in _LONGER if more else ():
-            if (
-                verdict
-                and verdict.wants_more
-                and (again := self._again(run, budget=times * Attention.budget))
-            ):
+            budget = times * Attention.budget
+            if verdict and verdict.wants_more and (again := self._again(run, budget=budget)):
                 longer = verdict_on_run(self.job, again)
                 verdict = longer if longer and longer.decided >= verdict.decided else verdict
         # Three values from step() may come in any order, so a misfit there is the audit's own.
