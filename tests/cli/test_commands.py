@@ -288,3 +288,16 @@ def test_on_a_full_disk_the_report_comes_and_each_lost_file_is_named(monkeypatch
 def test_help_cuts_no_summary_short(capsys):
     assert run(["--help"]) == 0
     assert "..." not in capsys.readouterr().out.partition("Commands:")[2]
+
+
+@pytest.mark.parametrize(
+    ("problem", "memory"),
+    [("tiger", "auto"), ("Blackjack-v1", 1), ("FrozenLake-v1 --observe walls", "auto"), ("tiny", 1)],
+)
+def test_pilots_choose_a_memory_only_where_state_is_hidden_by_design(problem, memory, monkeypatch):
+    def stop(_, agent, **__):
+        raise LookupError(agent.memory)
+
+    monkeypatch.setattr("tdlab.api.train", stop)
+    with pytest.raises(LookupError, match=str(memory)):
+        run(["train", *problem.split()])

@@ -63,14 +63,19 @@ def _uniform(problem: "Problem") -> Any:
 
 def saved_policy(path: Path, run: str, epsilon: float = 0.0) -> Any:
     from tdlab.agents.policies.tabular_policy import Policy
-    from tdlab.learning.result import Result
-    from tdlab.learning.scoring.scorecard import Scorecard
     from tdlab.support.archive import kind_of
 
     if kind_of(path) == "policy":
         if epsilon or run != "best":
             raise InputError(f"{path} holds one policy, not a result; leave out --run and --epsilon.")
         return Policy.load(path)
+    return _policy_of_result(path, run, epsilon)
+
+
+def _policy_of_result(path: Path, run: str, epsilon: float) -> Any:
+    from tdlab.learning.result import Result
+    from tdlab.learning.scoring.scorecard import Scorecard
+
     result = Result.load(path)
     if run != "best":
         if not run.isdecimal():

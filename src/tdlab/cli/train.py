@@ -1,5 +1,6 @@
 """`tdlab train` and `resume`."""
 
+import sys
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -33,6 +34,7 @@ from tdlab.support.shell_quoting import command_line
 
 if TYPE_CHECKING:
     from tdlab.learning.result import Result
+    from tdlab.problems import Problem
 
 STEPS_WORTH_KEEPING = 10_000
 """If an environment fails later than this, the work done is saved."""
@@ -77,9 +79,9 @@ def train(
 
     _check_result_path(save, output)
     settings, loaded = agent.agent(), problem.load()
-    if isinstance(loaded, Model) and loaded.hidden and policy is None and set(agent.lists()) <= {"method"}:
-        untouched = settings.needs_tuning and not settings.remembers  # a file may give a whole agent
-        settings = replace(settings, memory="auto") if untouched else settings
+    untouched = set(agent.lists()) <= {"method"} and settings.needs_tuning and not settings.remembers
+    if untouched and policy is None and _may_need_memory(problem, loaded):
+        settings = replace(settings, memory="auto")
     arguments = budget.arguments(LIVE_RUNS if isinstance(loaded, Live) else DEFAULT_RUNS)
     if exact and settings.memory != "auto":
         product_for(loaded, settings)
@@ -159,6 +161,16 @@ def resume(
         to_resume += ProblemOptions(source, keywords=keywords, observe=observe, live=live).to_resume()
     work = partial(api.resume, result, agent=agent, allow_changes=allow_changes, **job)
     _learn(work, save, output, exact, to_resume)
+
+
+def _may_need_memory(options: ProblemOptions, problem: "Problem") -> bool:
+    """A Gymnasium environment is learned on its own observations, whether it has a model or is live."""
+    from tdlab.problems.model import Model
+
+    if not (isinstance(problem, Model) and problem.hidden):
+        return False
+    gymnasium_ids = getattr(sys.modules.get("gymnasium"), "registry", ())
+    return bool(options.observe) or options.source not in gymnasium_ids
 
 
 def _check_result_path(path: Path | None, output: OutputOptions) -> None:
