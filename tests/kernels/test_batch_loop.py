@@ -31,6 +31,7 @@ def random_table(actions, ways, masks):
     ("method", "actions", "ways", "masks", "settings"),
     [
         ("sarsa", 4, 1, False, {}),
+        ("expected-sarsa", 11, 2, True, {}),
         ("q-learning", 5, 2, True, {"lam": 0.9, "trace": "clearing", "alpha": naive.by_visits(1, 0.8)}),
         (
             "expected-sarsa",

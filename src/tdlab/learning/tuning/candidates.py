@@ -109,6 +109,9 @@ def first_candidates(family: Family, scale: Scale) -> list[Candidate]:
 
 def neighbours(best: Candidate, family: Family, scale: Scale) -> list[Candidate]:
     """The best so far, and a step each way along each setting."""
+    if family.agent.learns_policy:
+        # Too large a step wrecks a policy for good, and in a short pilot a wreck can beat a slow start.
+        return [best, *(best._replace(alpha=alpha) for alpha in POLICY_RATES if alpha <= 10 * best.alpha)]
     if best.optimism is None:
         starts = [0.0, -scale.value / 2]
     elif abs(best.optimism) > 2 * scale.near:
