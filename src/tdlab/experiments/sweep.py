@@ -1,11 +1,11 @@
 """From the agents and the values to try, to the list of settings that an experiment runs."""
 
-import itertools
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from itertools import chain, compress, islice, product
 from numbers import Real
 from types import FunctionType
 from typing import Any
@@ -46,7 +46,7 @@ class Sweep:
         """A name for each family at each combination of the other swept settings."""
         kept = {name: values for name, values in self.swept.items() if name != left_out}
         words = ([f"{name}={spelled(value)}" for value in values] for name, values in kept.items())
-        return _numbered([", ".join(parts) for parts in itertools.product(self.families, *words)])
+        return _numbered([", ".join(parts) for parts in product(self.families, *words)])
 
     def index(self, setting: int | str) -> int:
         """The number of a setting, from its label or its place in the table."""
@@ -76,11 +76,8 @@ def sweep_of(agents: Any, settings: Mapping[str, Any]) -> Sweep:
 
     families, refusals = [], []
     for kind, own in bases:
-        points = (dict(zip(swept, values, strict=True)) for values in itertools.product(*swept.values()))
-        each = (_taken_by(kind, own | common | point) for point in points)
         try:
-            first = agent_with(kind, next(each))  # which also checks that no setting is missing
-            families.append([first, *(kind(**taken) for taken in each)])
+            families.append(_family(kind, own | common, swept))
         except InputError as refusal:
             if agents is not None:
                 raise
@@ -89,7 +86,7 @@ def sweep_of(agents: Any, settings: Mapping[str, Any]) -> Sweep:
         raise refusals[0][1]
     names = list(map(str, agents)) if isinstance(agents, Mapping) else _names(families, swept)
     notes = tuple(f"{kind.title} is left out: {refusal}" for kind, refusal in refusals)
-    return Sweep(names, swept, list(itertools.chain(*families)), notes)
+    return Sweep(names, swept, list(chain(*families)), notes)
 
 
 def spelled(value: Any) -> str:
@@ -111,10 +108,14 @@ def _settings_of(kind: type[Agent]) -> dict[str, None]:
     return dict.fromkeys(field.name for field in fields(kind))
 
 
-def _taken_by(kind: type[Agent], settings: dict[str, Any]) -> dict[str, Any]:
+def _family(kind: type[Agent], common: dict[str, Any], swept: Mapping[str, Sequence[Any]]) -> list[Agent]:
     """A method that lacks another's own setting is the same at each value of it, as a baseline should be."""
     known = _settings_of(kind)
-    return {name: value for name, value in settings.items() if name in known}
+    common = {name: value for name, value in common.items() if name in known and name not in swept}
+    taken = [name in known for name in swept]
+    points = (dict(compress(zip(swept, values, strict=True), taken)) for values in product(*swept.values()))
+    first = agent_with(kind, common | next(points))  # which also checks that no setting is missing
+    return [first, *(kind(**common, **point) for point in points)]
 
 
 def _bases(agents: Any) -> list[tuple[type[Agent], dict[str, Any]]]:
@@ -125,7 +126,7 @@ def _bases(agents: Any) -> list[tuple[type[Agent], dict[str, Any]]]:
         agents = agents.values()
     elif isinstance(agents, str) or not isinstance(agents, Iterable):
         agents = [agents]
-    bases = [_base(agent) for agent in itertools.islice(agents, MAX_SETTINGS + 1)]
+    bases = [_base(agent) for agent in islice(agents, MAX_SETTINGS + 1)]
     if not bases:
         raise InputError("agents is empty; give at least one, or leave it out to compare the three methods.")
     return bases
@@ -140,7 +141,7 @@ def _base(agent: Any) -> tuple[type[Agent], dict[str, Any]]:
 def _values(name: str, given: Any) -> list[Any]:
     if isinstance(given, str) or not isinstance(given, Iterable) or getattr(given, "ndim", 1) == 0:
         return [given]
-    values = list(itertools.islice(given, MAX_SETTINGS + 1))
+    values = list(islice(given, MAX_SETTINGS + 1))
     if not values:
         raise InputError(f"{name} is an empty list; give at least one value.")
     # A table of initial values, or a pair of bounds for each dimension, is one value, not many.
