@@ -65,7 +65,7 @@ def blame(error: BaseException, run: Run, runs: Sequence[Run]) -> Cause:
     return "code" if fails_alone else "audit"
 
 
-def why_no_verdict(runs: Sequence[Run], name: str | None, subject: str = "") -> tuple[Cause, str]:
+def why_no_verdict(runs: Sequence[Run], name: str | None, subject: str) -> tuple[Cause, str]:
     """`subject` is what was meant to be audited, where that is known."""
     failed = [run for run in runs if run.failure and (subject or not run.learned)]
     # The script's own failure says the most; of its attempts, the one that got furthest.

@@ -27,8 +27,6 @@ from tdlab.support.arrays import Bools, Floats, Ints
 from tdlab.support.confidence_interval import margin_of_error
 from tdlab.support.labels import Numbering, own_copy, quoted
 
-EPISODES = 1000
-
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Rollouts:
@@ -101,13 +99,7 @@ class Rollouts:
         return (*notes, *self.problem.notes)
 
 
-def roll_out(
-    problem: Problem,
-    policy: Any,
-    episodes: int = EPISODES,
-    horizon: int | None = None,
-    seed: int | None = None,
-) -> Rollouts:
+def roll_out(problem: Problem, policy: Any, episodes: int, horizon: int | None, seed: int | None) -> Rollouts:
     episodes = check_count("episodes", episodes, 2, 10**9)
     if isinstance(policy, Plan):
         horizon = policy.steps_to_score(horizon)

@@ -133,7 +133,7 @@ class Limit(NamedTuple):
     """The probabilities of a fixed target policy, which then takes the place of the one followed."""
 
 
-def limit_of(agent: Agent, following: bool = False) -> Limit | None:
+def limit_of(agent: Agent, following: bool) -> Limit | None:
     """None if there is no one table, or none is known. `following` says that a fixed policy acts."""
     if agent.average_reward:  # differential values are learned only up to a constant
         return None

@@ -132,11 +132,9 @@ def greedy_value_curves(results: Results, *, exact: bool = True, ax: "Axes | Non
 
 def draw_greedy_values(results: Results, cards: Sequence[Scorecard], ax: "Axes | None") -> "Axes":
     chart, listed = _of_results(results)
-    # One set of references serves all the results on a model, so that each search is done once.
-    references = {card.model: card.references for card in cards}
-    levels = [line for card in cards for line in greedy_levels(references[card.model], [card.result.agent])]
+    levels = greedy_levels(cards[0].references, chart.agents) if cards else []
     scores = [(result.checkpoints.times, result.checkpoint_scores()) for result in listed]
-    return chart.greedy_values(scores, list({level.label: level for level in levels}.values()), ax)
+    return chart.greedy_values(scores, levels, ax)
 
 
 def error_curves(

@@ -88,7 +88,7 @@ def print_table(reports: Sequence[AuditReport]) -> None:
         console.print(_text("\n".join(["", *reasons])))
 
 
-def write_csv(reports: Sequence[AuditReport], path: PathLike, overwrite: bool = False) -> None:
+def write_csv(reports: Sequence[AuditReport], path: PathLike, overwrite: bool) -> None:
     import pandas as pd
 
     write_text(path, as_csv(pd.DataFrame(map(as_row, reports))), overwrite)

@@ -27,13 +27,13 @@ def route_blocks(problem: Problem, policies: dict[str, Policy | Ints]) -> list[B
         return []
     if grid.states.shape[0] > MOST_ROWS or grid.states.shape[1] > MOST_COLUMNS:
         return []
-    blocks = [_arrows(problem, grid, route_of(problem, policy), name) for name, policy in policies.items()]
+    blocks = [_arrows(grid, route_of(problem, policy), name) for name, policy in policies.items()]
     used = {character for block in blocks for line in block.lines for character in line}
     key = ", ".join(f"{character} {meaning}" for character, meaning in _KEY.items() if character in used)
     return [*blocks, key] if key else [*blocks]
 
 
-def _arrows(model: Model, grid: Grid, route: Route, caption: str) -> Arrows:
+def _arrows(grid: Grid, route: Route, caption: str) -> Arrows:
     down, right = np.sign(grid.moves).T + 1
     n_taken = route.taken.sum(axis=1)
     marks = np.where(n_taken == 1, _ARROWS[down, right][route.taken.argmax(axis=1)], "+")
