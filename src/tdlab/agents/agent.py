@@ -3,7 +3,7 @@
 import inspect
 import pickle
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import MISSING, dataclass, field, fields, replace
 from typing import Any, ClassVar, Self, dataclass_transform
 
@@ -26,9 +26,10 @@ from tdlab.agents.schedules import Function, Linear, as_schedule, counts_visits
 from tdlab.agents.setting_checks import (
     OWN_SETTINGS,
     SETTING_CHECKS,
+    check_setting_names,
 )
 from tdlab.agents.setting_conflicts import refuse_conflicts
-from tdlab.errors import InputError, suggestion
+from tdlab.errors import InputError
 from tdlab.jit.compiler import JIT_DISABLED
 from tdlab.kernels import run_state
 from tdlab.support.arrays import Floats
@@ -351,16 +352,6 @@ class Agent(Rule):
 
 SETTINGS = tuple(one.name for one in fields(Agent))
 """The names of those that all methods have."""
-
-
-def check_setting_names(names: Iterable[str], kinds: Iterable[type[Agent]]) -> None:
-    known = list(dict.fromkeys(field.name for kind in kinds for field in fields(kind)))
-    for name in names:
-        if name not in known:
-            raise InputError(
-                f"{name} is not a setting of an agent{suggestion(name, known)}; "
-                f"the settings are {', '.join(known)}."
-            )
 
 
 def _unpickled(data: bytes) -> Agent:

@@ -1,6 +1,7 @@
 """Checking what users give for an agent's settings, and putting it in one form."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from dataclasses import fields
 from numbers import Real
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from tdlab.agents.features.feature_maps import check_features
 from tdlab.agents.schedules import Constant, Function, Schedule, parse_schedule
-from tdlab.errors import InputError, check_count, check_flag, check_number
+from tdlab.errors import InputError, check_count, check_flag, check_number, suggestion
 from tdlab.support.arrays import Floats
 from tdlab.support.paired_labels import MAX_BITS
 
@@ -22,6 +23,16 @@ OWN_SETTINGS: dict[str, Callable[[str, Any], Any]] = {
     "bool": check_flag,
 }
 """The check for a setting of a method's own, by its annotation."""
+
+
+def check_setting_names(names: Iterable[str], kinds: Iterable[Any]) -> None:
+    known = list(dict.fromkeys(field.name for kind in kinds for field in fields(kind)))
+    for name in names:
+        if name not in known:
+            raise InputError(
+                f"{name} is not a setting of an agent{suggestion(name, known)}; "
+                f"the settings are {', '.join(known)}."
+            )
 
 
 def check_rate(name: str, rate: object, high: float) -> float | Schedule | None:

@@ -12,10 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from tdlab.agents.agent import Agent, check_setting_names
+from tdlab.agents.agent import Agent
 from tdlab.agents.features.feature_maps import FeatureFunction, Fourier
 from tdlab.agents.methods.registry import CLASSIC, agent_with, method_class
 from tdlab.agents.schedules import Schedule
+from tdlab.agents.setting_checks import check_setting_names
 from tdlab.errors import InputError
 from tdlab.support.caching import cache
 

@@ -3,7 +3,7 @@
 from dataclasses import MISSING, fields
 from typing import Any
 
-from tdlab.agents.agent import Agent, check_setting_names
+from tdlab.agents.agent import Agent
 from tdlab.agents.methods.actor_critic import ActorCritic
 from tdlab.agents.methods.dyna_q import DynaQ
 from tdlab.agents.methods.expected_sarsa import ExpectedSarsa
@@ -15,6 +15,7 @@ from tdlab.agents.methods.reinforce import Reinforce
 from tdlab.agents.methods.retrace import Retrace
 from tdlab.agents.methods.sarsa import Sarsa
 from tdlab.agents.methods.tree_backup import TreeBackup
+from tdlab.agents.setting_checks import check_setting_names
 from tdlab.errors import InputError
 
 CLASSIC = Sarsa, ExpectedSarsa, QLearning
