@@ -10,9 +10,9 @@ import numpy as np
 import tdlab
 from benchmarks.harness import Figure, Yardstick, seconds
 
-RUNS, MOST_SECONDS = 8, 30
+RUNS, MAX_SECONDS = 8, 30
 METHODS = ("sarsa", "expected-sarsa", "q-learning")
-MOST_GAPS = {"perishable": 1, "warehouse": 1, "car-rental": 1, "bus-engine": 1, "pricing": 3}
+MAX_GAPS = {"perishable": 1, "warehouse": 1, "car-rental": 1, "bus-engine": 1, "pricing": 3}
 """In percent of the optimum."""
 CHANGES = ((100, 1), (-100, 1), (0, 1e4))
 """What is added to every reward, and what they are multiplied by."""
@@ -48,7 +48,7 @@ def easy() -> Iterator[Figure]:
 
 
 def operations(cases: dict) -> Iterator[Figure]:
-    for name, most in MOST_GAPS.items():
+    for name, most in MAX_GAPS.items():
         problem = cases["PROBLEMS"][name]()
         optimum, gaps = tdlab.solve(problem).value, {}
         for method in METHODS:
@@ -91,5 +91,5 @@ def _timed(name: str, problem, agent):
     result = _train(problem, agent)
     taken, cpu = time.perf_counter() - began, time.process_time() - cpu
     detail = f"{cpu:.1f} s of CPU, with any compiling"
-    yield Figure(f"the seconds of {result.agent.name} on {name}", taken, detail, at_most=MOST_SECONDS)
+    yield Figure(f"the seconds of {result.agent.name} on {name}", taken, detail, at_most=MAX_SECONDS)
     return result

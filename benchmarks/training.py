@@ -11,7 +11,7 @@ from benchmarks.harness import Figure, Yardstick, seconds
 from tdlab.problems.build_model import build_model
 
 CONSTANT = {"alpha": 0.5, "epsilon": 0.1}
-MOST_COST = {"episodes of two steps": 1.3, "a million states": 10}
+MAX_COST = {"episodes of two steps": 1.3, "a million states": 10}
 YARDSTICK_JOB = {"runs": 2048, "steps": 15_000}
 
 
@@ -109,7 +109,7 @@ def _other_shapes(cliff: tdlab.Model, base: float) -> Iterator[Figure]:
     }
     for name, (problem, agent, job) in jobs.items():
         speed = rate(problem, agent, repeats=3, **job)
-        yield against(f"cost against the cliff figure: {name}", base, speed, at_most=MOST_COST.get(name))
+        yield against(f"cost against the cliff figure: {name}", base, speed, at_most=MAX_COST.get(name))
 
 
 def _growth(cliff: tdlab.Model) -> Iterator[Figure]:

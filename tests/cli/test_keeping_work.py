@@ -102,7 +102,7 @@ def test_under_nohup_a_hangup_is_ignored(meanwhile):
 
 
 def test_a_sweep_without_a_folder_keeps_its_finished_shards(meanwhile, capsys, monkeypatch):
-    monkeypatch.setattr("tdlab.experiments.shards._FEWEST_STEPS", 1)
+    monkeypatch.setattr("tdlab.experiments.shards._MIN_STEPS", 1)
     line = f"compare {CLIFF} --episodes 20 --runs 32 --threads 1 --json"
     assert meanwhile(line, lambda: os.kill(os.getpid(), signal.SIGTERM)) == 143
     assert "--output interrupted-sweep" in capsys.readouterr().err

@@ -268,17 +268,16 @@ class Agent(Rule):
 
     def settings(self) -> dict[str, Any]:
         """A method's own, and the others that differ from the defaults. They make an equal agent again."""
-        given = ((name, getattr(self, name), default) for name, default in _defaults(type(self)))
         zeros = ("lam", "initial_q") if self.needs_tuning else ()
-        kept = () if self.features is None else ("trace",)
-        return {
+        given = {
             name: value
-            for name, value, default in given
-            if isinstance(value, np.ndarray)
-            or name in kept
-            or value != default
-            or (name in zeros and type(value) is float)
+            for name, default in _defaults(type(self))
+            if (value := getattr(self, name)) is not default
+            and (
+                isinstance(value, np.ndarray) or value != default or (name in zeros and type(value) is float)
+            )
         }
+        return given if self.features is None else given | {"trace": self.trace}
 
     def with_defaults(
         self, alpha: Rate, epsilon: Rate, episodes: int | None = None, steps: int | None = None

@@ -17,7 +17,7 @@ from tdlab.errors import InputError
 from tdlab.support.files import PathLike
 from tdlab.support.resource_limits import usable_cores
 
-_MOST_FILES = 6  # that are tried for one student
+_MAX_FILES = 6  # that are tried for one student
 
 
 def audit_folder(
@@ -50,7 +50,7 @@ def audit_folder(
     def audit_student(student: str) -> AuditReport:
         paths, reports = students[student], []
         # A main script is run first, since it calls the rest as the student meant.
-        for path in sorted(paths, key=lambda path: _promise(path, paths, expect, name))[:_MOST_FILES]:
+        for path in sorted(paths, key=lambda path: _promise(path, paths, expect, name))[:_MAX_FILES]:
             reports.append(audit_file(path))
             if _standing(reports[-1])[0]:
                 break

@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from tdlab.views.render.document import Report
 
 _NUMBERS_AT_ONCE = 500_000
-_MOST_EPSILONS = 4
+_MAX_EPSILONS = 4
 
 
 @dataclass(eq=False, repr=False)
@@ -160,7 +160,7 @@ class Comparison:
     def exact_epsilons(self, settings: Any = slice(None)) -> list[float]:
         """0 and the values that ε ended at, unless there are too many to show."""
         found = np.unique(np.append(0.0, np.nan_to_num(self.last_epsilon[settings])))
-        return found.tolist() if len(found) <= _MOST_EPSILONS else [0.0]
+        return found.tolist() if len(found) <= _MAX_EPSILONS else [0.0]
 
     @property
     def notes(self) -> tuple[str, ...]:

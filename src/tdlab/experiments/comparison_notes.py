@@ -15,7 +15,7 @@ from tdlab.support.arrays import Bools
 if TYPE_CHECKING:
     from tdlab.experiments.comparison import Comparison
 
-MOST_DESCRIBED, MOST_NAMED = 40, 3
+MAX_DESCRIBED, MAX_NAMED = 40, 3
 
 
 def notes_on(comparison: "Comparison") -> Iterator[str]:
@@ -28,7 +28,7 @@ def notes_on(comparison: "Comparison") -> Iterator[str]:
         )
     for title in dict.fromkeys(agent.title for agent in comparison.sweep.agents if agent.learns_policy):
         yield f"The greedy scores of {title} are those of the stochastic policy that it learned."
-    coders = (layout_for(problem, agent).rows for agent in comparison.agents[:MOST_DESCRIBED])
+    coders = (layout_for(problem, agent).rows for agent in comparison.agents[:MAX_DESCRIBED])
     yield from dict.fromkeys(f"Features: {coder}." for coder in coders if isinstance(coder, Coder))
     if cut := int(kept["cut_episodes"].sum()):
         yield (
@@ -61,6 +61,6 @@ def _where(comparison: "Comparison", runs: Bools) -> str:
     """How many runs are marked, and of which settings."""
     counts = runs.sum(axis=1)
     worst = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
-    named = [f"{comparison.labels[row]}: {counts[row]:,}" for row in worst[:MOST_NAMED]]
-    more = [f"and {len(worst) - MOST_NAMED:,} more"] if len(worst) > MOST_NAMED else []
+    named = [f"{comparison.labels[row]}: {counts[row]:,}" for row in worst[:MAX_NAMED]]
+    more = [f"and {len(worst) - MAX_NAMED:,} more"] if len(worst) > MAX_NAMED else []
     return f"{counts.sum():,} of the runs ({'; '.join([*named, *more])})"

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
     from tdlab.experiments.comparison import Comparison
 
-MOST_PAIRED = 4
+MAX_PAIRED = 4
 """More agents than this are each set against the first, instead of against one another."""
 
 _COLUMN_OF = {
@@ -77,7 +77,7 @@ def paired_differences(
     sweep, scores = comparison.sweep, comparison.scores(score)
     families, points = range(len(sweep.families)), sweep.n_points
     if against is None and len(families) > 1:
-        rivals = itertools.combinations(families, 2) if len(families) <= MOST_PAIRED else None
+        rivals = itertools.combinations(families, 2) if len(families) <= MAX_PAIRED else None
         matches = list(rivals or ((0, family) for family in families[1:]))
         pairs = [(b * points + point, a * points + point) for point in range(points) for a, b in matches]
     else:

@@ -29,7 +29,7 @@ from tdlab.support.forking import Work, share_out
 
 CONNECT_SECONDS, PATIENCE_SECONDS = 10, 3.0
 _KEPT = "With an output path, finished work is kept."
-_MOST_SENT, _MOST_BYTES_SENT = 4_096, 500_000_000
+_MAX_SENT, _MAX_BYTES_SENT = 4_096, 500_000_000
 
 
 class _StoppedError(Exception):
@@ -136,7 +136,7 @@ def _run_elsewhere(job: Job, executor: Executor) -> None:
     def send(number: int) -> Future[Measured]:
         return executor.submit(pickle.loads, task(packed, job.shards[number], job.first_run))
 
-    window = min(max(_MOST_BYTES_SENT // len(packed), 8), _MOST_SENT)
+    window = min(max(_MAX_BYTES_SENT // len(packed), 8), _MAX_SENT)
     try:
         _gather(job, send, window, _ClusterWatch(getattr(executor, "_client", None)).check)
     except ImportError as error:

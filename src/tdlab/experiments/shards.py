@@ -32,9 +32,9 @@ MAX_POINTS = 1_000
 """A longer curve is thinned to this many points, each the mean of some episodes in a row."""
 
 _STEPS_PER_EPISODE = 50  # a guess, which only sets the size of a shard
-_FEWEST_STEPS, _MOST_STEPS = 2_000_000, 50_000_000
+_MIN_STEPS, _MAX_STEPS = 2_000_000, 50_000_000
 _SHARDS_WANTED = 16
-_MOST_BYTES = 64_000_000
+_MAX_BYTES = 64_000_000
 
 
 @dataclass(frozen=True)
@@ -154,7 +154,7 @@ def _runs_per_shard(conditions: Conditions, layout: Layout, all_runs: int) -> in
         return 1
     budget = conditions.budget
     steps = budget.steps or budget.size * _STEPS_PER_EPISODE
-    wanted = min(max(all_runs * steps // _SHARDS_WANTED, _FEWEST_STEPS), _MOST_STEPS)
+    wanted = min(max(all_runs * steps // _SHARDS_WANTED, _MIN_STEPS), _MAX_STEPS)
     pairs = len(layout.rows) * len(layout.rows.actions)
-    fitting = _MOST_BYTES // (8 * (pairs * (4 + len(conditions.checkpoints)) + 4 * budget.bins + 64))
+    fitting = _MAX_BYTES // (8 * (pairs * (4 + len(conditions.checkpoints)) + 4 * budget.bins + 64))
     return max(1, min(max(wanted // steps // LANES, 1) * LANES, fitting))

@@ -12,7 +12,7 @@ from tdlab.support.arrays import Bools, Floats, Ints
 from tdlab.support.confidence_interval import margin_of_error
 
 WORST_SHARE = 0.05
-FEWEST_RUNS = 30
+MIN_RUNS = 30
 RUNS_PER_SQUARED_SKEW = 25
 """Student's interval is trusted from 30 runs, and from 25·skewness² (Cochran's rule)."""
 
@@ -97,7 +97,7 @@ def summarise(samples: ArrayLike) -> Summary:
     with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
         scaled = (ordered - moments.mean[..., None]) / np.sqrt(moments.squares / runs)[..., None]
         skewness = np.nansum(scaled * scaled * scaled, axis=-1) / runs
-    skewed = runs < np.maximum(FEWEST_RUNS, RUNS_PER_SQUARED_SKEW * skewness**2)
+    skewed = runs < np.maximum(MIN_RUNS, RUNS_PER_SQUARED_SKEW * skewness**2)
     fields = (
         *(runs, ordered.shape[-1] - runs, infinite, moments.mean, *moments.interval),
         _quantile(ordered, runs, 0.5),
@@ -144,7 +144,7 @@ def interval_warning(summary: Summary) -> str | None:
     """A sentence for the report, if the interval of one set of runs should not be taken at its word."""
     if not summary.doubtful:
         return None
-    few = summary.runs < FEWEST_RUNS
+    few = summary.runs < MIN_RUNS
     cause = f"There are only {summary.runs} runs" if few else "A few runs lie far from the rest"
     return (
         f"{cause}, so the interval may hold the true mean less than 95% of the time. "

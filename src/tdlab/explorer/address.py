@@ -9,7 +9,7 @@ from urllib.parse import urlencode
 from tdlab.explorer.scenes import Choice, Control, File, Scene, Slider, Switch, Text
 from tdlab.explorer.topics import VIEWS
 
-MOST_UPLOADS = 20
+MAX_UPLOADS = 20
 _uploads: dict[str, File] = {}
 
 
@@ -18,7 +18,7 @@ def keep_upload(file: File) -> str:
     key = hashlib.sha256(file.name.encode(errors="replace") + b"\0" + file.contents).hexdigest()[:16]
     _uploads.pop(key, None)
     _uploads[key] = file
-    if len(_uploads) > MOST_UPLOADS:
+    if len(_uploads) > MAX_UPLOADS:
         del _uploads[next(iter(_uploads))]
     return key
 

@@ -12,7 +12,7 @@ from tdlab.errors import InputError
 from tdlab.explorer import page
 from tdlab.explorer.address import Address, keep_upload
 from tdlab.explorer.drawing import as_svg
-from tdlab.explorer.scenes import MOST_BYTES, File
+from tdlab.explorer.scenes import MAX_BYTES, File
 
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src data:; style-src 'self' 'unsafe-inline'",
@@ -69,5 +69,5 @@ def _download(request: Request) -> Response:
 async def _upload(request: Request) -> Response:
     contents = bytearray()
     async for chunk in request.stream():
-        contents += chunk[: MOST_BYTES + 1 - len(contents)]  # enough for the scene to refuse it
+        contents += chunk[: MAX_BYTES + 1 - len(contents)]  # enough for the scene to refuse it
     return PlainTextResponse(keep_upload(File(request.query_params.get("name", ""), bytes(contents))))

@@ -10,7 +10,7 @@ from tdlab.views.render.document import Section
 
 SEED = 0
 """The same on every page, so that a class sees the teacher's numbers."""
-MOST_BYTES = 5_000_000
+MAX_BYTES = 5_000_000
 """Of an upload."""
 
 

@@ -10,13 +10,13 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from tdlab.errors import InputError
-from tdlab.explorer.scenes import MOST_BYTES, Choice, Control, File, Text, Upload
+from tdlab.explorer.scenes import MAX_BYTES, Choice, Control, File, Text, Upload
 from tdlab.formats.loading import load
 from tdlab.formats.python_objects import NameInFile
 from tdlab.problems.model import Model
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".map", ".pomdp", ".mdp")
-MOST_OUTCOMES, USUAL_GAMMA = 200_000, 0.95
+MAX_OUTCOMES, USUAL_GAMMA = 200_000, 0.95
 TOO_LARGE = "give it to `tdlab train` instead."
 _OWN_DISCOUNT, _MARKS = f"the file's, or {USUAL_GAMMA}", {"as in the file": None, "point": ".", "comma": ","}
 
@@ -53,8 +53,8 @@ def read(file: File, discount: str, start: str, columns: str, decimal: str) -> t
         raise InputError(f"{name} is not a map or a data file; give one of {', '.join(SUFFIXES)}.")
     if not name.isprintable() or name.startswith("~") or NameInFile.parse(name) or len(name.encode()) > 255:
         raise InputError(f"a command could not name the file {name!r}; give it a plainer name.")
-    if len(file.contents) > MOST_BYTES:
-        raise InputError(f"{name} has over {MOST_BYTES:,} bytes, too many for the page; {TOO_LARGE}")
+    if len(file.contents) > MAX_BYTES:
+        raise InputError(f"{name} has over {MAX_BYTES:,} bytes, too many for the page; {TOO_LARGE}")
     pairs = [[part.strip() for part in pair.split("=", 1)] for pair in columns.split(";") if pair.strip()]
     if any(len(pair) != 2 for pair in pairs):
         raise InputError(
@@ -70,8 +70,8 @@ def read(file: File, discount: str, start: str, columns: str, decimal: str) -> t
         except InputError as error:
             raise InputError(in_the_pages_terms(str(error).replace(folder + os.sep, ""))) from None
     assert isinstance(model, Model)
-    if (size := len(model.outcomes.pair)) > MOST_OUTCOMES:
-        raise InputError(f"{name} has {size:,} outcomes, and the page takes {MOST_OUTCOMES:,}; {TOO_LARGE}")
+    if (size := len(model.outcomes.pair)) > MAX_OUTCOMES:
+        raise InputError(f"{name} has {size:,} outcomes, and the page takes {MAX_OUTCOMES:,}; {TOO_LARGE}")
     words = [f"./{name}" if name.startswith("-") else name, f"--gamma={model.gamma!r}"]
     words += [f"--column={role}={title}" for role, title in dict(pairs).items()]
     words += [

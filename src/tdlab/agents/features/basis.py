@@ -15,7 +15,7 @@ from tdlab.kernels.run_state import DIMENSION, Tiling
 from tdlab.support.arrays import Floats
 from tdlab.support.labels import Labels
 
-MOST_WAVES = 2**16
+MAX_WAVES = 2**16
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,10 +27,10 @@ class Basis(Coder):
     clipped: tuple[int, ...] = ()
 
     def __post_init__(self) -> None:
-        if isinstance(self.features, Fourier) and (self.features.order + 1) ** len(self.low) > MOST_WAVES:
+        if isinstance(self.features, Fourier) and (self.features.order + 1) ** len(self.low) > MAX_WAVES:
             raise InputError(
                 f"a Fourier basis of order {self.features.order} in {len(self.low)} dimensions has more than "
-                f"{MOST_WAVES:,} features; lower the order, or leave out features to use tiles."
+                f"{MAX_WAVES:,} features; lower the order, or leave out features to use tiles."
             )
 
     @classmethod

@@ -17,7 +17,7 @@ from tdlab.support.arrays import Floats, Ints
 from tdlab.support.labels import Labels
 
 DEFAULT_TILINGS = DEFAULT_TILES = 8
-MOST_ROWS = 2**19
+MAX_ROWS = 2**19
 """Where the grids have more tiles than this, they are hashed into this many rows."""
 
 
@@ -41,7 +41,7 @@ class TileCoder(Coder):
         return cls(low, high, tilings, tiles, actions, clipped)
 
     def __len__(self) -> int:
-        return min(self._tiles_in_a_grid, MOST_ROWS // self.tilings) * self.tilings
+        return min(self._tiles_in_a_grid, MAX_ROWS // self.tilings) * self.tilings
 
     def __str__(self) -> str:
         words = f"{self.tilings} tilings of {self.tiles} tiles a dimension"

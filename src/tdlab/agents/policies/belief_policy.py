@@ -26,7 +26,7 @@ from tdlab.support.labels import Labels, own_copy, quoted
 if TYPE_CHECKING:
     import pandas as pd
 
-_MOST_DENSE = 10_000_000
+_MAX_DENSE = 10_000_000
 _FILTER_COLUMNS = "action", "observation", "state", "next_state", "probability"
 
 
@@ -146,7 +146,7 @@ class BeliefPolicy(BasePolicy):
         """The vectors, and a 1 for each of their entries."""
         values = self.vectors
         entries = csr_array((np.ones(values.nnz, np.float32), values.indices, values.indptr), values.shape)
-        dense = values.shape[0] * values.shape[1] < min(_MOST_DENSE, 10 * values.nnz + 10_000)
+        dense = values.shape[0] * values.shape[1] < min(_MAX_DENSE, 10 * values.nnz + 10_000)
         return (values.toarray(), entries.toarray()) if dense else (values, entries)
 
     def _pack(self) -> Content:

@@ -13,7 +13,7 @@ from tdlab.errors import InputError, call, failure
 from tdlab.support.arrays import Bools, Floats
 from tdlab.support.labels import Labels, Numbering, as_key, own_copy, quoted
 
-REPEATS, FEWEST_REPEATS, REPEAT_SECONDS = 20_000, 200, 0.5
+REPEATS, MIN_REPEATS, REPEAT_SECONDS = 20_000, 200, 0.5
 """How often a function is asked again, to see that it answers the same. A slow one is asked less often."""
 
 Answer = int | tuple[float, ...]
@@ -74,7 +74,7 @@ class FunctionPolicy:
         """Ask again in random order, which shows both random draws and a memory of earlier calls."""
         deadline = time.process_time() + REPEAT_SECONDS
         for count, row in enumerate(self._generator.choices(list(answers), k=REPEATS)):
-            if count % FEWEST_REPEATS == 0:
+            if count % MIN_REPEATS == 0:
                 if count and time.process_time() > deadline:
                     break
                 self.reset()

@@ -26,8 +26,8 @@ from tdlab.auditor.variable_names import role_of, rule_named
 from tdlab.errors import InputError
 
 _LONGER = (2, 8)  # how much longer the further looks are
-_MOST_ENTRIES = 5
-_MOST_OPTIONS = 6
+_MAX_ENTRIES = 5
+_MAX_OPTIONS = 6
 _SMALLEST = (4, 2)
 _OTHER_STATES = ("MountainCar-v0", "CartPole-v1", "Blackjack-v1")  # for code that cannot take numbered ones
 
@@ -100,7 +100,7 @@ class _Examination:
         learned = script.learned and not script.failure
         unreached = [name for name in script.definitions if rule_named(name) == job.expect]
         entries = unreached + script.entries if _ran_out(script) else script.entries
-        for entry in list(dict.fromkeys(entries))[:_MOST_ENTRIES]:
+        for entry in list(dict.fromkeys(entries))[:_MAX_ENTRIES]:
             if rule_named(entry) == job.expect or not (learned and self._has_q()):
                 yield from self._variants(RunPlan(entry))
 
@@ -112,7 +112,7 @@ class _Examination:
         before = len(self.runs)
         yield plan
         best = max(self.runs[before:], key=_progress)
-        for option in range(1, min(best.stage.options, _MOST_OPTIONS)):
+        for option in range(1, min(best.stage.options, _MAX_OPTIONS)):
             yield replace(best.plan, option=option)
         if plan.entry and best.environments:
             yield replace(plan, own_env=best.environments[0])

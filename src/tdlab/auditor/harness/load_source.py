@@ -24,16 +24,16 @@ CodeCell = tuple[str, str]
 loaded: dict[str, str] = {}
 """The source of all that the current run has compiled, by name."""
 
-_MOST_BYTES = 100_000_000  # notebooks carry their pictures
-_MOST_BAD_LINES = 200
+_MAX_BYTES = 100_000_000  # notebooks carry their pictures
+_MAX_BAD_LINES = 200
 _TIMING = r"%%?(?:time|timeit|capture|prun)\b"
 
 
 def read_cells(path: Path) -> list[CodeCell]:
     """A notebook's code cells, or the whole of a script."""
     with reading(path):
-        if path.stat().st_size > _MOST_BYTES:
-            raise InputError(f"{path} is over {_MOST_BYTES // 10**6} MB; give a Python file or a notebook.")
+        if path.stat().st_size > _MAX_BYTES:
+            raise InputError(f"{path} is over {_MAX_BYTES // 10**6} MB; give a Python file or a notebook.")
         data = path.read_bytes()
     try:
         if path.suffix.lower() != ".ipynb":
@@ -51,7 +51,7 @@ def repaired(text: str, name: str) -> tuple[str, tuple[SyntaxError, ...]]:
     """Source that parses, and what was wrong. A line that did not parse raises its error if it is reached."""
     lines = [] if re.match(rf"\s*(?!{_TIMING})%%", text) else text.replace("\r\n", "\n").split("\n")
     errors: dict[int, SyntaxError] = {}
-    for _ in range(_MOST_BAD_LINES):
+    for _ in range(_MAX_BAD_LINES):
         try:
             ast.parse("\n".join(lines), "")
             return "\n".join(lines), tuple(errors.values())

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from tdlab.support.arrays import Floats
 
 LINEAR = "linear function approximation"
-_MOST_STEPS = 16
+_MAX_STEPS = 16
 _ENOUGH = 10
 
 
@@ -120,7 +120,7 @@ def _bootstrapping(
 ) -> Iterator[Other]:
     """Whether each target is the last n rewards and then an entry: for n = 1, one of a twin table."""
     own, theirs = _values_held([log.table]), _values_held(twins)
-    for n in range(1, _MOST_STEPS + 1):
+    for n in range(1, _MAX_STEPS + 1):
         bootstraps = {
             step: (targets[step] - sum(gamma**k * reward for k, reward in enumerate(rewards))) / gamma**n
             for step, rewards in _windows(steps, transitions, n)

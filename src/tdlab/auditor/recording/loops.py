@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from tdlab.auditor.recording.watcher import Watcher
 
 _SPARED_ITERATIONS = 4  # a loop over a few methods is never cut
-_MOST_PLAYED = 300  # iterations recorded for one line
+_MAX_PLAYED = 300  # iterations recorded for one line
 _KEY_TYPES = (tuple, list, str)
 
 
@@ -34,7 +34,7 @@ class Loop:
         self.watcher, self.number, self.site = watcher, number, site
         self.began, self.iterations = watcher.pace.ticks, 0
         self.last_writes: dict[Table, Write] = {}
-        self._names = names if watcher.focus and watcher.played[site] < _MOST_PLAYED else ()
+        self._names = names if watcher.focus and watcher.played[site] < _MAX_PLAYED else ()
         self._tallies = tallies
         self._seen: list[dict[str, KeyPath]] = []
 
@@ -61,7 +61,7 @@ class Loop:
 
     def _record(self) -> None:
         watcher, table = self.watcher, self.watcher.focus
-        if table is None or table.last_tick > self.began or watcher.played[self.site] >= _MOST_PLAYED:
+        if table is None or table.last_tick > self.began or watcher.played[self.site] >= _MAX_PLAYED:
             self._names = ()
             return
         variables = sys._getframe(2).f_locals

@@ -17,7 +17,7 @@ Changes = dict[KeyPath, tuple[float | None, float]]
 NUMBERS = (float, int, np.floating, np.integer)
 _PLAIN_KEYS = {int, str, float, bool}
 _LARGEST_ROW = 10_000
-_MOST_ENTRIES = 20_000_000
+_MAX_ENTRIES = 20_000_000
 
 
 def _is_frame(thing: object) -> bool:
@@ -33,7 +33,7 @@ def _depth(thing: Any, limit: int = 6) -> int:
     if isinstance(thing, NUMBERS):
         return 0
     if isinstance(thing, np.ndarray) and thing.dtype.kind in "fi":
-        return thing.ndim if thing.size <= _MOST_ENTRIES else -99
+        return thing.ndim if thing.size <= _MAX_ENTRIES else -99
     if isinstance(thing, defaultdict) and not thing:
         return 2
     if limit and isinstance(thing, dict) and thing:

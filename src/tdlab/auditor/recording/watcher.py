@@ -22,10 +22,10 @@ from tdlab.auditor.variable_names import role_of, rule_named
 
 T = TypeVar("T")
 
-_MOST_TABLES = 60
+_MAX_TABLES = 60
 _STUDY_SECONDS = 4.0  # of processor time for one table, which only slow code reaches
-_MOST_WRITES = 30_000
-_MOST_BLIND_STEPS = 20_000
+_MAX_WRITES = 30_000
+_MAX_BLIND_STEPS = 20_000
 _SURPLUS = 100  # updates that a studied table may take before its training is cut short
 
 
@@ -164,9 +164,9 @@ class Watcher:
             return
         if pace.is_out_of_patience(bool(self.tables)):
             self._cut_loops()
-        if self.unchanged > _MOST_BLIND_STEPS and not self.tables:
+        if self.unchanged > _MAX_BLIND_STEPS and not self.tables:
             self.unchanged = 0
-            raise Stalled(f"it took {_MOST_BLIND_STEPS:,} steps, and no table was seen to change")
+            raise Stalled(f"it took {_MAX_BLIND_STEPS:,} steps, and no table was seen to change")
 
     # The call of the probes.
 
@@ -229,7 +229,7 @@ class Watcher:
                     self._watch(name, holder, is_property)
 
     def _watch(self, name: str, holder: Any, is_property: bool) -> Table | None:
-        if len(self._tables) >= _MOST_TABLES:
+        if len(self._tables) >= _MAX_TABLES:
             spare = min(self._tables, key=lambda key: self._tables[key].priority)
             if self._tables[spare].changed > 30:
                 return None
@@ -297,7 +297,7 @@ class Watcher:
         slow = table.changed > 0 and now - table.started > _STUDY_SECONDS
         # An inline environment may be slow to yield a reward, and until then its writes change nothing.
         if not self._disturbs(table):
-            table.studied = table.changed >= self._budget() or len(table.writes) > _MOST_WRITES or slow
+            table.studied = table.changed >= self._budget() or len(table.writes) > _MAX_WRITES or slow
         if table.studied and self._expect in map(rule_named, table.context) and not self.pace.importing:
             self.pace.enough = min(self.pace.enough, now + _STUDY_SECONDS)  # the rest may be long
 

@@ -20,7 +20,7 @@ from tdlab.views.plots.draw_curves import Curve, draw_curves
 from tdlab.views.render.document import Facts, Section, Table, number
 from tdlab.views.style import INK, METHOD_COLOURS, Stroke, tidy
 
-MOST_ACTIONS, LARGEST = 8, 1e6
+MAX_ACTIONS, LARGEST = 8, 1e6
 EPSILONS = np.linspace(0, 1, 41) ** 2
 """Close together near 0, where the spread grows fastest."""
 
@@ -36,8 +36,8 @@ def read_values(text: str) -> list[float]:
             )
         words = [word.replace(",", ".") for word in words]
     words = [part for word in words for part in word.split(",") if part]
-    if not 1 <= len(words) <= MOST_ACTIONS:
-        raise InputError(f"Q(S′, ·) has {len(words):,} values; give 1 to {MOST_ACTIONS}, such as 1, 3, -0.5.")
+    if not 1 <= len(words) <= MAX_ACTIONS:
+        raise InputError(f"Q(S′, ·) has {len(words):,} values; give 1 to {MAX_ACTIONS}, such as 1, 3, -0.5.")
     try:
         values = [float(word) for word in words]
     except ValueError:

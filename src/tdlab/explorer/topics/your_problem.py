@@ -26,16 +26,16 @@ from tdlab.views.reports.policy_section import policy_section
 from tdlab.views.reports.settings_section import training_settings
 from tdlab.views.units import Units
 
-RUNS, MOST_CELLS, MOST_LISTED = 20, 2_500, 1_000
+RUNS, MAX_CELLS, MAX_LISTED = 20, 2_500, 1_000
 _GIVEN = ("Problem", "Method", "Budget", "Seed", "To repeat")
 EXAMPLE = "........\n.##..#..\n.....#..\nS.CC...G"
 
 
 def from_text(text: str, slip: float, gamma: float, **settings: Any) -> Answer:
     rows = ["".join(line.split()).upper() for line in text.splitlines() if line.strip()]
-    if (cells := sum(map(len, rows))) > MOST_CELLS:
+    if (cells := sum(map(len, rows))) > MAX_CELLS:
         raise InputError(
-            f"the map has {cells:,} cells, and the page takes {MOST_CELLS:,}; {uploads.TOO_LARGE}"
+            f"the map has {cells:,} cells, and the page takes {MAX_CELLS:,}; {uploads.TOO_LARGE}"
         )
     model = from_map(text, gamma, slip=slip)
     if len(rows) == 1 and "S" not in rows[0]:
@@ -87,13 +87,13 @@ def _trained(model: Model, source: list[str], method: str, steps: int, tune: boo
 
 def _actions(model: Model, policy: Policy) -> list[Block]:
     rows, unvisited, tied = [], policy.unvisited, policy.likeliest
-    for row, (text, action) in enumerate(zip(policy.rows.texts[:MOST_LISTED], policy.actions, strict=False)):
+    for row, (text, action) in enumerate(zip(policy.rows.texts[:MAX_LISTED], policy.actions, strict=False)):
         drawn = [action] if action >= 0 else np.flatnonzero(tied[row])
         names = " or ".join(as_text(model.actions[int(number)]) for number in drawn)
         rows.append([text, "(never acted here)" if unvisited[row] else names])
-    rest = [f"These are the first {MOST_LISTED:,}; the downloads have all."]
+    rest = [f"These are the first {MAX_LISTED:,}; the downloads have all."]
     table = Table(["observation" if model.hidden else "state", "action"], rows)
-    return [table, *rest] if len(policy.rows) > MOST_LISTED else [table]
+    return [table, *rest] if len(policy.rows) > MAX_LISTED else [table]
 
 
 def _narrow(block: Block) -> Block:

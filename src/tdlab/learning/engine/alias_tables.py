@@ -16,7 +16,7 @@ from tdlab.support.arrays import aligned_zeros
 
 CACHED_OUTCOMES = 2**18
 """More than this do not stay in the processor's caches."""
-MOST_LINES_AHEAD = 8
+MAX_LINES_AHEAD = 8
 _NO_FLOATS = Pointer(np.zeros(0))
 _NO_FLAGS = Pointer(np.zeros(0, np.bool_))
 _environments: WeakKeyDictionary[Model, tuple[Environment, int, bool]] = WeakKeyDictionary()
@@ -48,7 +48,7 @@ def _lines_ahead(model: Model) -> int:
     """None where a state has so many outcomes that few of those lines would be used."""
     count = len(model.outcomes.pair)
     lines = math.ceil(count / model.n_states / run_state.OUTCOMES_IN_LINE)
-    return lines if count > CACHED_OUTCOMES and lines <= MOST_LINES_AHEAD else 0
+    return lines if count > CACHED_OUTCOMES and lines <= MAX_LINES_AHEAD else 0
 
 
 def masks_of(batch: Batch) -> Pointer:

@@ -21,7 +21,7 @@ from tdlab.support.resource_limits import usable_cores
 
 LONGEST_CALL = 0.08
 """Seconds. A thread comes back to Python at least this often, to see whether it should stop."""
-MOST_SHARED = 4096
+MAX_SHARED = 4096
 """Runs in one share. Each call looks through its share for the runs that are still going."""
 
 
@@ -122,7 +122,7 @@ def _interrupt_deferred() -> Iterator[None]:
 def _shares(runs: int, threads: int) -> Iterator[slice]:
     """Large shares first and then smaller ones, so that lanes stay full and threads finish together."""
     first = 0
-    while (size := min((runs - first) // (2 * threads), MOST_SHARED) // LANES * LANES) > 0:
+    while (size := min((runs - first) // (2 * threads), MAX_SHARED) // LANES * LANES) > 0:
         yield slice(first, first + size)
         first += size
     left = runs - first

@@ -34,7 +34,7 @@ FEW_OUTCOMES = 10_000
 """On a model this small the scores are always exact."""
 QUICK_OUTCOMES = 500_000
 """Summed over the runs, this many outcomes are evaluated in a few seconds."""
-FEWEST_EPISODES, MOST_EPISODES = 5, 2_000
+MIN_EPISODES, MAX_EPISODES = 5, 2_000
 STEPS_PER_OUTCOME = 100
 """With this many steps for each outcome, evaluating a run takes at most a few times as long as it did."""
 
@@ -139,11 +139,11 @@ class Scorecard:
     def played(self, exploring: bool = False) -> "Result":
         """Fresh episodes with each run's policy: as many as take about a fifth of the steps of training."""
         if exploring not in self._played:
-            played = self.result.rollouts(FEWEST_EPISODES, exploring, self.horizon)
+            played = self.result.rollouts(MIN_EPISODES, exploring, self.horizon)
             steps = max(self.result.steps.mean() / 5, 5_000)
-            episodes = int(min(steps / played.lengths.mean(), MOST_EPISODES))
+            episodes = int(min(steps / played.lengths.mean(), MAX_EPISODES))
             episodes = round(episodes, 1 - len(str(episodes)))  # to one significant digit
-            if episodes > FEWEST_EPISODES:
+            if episodes > MIN_EPISODES:
                 played = self.result.rollouts(episodes, exploring, self.horizon)
             self._played[exploring] = played
         return self._played[exploring]

@@ -24,9 +24,9 @@ from tdlab.problems.live_environment import Live
 from tdlab.problems.model import DEFAULT_MAX_STEPS, Model
 from tdlab.support.arrays import Floats
 
-FEWEST_EPISODES = 4
+MIN_EPISODES = 4
 """Play is cut so that at least this many episodes end."""
-MOST_CONSTANT_ACTIONS = 16
+MAX_CONSTANT_ACTIONS = 16
 
 
 class Earned(NamedTuple):
@@ -93,7 +93,7 @@ class Pilots:
             [replace(sarsa_with_rows_of(agent), alpha=still, **rate)]
             * (len(values) // len(batch.run_numbers)),
             Layout(layout.rows, layout.offsets, layout.successors),
-            Budget(None, steps, min(horizon, steps // FEWEST_EPISODES)),
+            Budget(None, steps, min(horizon, steps // MIN_EPISODES)),
             derived_seed(self.seed, 0),
             batch.run_numbers,
         )
@@ -105,7 +105,7 @@ class Pilots:
     def play_blindly(self, agent: Agent, budget: Budget, steps: int) -> tuple[Earned, dict[int, Earned]]:
         """Random play, and each action throughout; of many actions, some evenly spread."""
         n_actions = self.problem.n_actions
-        actions = np.linspace(0, n_actions - 1, min(n_actions, MOST_CONSTANT_ACTIONS)).round().astype(int)
+        actions = np.linspace(0, n_actions - 1, min(n_actions, MAX_CONSTANT_ACTIONS)).round().astype(int)
         tiles = 1 if self.problem.n_observations is None else None
         blind = Sarsa(alpha=0.0, epsilon=0.0, tiles=tiles, tilings=agent.tilings, compiled=agent.compiled)
         layout = layout_for(self.problem, blind)

@@ -13,7 +13,7 @@ from tdlab.learning.engine.choose_features import layout_for
 from tdlab.learning.tuning.candidates import STANDARD, Candidate, Family, Scale, first_candidates, neighbours
 from tdlab.learning.tuning.pilots import Earned, Pilots
 
-FEWEST_PLAYED = 1_000
+MIN_PLAYED = 1_000
 
 
 class Entry(NamedTuple):
@@ -63,7 +63,7 @@ class Race:
             if not played:
                 self.size, self.steps = size, float(batch.records["steps"].min())
                 # A step of play is far cheaper than one with traces and backoff.
-                played = max(int(self.steps if family.traces else self.steps / 3), FEWEST_PLAYED)
+                played = max(int(self.steps if family.traces else self.steps / 3), MIN_PLAYED)
             scored = zip(tried, self.pilots.play(batch, played), batch.records["diverged"], strict=True)
             own = [
                 Entry(family, agents[one], one, earned) for one, earned, diverged in scored if not diverged

@@ -20,7 +20,7 @@ SEMIFINAL = 4
 SHORTEST_PILOT = {"steps": 1_000, "episodes": 5}
 OTHER_LOOPS_FROM = 50_000
 """Pilots shorter than this would not repay compiling another loop."""
-MOST_PILOT_WORK = 1e9
+MAX_PILOT_WORK = 1e9
 """A pilot's steps, times their `step_cost`."""
 MEMORY_ROUNDS = ((128, 4), (32, 2), (8, 2))
 """The part of the budget, and how many kinds of memory then go on."""
@@ -108,7 +108,7 @@ def _round_for_gain(
 
 def _longest_pilot(race: Race) -> int:
     """In the budget's unit."""
-    return int(MOST_PILOT_WORK / step_cost(race.pilots.problem) * race.size / max(race.steps, 1))
+    return int(MAX_PILOT_WORK / step_cost(race.pilots.problem) * race.size / max(race.steps, 1))
 
 
 def _slowed(agent: Agent, factor: float) -> Agent:

@@ -25,7 +25,7 @@ from tdlab.learning.engine.run_batch import Progress
 from tdlab.learning.scoring.reference_values import never_ends_undiscounted
 from tdlab.learning.tuning.candidates import MEMORIES, Family
 from tdlab.learning.tuning.pilots import Earned, Pilots
-from tdlab.learning.tuning.race import FEWEST_PLAYED, Race
+from tdlab.learning.tuning.race import MIN_PLAYED, Race
 from tdlab.learning.tuning.ranges import observed_bounds
 from tdlab.learning.tuning.rounds import heats_for, race_final, race_memories, race_rates, step_cost
 from tdlab.problems import Problem, is_hidden
@@ -34,11 +34,11 @@ from tdlab.problems.model import Model
 
 STEPS_PER_PAIR_REMEMBERED = 100
 """A memory that leaves less of the budget than this for each pair is tried one shorter, or not at all."""
-MOST_RANGE_STEPS = 10_000
+MAX_RANGE_STEPS = 10_000
 
 TILE_STEPS, STEPS_PER_PAIR, LARGE_MODEL_STEPS = 2_500_000, 500, 20_000_000
 GROWTH = 4
-MOST_WORK = 2.5e9
+MAX_WORK = 2.5e9
 """A budget grows until its steps, times their `step_cost`, come to this."""
 
 
@@ -69,7 +69,7 @@ class Tuner:
         if not all("alpha" in agent.left_out for agent in agents):
             return budget_for(problem, max_steps=max_steps, agents=agents)
         budget = _usual_budget(problem, max_steps)
-        most = int(float(f"{MOST_WORK / step_cost(problem):.1g}"))
+        most = int(float(f"{MAX_WORK / step_cost(problem):.1g}"))
         if most > budget.size and not (isinstance(problem, Live) or is_hidden(problem)):
             race = self._race(Sarsa(), budget)
             budget = replace(budget, steps=min(GROWTH * budget.size, most)) if race.gaining else budget
@@ -110,8 +110,8 @@ class Tuner:
         if show := self.progress:
             pilots.tick = lambda steps: show(steps / (steps + 4 * size))
         if "alpha" in given.left_out and agent.bounds is None:
-            agent = replace(agent, bounds=observed_bounds(pilots, min(size // 16, MOST_RANGE_STEPS)))
-        random, constant = pilots.play_blindly(agent, budget, max(size // 1024, FEWEST_PLAYED))
+            agent = replace(agent, bounds=observed_bounds(pilots, min(size // 16, MAX_RANGE_STEPS)))
+        random, constant = pilots.play_blindly(agent, budget, max(size // 1024, MIN_PLAYED))
         blind = max(random, *constant.values(), key=lambda earned: earned.value)
 
         def budget_of(one: Agent) -> Budget:

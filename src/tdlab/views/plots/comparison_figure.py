@@ -8,7 +8,7 @@ import numpy as np
 
 from tdlab.learning.result import Result
 from tdlab.views.plots.heat_maps import map_height, value_limits
-from tdlab.views.plots.learning_curves import MOST_LINES
+from tdlab.views.plots.learning_curves import MAX_LINES
 from tdlab.views.plots.policy_plots import draw_routes, policy_map, subject_of, visit_map
 from tdlab.views.plots.routes import grid_of
 from tdlab.views.reports.comparison_report import shown_runs
@@ -75,7 +75,7 @@ def page_figures(comparison: "Comparison") -> Iterator[tuple[str, "Figure"]]:
     if comparison.conditions.checkpoints:
         caption = "The greedy policy's exact score. Bands hold the middle half of the runs."
         yield caption, _row(comparison.plot_greedy_values)
-        errors = comparison.measured.columns["error_over_time"][comparison.ranking()[:MOST_LINES]]
+        errors = comparison.measured.columns["error_over_time"][comparison.ranking()[:MAX_LINES]]
         if not np.isnan(errors).all():
             caption = f"The distance from the exact table that each tends to. {band}"
             yield caption, _row(comparison.plot_errors)

@@ -16,7 +16,7 @@ from tdlab.views.style import INK, axes_or_new, literal
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-MOST_MARKED = 2_500
+MAX_MARKED = 2_500
 """On a grid of more cells, letters and arrows would be too small to see."""
 _BLANK, _WALL, _HAZARD = "#F4F4F4", "#3A3A3A", "#B8B8B8"
 
@@ -59,7 +59,7 @@ def heat_map(
             bar.outline.set_linewidth(0.4)
     ax.set(xticks=[], yticks=[])
     ax.spines[:].set(color="0.6", linewidth=0.6)
-    if grid.states.size <= MOST_MARKED:
+    if grid.states.size <= MAX_MARKED:
         ax.hlines(np.arange(height - 1) + 0.5, -0.5, width - 0.5, "white", linewidth=0.4, alpha=0.5)
         ax.vlines(np.arange(width - 1) + 0.5, -0.5, height - 0.5, "white", linewidth=0.4, alpha=0.5)
         _mark(ax, grid, grid.hazards, "x", 0.3, color="0.45", linewidths=1)
@@ -95,7 +95,7 @@ def draw_route(ax: "Axes", problem: Problem, policy: Policy | Ints, colour: Any 
 
 def draw_arrows(ax: "Axes", grid: Grid, chosen: Bools, colour: Any = INK) -> None:
     """An arrow for each (state, action) that is chosen. Several in one cell point outward from its centre."""
-    if grid.states.size > MOST_MARKED:
+    if grid.states.size > MAX_MARKED:
         return
     places, n_chosen = _places(grid), chosen.sum(axis=1, keepdims=True)
     open_ground = ~(grid.goals | grid.hazards)[tuple(places.T)][:, None]

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 Results = Result | Sequence[Result] | Mapping[str, Result]
 """The keys of a dict are the labels. Otherwise a label is the method, with the settings that differ."""
 
-MOST_POINTS, MOST_LINES = 500, 12
+MAX_POINTS, MAX_LINES = 500, 12
 
 Points = tuple[Any, ...]
 """x, y, and the two edges of a band."""
@@ -194,7 +194,7 @@ def _of_results(results: Results) -> tuple[_Chart, Sequence[Result]]:
 def _of_comparison(comparison: "Comparison", settings: Any) -> tuple[_Chart, list[int]]:
     """By default all settings, or the best few by their final score."""
     if settings is None:
-        settings = sorted(comparison.ranking()[:MOST_LINES].tolist())
+        settings = sorted(comparison.ranking()[:MAX_LINES].tolist())
     shown = [*map(comparison.sweep.index, [settings] if isinstance(settings, str | int) else settings)]
     labels, agents = [comparison.labels[row] for row in shown], [comparison.agents[row] for row in shown]
     return _Chart(comparison.problem, comparison.budget, labels, agents), shown
@@ -214,7 +214,7 @@ def _mean_and_band(x: Ints, moments: Moments) -> Points:
 def _thinned(result: Result, curves: Floats) -> Points:
     """Average neighbouring episodes within each run: more of them where few runs would leave only noise."""
     ends = result.budget.bin_ends
-    size = -(-len(ends) // (MOST_POINTS if result.runs >= 1000 else 100))
+    size = -(-len(ends) // (MAX_POINTS if result.runs >= 1000 else 100))
     if size > 1:
         starts, known = np.arange(0, len(ends), size), ~np.isnan(curves)
         with np.errstate(invalid="ignore"):

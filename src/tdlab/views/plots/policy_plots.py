@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 Source = Result | Solution | Evaluation
 """What `train`, `solve` or `evaluate` gave. Of a result, the median run is shown unless `run` is given."""
 Limits = tuple[float, float] | None
-MOST_NAMED, LONGEST_NAME = 20, 16
+MAX_NAMED, LONGEST_NAME = 20, 16
 SURFACE_POINTS = 120
 
 
@@ -90,7 +90,7 @@ def draw_values(subject: Subject, limits: Limits, ax: "Axes | None") -> "Axes":
     problem = subject.problem
     if getattr(problem, "grid", None):
         return heat_map(problem, subject.values, label=subject.label, limits=limits, ax=ax)
-    names = [*problem.states[: MOST_NAMED + 1]] if isinstance(problem, Model) else subject.policy.rows.texts
+    names = [*problem.states[: MAX_NAMED + 1]] if isinstance(problem, Model) else subject.policy.rows.texts
     return _by_state(names, subject.values, subject.label, subject.colour, ax)
 
 
@@ -148,7 +148,7 @@ def visit_map(result: Result, run: int | None = None, *, ax: "Axes | None" = Non
     visits, label = visits.sum(axis=1), "Visits per run" if run is None else "Visits"
     if getattr(result.problem, "grid", None) and result.rows_are_states:
         return heat_map(result.problem, visits, label=label, colours="magma", log=True, ax=ax)
-    names = result.rows.texts if len(visits) <= MOST_NAMED else ()
+    names = result.rows.texts if len(visits) <= MAX_NAMED else ()
     noun, colour = "State" if result.rows_are_states else "Row of Q", colour_of(result.agent.method)
     ax = _by_state(names, np.where(visits > 0, visits, np.nan), label, colour, ax, noun)
     if visits.any():
@@ -161,9 +161,9 @@ def _by_state(
 ) -> "Axes":
     """Names are listed down the side, where long ones cannot run into each other."""
     ax, shown = axes_or_new(ax), np.where(np.isfinite(values), values, np.nan)
-    size = 5 if len(values) <= MOST_NAMED else 3.5 if len(values) < 1000 else 2
+    size = 5 if len(values) <= MAX_NAMED else 3.5 if len(values) < 1000 else 2
     look: Any = {"color": colour, "markersize": size, "markeredgewidth": 0, "rasterized": len(values) > 5000}
-    if len(values) > MOST_NAMED:
+    if len(values) > MAX_NAMED:
         ax.plot(shown, "o", **look)
         tidy(ax, f"{noun}, by number", label)
         return ax

@@ -10,7 +10,7 @@ from tdlab.experiments.run_shard import BY_MEAN, SPANS
 from tdlab.experiments.sweep import spelled
 from tdlab.support.arrays import Ints
 from tdlab.views.plots.draw_curves import Curve
-from tdlab.views.plots.learning_curves import MOST_LINES, draw_amounts
+from tdlab.views.plots.learning_curves import MAX_LINES, draw_amounts
 from tdlab.views.plots.reference_lines import comparison_levels, greedy_levels
 from tdlab.views.reports.settings_section import setting_label
 from tdlab.views.score_names import MEASURES, score_name
@@ -53,7 +53,7 @@ def sensitivity(
     ax = draw_amounts(curves, levels, setting_label(name), ylabel, units, clip=False, ax=ax)
     if numeric and 0 < 50 * x.min() <= x.max():
         ax.set_xscale("log")
-    if len(x) <= MOST_LINES:
+    if len(x) <= MAX_LINES:
         for curve in curves:
             ax.plot(curve.x, units.sign * np.asarray(curve.y), "o", color=curve.stroke.colour, markersize=3.5)
         if not numeric or ax.get_xscale() == "log" or (x % 1 == 0).all():
@@ -69,8 +69,8 @@ def _lines(comparison: "Comparison", name: str, score: str) -> list[tuple[str, I
     shape = len(sweep.families), *map(len, sweep.swept.values())
     grid = np.moveaxis(np.arange(len(sweep.agents)).reshape(shape), 1 + list(sweep.swept).index(name), -1)
     rows: Ints = grid.reshape(-1, grid.shape[-1])
-    if len(rows) <= MOST_LINES or len(sweep.swept) == 1:
-        return list(zip(sweep.labels_without(name), rows, strict=True))[:MOST_LINES]
+    if len(rows) <= MAX_LINES or len(sweep.swept) == 1:
+        return list(zip(sweep.labels_without(name), rows, strict=True))[:MAX_LINES]
     # Too many to tell apart, so each agent has one line, through its best combination of the others.
     rows, rank = grid.reshape(len(grid), -1, grid.shape[-1]), np.argsort(comparison.ranking(score))
     best = np.take_along_axis(rows, rank[rows].argmin(axis=1)[:, None], axis=1)[:, 0]

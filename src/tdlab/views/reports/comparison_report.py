@@ -28,8 +28,8 @@ from tdlab.views.units import REWARDS, Units
 if TYPE_CHECKING:
     from tdlab.experiments.comparison import Comparison
 
-MOST_ROWS = 40
-MOST_ROUTES = 4
+MAX_ROWS = 40
+MAX_ROUTES = 4
 _STANDING = "A setting is level if its runs, paired with the best one's, cannot tell the two apart."
 _INFINITY = "An infinite score is that of a run that diverged, or of a policy that may never end, at γ = 1."
 
@@ -37,7 +37,7 @@ _INFINITY = "An infinite score is that of a run that diverged, or of a policy th
 def comparison_report(comparison: "Comparison", routes: bool = True) -> Report:
     """Every table has its best row first."""
     units, standings = Units.of(comparison.problem), Standings.of(comparison)
-    shown = comparison.ranking(standings.score)[:MOST_ROWS].tolist()
+    shown = comparison.ranking(standings.score)[:MAX_ROWS].tolist()
     measure = units.words(MEASURES[comparison.conditions.measure].axis)
     by_error = standings.score == "error"
     winners = _winners(comparison, standings, REWARDS if by_error else units)
@@ -68,7 +68,7 @@ def comparison_report(comparison: "Comparison", routes: bool = True) -> Report:
 def shown_runs(comparison: "Comparison") -> dict[str, Result]:
     """On a grid, one run of each of a few agents or winners, by its caption."""
     few, problem = comparison.winners or comparison, comparison.problem
-    if not isinstance(problem, Model) or problem.grid is None or len(few.labels) > MOST_ROUTES:
+    if not isinstance(problem, Model) or problem.grid is None or len(few.labels) > MAX_ROUTES:
         return {}
     which = "best" if problem.hidden else "median"
     return {f"{label}, {which} run": few.result(label, which) for label in few.labels}
@@ -191,14 +191,14 @@ def _policies(comparison: "Comparison", shown: list[int], units: Units) -> list[
 def _differences(comparison: "Comparison", units: Units) -> list[Block]:
     """In a sweep it is the winners that are set against each other."""
     few = comparison.winners or comparison
-    if not 1 < len(few.labels) <= MOST_ROWS:
+    if not 1 < len(few.labels) <= MAX_ROWS:
         return []
     found = [paired_differences(few, span) for span in SPANS]
     rows = [
         [f"{few.labels[one]} − {few.labels[other]}", *(_mean(units, summary, row) for _, _, summary in found)]
         for row, (one, other) in enumerate(zip(*found[0][:2], strict=True))
     ]
-    table = Table(["Pair", "Early", "Final", "Overall"], rows[:MOST_ROWS])
+    table = Table(["Pair", "Early", "Final", "Overall"], rows[:MAX_ROWS])
     return [table] if few is comparison else [table, "These are of the winners, on their fresh runs."]
 
 
@@ -212,7 +212,7 @@ def _winners(comparison: "Comparison", standings: Standings, units: Units) -> li
         return _mean(units, summary, row) if score in BY_MEAN else units.amount(summary.median[row])
 
     rows = []
-    for row in winners.ranking(score)[:MOST_ROWS].tolist():
+    for row in winners.ranking(score)[:MAX_ROWS].tolist():
         place = comparison.sweep.index(winners.labels[row])
         rows.append(
             [winners.labels[row], standings.mark(place), typical(winners, row), typical(comparison, place)]

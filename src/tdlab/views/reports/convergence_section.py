@@ -7,7 +7,7 @@ from tdlab.learning.result import Result
 from tdlab.learning.scoring.reference_values import score_of
 from tdlab.learning.scoring.scorecard import Scorecard
 from tdlab.learning.train import EARLIER, has_default_rates
-from tdlab.learning.tuning.pilots import FEWEST_EPISODES, Earned, Pilots
+from tdlab.learning.tuning.pilots import MIN_EPISODES, Earned, Pilots
 from tdlab.learning.tuning.rounds import heats_for
 from tdlab.support.arrays import Floats
 from tdlab.support.labels import quoted
@@ -17,9 +17,9 @@ from tdlab.views.units import Units
 
 LARGE_GAP = 0.05
 """Of the optimum."""
-PLAYED_SHARE, MOST_PLAYED = 0.05, 200_000
+PLAYED_SHARE, MAX_PLAYED = 0.05, 200_000
 """Each run's policies play for this share of the steps that it trained, up to so many."""
-FEWEST_PLAYED = 1_000
+MIN_PLAYED = 1_000
 
 
 def convergence_section(card: Scorecard) -> tuple[str, Section]:
@@ -56,8 +56,8 @@ def _remedy(result: Result) -> str:
 def _by_play(card: Scorecard) -> tuple[str, list[Block]]:
     result, units = card.result, Units.of(card.result.problem)
     horizon = min(card.horizon, horizon_of(result.problem.gamma), 4 * int(card.played().lengths.max()) + 100)
-    fewest = max(FEWEST_EPISODES * horizon, FEWEST_PLAYED)
-    steps = max(min(int(PLAYED_SHARE * result.steps.mean()), MOST_PLAYED), 2 * fewest)
+    fewest = max(MIN_EPISODES * horizon, MIN_PLAYED)
+    steps = max(min(int(PLAYED_SHARE * result.steps.mean()), MAX_PLAYED), 2 * fewest)
     pilots = Pilots(result.problem, result.seed + 1, usable_cores(), horizon=horizon)
 
     last = _pooled(pilots.play(result.batch, steps))

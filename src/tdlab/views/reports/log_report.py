@@ -11,7 +11,7 @@ from tdlab.views.units import REWARDS, Units
 if TYPE_CHECKING:
     from tdlab.learning.offline.estimate import LogEstimate
 
-MOST_LISTED = 30
+MAX_LISTED = 30
 _SUBJECTS = {"log": "The log's policy", "candidate": "The candidate", "improved": "The new policy"}
 
 
@@ -91,12 +91,12 @@ def _pairs(found: "LogEstimate") -> list[Block]:
             units.amount(found.q[row, action]),
             ~scarce[row, action],
         ]
-        for row, action in pairs[:MOST_LISTED].tolist()
+        for row, action in pairs[:MAX_LISTED].tolist()
     ]
     q = Shown("Q", "cost" if units.costs else "Q")
     blocks: list[Block] = [
         Table(["state", "action", "visits", "probability", q, "enough data"], rows, "pairs")
     ]
-    if (more := len(pairs) - MOST_LISTED) > 0:
+    if (more := len(pairs) - MAX_LISTED) > 0:
         blocks.append(f"{more:,} more pairs are left out; --export or table() has them all.")
     return blocks

@@ -17,7 +17,7 @@ from tdlab.views.units import REWARDS, Units
 if TYPE_CHECKING:
     from tdlab.agents.policies.belief_policy import BeliefPolicy
 
-MOST_LISTED = 30
+MAX_LISTED = 30
 
 
 def policy_report(policy: "Policy | TilePolicy | Plan | BeliefPolicy", name: str) -> Report:
@@ -49,7 +49,7 @@ def policy_rows(
     ties: bool = False,
 ) -> list[Block]:
     """The first rows of a policy. `ties` says that any choice among tied actions is as good as another."""
-    whole, first = policy.rows, slice(MOST_LISTED)
+    whole, first = policy.rows, slice(MAX_LISTED)
     few = replace(whole, histories=whole.histories[first], legal=whole.legal[first])
     rows: list[list[Any]] = []
     for row, (text, one) in enumerate(zip(few.texts, policy.actions[first], strict=True)):
@@ -61,6 +61,6 @@ def policy_rows(
         rows.append([text, action, *([] if values is None else [units.amount(values[row], 6)])])
     columns = ["history" if whole.memory > 1 else noun, "action", units.label(head)][: len(rows[0])]
     blocks: list[Block] = [Table(columns, rows, "rows")]
-    if (more := len(whole) - MOST_LISTED) > 0:
+    if (more := len(whole) - MAX_LISTED) > 0:
         blocks.append(f"... and {counted(more, 'more row')}. For all of them, use --save and `tdlab export`.")
     return blocks

@@ -10,7 +10,7 @@ from tdlab.support.arrays import Ints
 from tdlab.views.plots.routes import Route, route_of
 from tdlab.views.render.document import Arrows, Block, counted
 
-MOST_ROWS, MOST_COLUMNS = 40, 100
+MAX_ROWS, MAX_COLUMNS = 40, 100
 """A larger grid is left to the figures."""
 _ARROWS = np.array([["↖", "↑", "↗"], ["←", "o", "→"], ["↙", "↓", "↘"]])
 _KEY = {"S": "start", "G": "goal", "X": "hazard", "#": "wall", "+": "more than one action, drawn evenly"}
@@ -25,7 +25,7 @@ def route_blocks(problem: Problem, policies: dict[str, Policy | Ints]) -> list[B
     """The route of each captioned policy as arrows, and their key. Nothing, unless on a grid that fits."""
     if not isinstance(problem, Model) or (grid := problem.grid) is None:
         return []
-    if grid.states.shape[0] > MOST_ROWS or grid.states.shape[1] > MOST_COLUMNS:
+    if grid.states.shape[0] > MAX_ROWS or grid.states.shape[1] > MAX_COLUMNS:
         return []
     blocks = [_arrows(grid, route_of(problem, policy), name) for name, policy in policies.items()]
     used = {character for block in blocks for line in block.lines for character in line}

@@ -17,7 +17,7 @@ from tdlab.views.units import Units
 if TYPE_CHECKING:
     from tdlab.experiments.comparison import Comparison
 
-MOST_NAMED = 3
+MAX_NAMED = 3
 
 
 class Standings(NamedTuple):
@@ -68,8 +68,8 @@ def comparison_answer(comparison: "Comparison", standings: Standings) -> str:
     lead = _lead(few if len(few.labels) > 1 else comparison, label, score)
     rest = "every other is significantly worse"
     if level:
-        more = [counted(len(level) - MOST_NAMED, "other")] if len(level) > MOST_NAMED else []
-        rest = f"{_listed([*map(_quoted, level[:MOST_NAMED]), *more])} cannot be told from it"
+        more = [counted(len(level) - MAX_NAMED, "other")] if len(level) > MAX_NAMED else []
+        rest = f"{_listed([*map(_quoted, level[:MAX_NAMED]), *more])} cannot be told from it"
     words = f"{_quoted(label)} {verb} with {figure}, {lead}; {rest}; {_greedy(few, row, units)}"
     return sentence(comparison.problem, words)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from tdlab.agents.features.tabular import Rows
 from tdlab.agents.policies.tabular_policy import Policy
-from tdlab.experiments.statistics import FEWEST_RUNS, interval_warning, summarise
+from tdlab.experiments.statistics import MIN_RUNS, interval_warning, summarise
 from tdlab.learning.result import Result
 from tdlab.learning.scoring.scorecard import LATE, Scorecard, mean_of_last, usual_curve
 from tdlab.problems.model import Model
@@ -72,7 +72,7 @@ def _while_learning(result: Result) -> tuple[str, Section]:
     if late.missing:
         cause = "ended no episode in that time" if result.finished else "had not reached a point of the curve"
         blocks.append(f"The first row leaves out {counted(late.missing, 'run')} that {cause}.")
-    few = runs < FEWEST_RUNS
+    few = runs < MIN_RUNS
     if not few and (warning := interval_warning(late)):
         blocks.append(warning)
     doing = "exploring" if result.followed is None else "following the policy"
