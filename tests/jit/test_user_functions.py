@@ -7,8 +7,9 @@ import numba
 import numpy as np
 import pytest
 
+from tdlab.jit.user_checks import jitted
 from tdlab.jit.user_errors import CompiledCodeError, CompileError, Wording
-from tdlab.jit.user_functions import Copier, jitted
+from tdlab.jit.user_functions import Copier
 
 BIG = 2**62
 BYTES = np.array([100, 3], np.int8)

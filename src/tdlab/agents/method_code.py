@@ -11,12 +11,12 @@ from tdlab.agents.features.feature_maps import FeatureFunction
 from tdlab.agents.method_outline import Outline, function_of, is_built_in
 from tdlab.agents.method_state import Array, Number, Table
 from tdlab.agents.schedules import Function
-from tdlab.jit.compiler import INLINE, inline
+from tdlab.jit.compiler import ALLOCATING, inline
 from tdlab.jit.disk_cache import source_digest
 from tdlab.jit.pipelines import METHOD_PREFIX, OWN_METHOD_PREFIX
 from tdlab.jit.pointers import Pointer, array_at
 from tdlab.jit.rng import below, draw
-from tdlab.jit.structs import new_struct
+from tdlab.jit.structs import compiled_with, new_struct
 from tdlab.jit.user_rng import Rng
 from tdlab.kernels.behaviour import action_selection
 from tdlab.kernels.values import table
@@ -165,8 +165,7 @@ def _array(at: int, dimensions: int, whole: bool) -> property:
         return array_at(self._ints + self._shapes[at], self._shapes + (at + 1), dimensions)
 
     # Numba lets only code that counts references return an array. This one has none to count.
-    floats.jit_options = ints.jit_options = INLINE | {"_nrt": True}  # type: ignore[attr-defined]
-    return property(ints if whole else floats)
+    return property(compiled_with(ALLOCATING)(ints if whole else floats))
 
 
 def _table(from_last: int) -> property:

@@ -16,15 +16,18 @@ from tdlab.agents.features.feature_maps import FeatureFunction
 from tdlab.agents.method_outline import function_of, is_built_in
 from tdlab.agents.schedules import Function
 from tdlab.errors import InputError
-from tdlab.jit.array_like import ArraysWhereNeeded
 from tdlab.jit.bytecode import instructions
-from tdlab.jit.compiler import INLINE, inline
+from tdlab.jit.compiler import ALLOCATING, INLINE, inline
 from tdlab.jit.disk_cache import source_digest
 from tdlab.jit.faults import require
 from tdlab.jit.pointers import Pointer, array_at
+from tdlab.jit.structs import compiled_with
+from tdlab.jit.user_checks import checked_options, jitted
 from tdlab.jit.user_digest import digest
 from tdlab.jit.user_errors import CompileError, Wording, compile_failure, place
-from tdlab.jit.user_functions import Copier, checked_options, jitted, refuse_other_generators
+from tdlab.jit.user_functions import Copier
+from tdlab.jit.user_randomness import refuse_other_generators
+from tdlab.jit.user_rows import ArraysWhereNeeded
 from tdlab.kernels.run_state import TERMINAL
 from tdlab.kernels.values.features import LARGEST_FEATURE
 from tdlab.kernels.values.traces import NO_VALUE_ABOVE
@@ -47,7 +50,7 @@ class UserCode:
         self._files = {function_of(one).__code__.co_filename for one in own.values()}
         self._failures: list[str] = []
         self._own = sorted(own.items())
-        self._options: dict[str, Any] = INLINE | {"_nrt": True, "pipeline_class": self._pipeline()}
+        self._options: dict[str, Any] = ALLOCATING | {"pipeline_class": self._pipeline()}
         self._copy = Copier(lambda function: jitted(function, **self._options), _WORDING)
 
     def digest(self) -> str:
@@ -61,8 +64,7 @@ class UserCode:
         if name in _CALLERS:
             return _CALLERS[name](function, f"{name}, at {_place_of_result(member)},")
         if self._compiled:
-            function = function.py_func
-            function.jit_options = checked_options(**self._options)
+            function = compiled_with(checked_options(**self._options))(function.py_func)
         return property(function) if isinstance(member, property) else function
 
     def take_setting(self, name: str, setting: Function | FeatureFunction) -> Any:
@@ -158,6 +160,7 @@ def _compiled_target_and_delta(result: Any) -> Any:
 def _feature_finder(function: Any, where: str) -> Any:
     reason = f"the features at {where} are not all finite numbers, or not always as many"
 
+    @compiled_with(ALLOCATING)
     def find_features(self: Any, point: Pointer, features: Pointer) -> None:
         result = function(array_at(point, self._q.buffers.point_shape, 1))
         require(len(result) == self._q.spec.features, reason)
@@ -165,7 +168,6 @@ def _feature_finder(function: Any, where: str) -> Any:
         for index in range(len(result)):
             require(abs(features[index]) < LARGEST_FEATURE, reason)
 
-    find_features.jit_options = INLINE | {"_nrt": True}  # type: ignore[attr-defined]
     return find_features
 
 
@@ -174,7 +176,7 @@ def _copy_numbers(numbers: Any, out: Any) -> None:
         out[index] = _number(numbers[index])
 
 
-@overload(_copy_numbers, jit_options=INLINE | {"_nrt": True})
+@overload(_copy_numbers, jit_options=ALLOCATING)
 def _compiled_copy_numbers(numbers: Any, out: Any) -> Any:
     def of_mixed_kinds(numbers: Any, out: Any) -> None:
         index = 0

@@ -1,7 +1,7 @@
 """Structs that stand for a row of numbers, and that users can treat as a NumPy array.
 
 Indexing, `len`, `@` and the usual reductions go to the struct's own methods, and cost nothing. Any other use
-gets a read-only copy as a real array.
+gets a read-only copy as a real array: see `user_rows`.
 """
 
 import operator
@@ -10,20 +10,24 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from numba.core import ir, types
-from numba.core.compiler_machinery import FunctionPass, register_pass
-from numba.core.ir_utils import get_definition, guard
+from numba.core import types
 from numba.extending import overload
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from tdlab.jit.compiler import INLINE
+from tdlab.jit.compiler import ALLOCATING, INLINE
 from tdlab.jit.faults import fault, require
 from tdlab.jit.primitives import lowers
-from tdlab.jit.structs import StructType
+from tdlab.jit.structs import StructType, compiled_with
 
-_REDUCTIONS = {np.max: "max", np.amax: "max", np.min: "min", np.mean: "mean", np.sum: "sum"}
-_REDUCTIONS |= {np.argmax: "argmax"}
-_ALLOCATING = INLINE | {"_nrt": True}
+REDUCTIONS = {
+    np.max: "max",
+    np.amax: "max",
+    np.argmax: "argmax",
+    np.min: "min",
+    np.mean: "mean",
+    np.sum: "sum",
+}
+"""The row's own method for each."""
 _ONE_ROW = "a table is indexed by one state, a whole number, as in q[s] or q[s, a]"
 _WRONG_LENGTH = fault("a row takes one number, or one for each action")
 _IN_PLACE = {
@@ -84,10 +88,9 @@ class ArrayLike(Indexed, NDArrayOperatorsMixin):
     def mean(self: Any) -> float:
         return float(self.sum() / self.size)
 
+    @compiled_with(ALLOCATING)
     def dot(self: Any, other: Any) -> Any:
         return self @ other
-
-    dot.jit_options = _ALLOCATING  # type: ignore[attr-defined]
 
     def __len__(self: Any) -> int:
         return int(self.size)
@@ -114,8 +117,8 @@ class ArrayLike(Indexed, NDArrayOperatorsMixin):
         return getattr(ufunc, method)(*map(as_array, inputs), **keywords)
 
     def __array_function__(self, function: Any, _: Any, args: Any, keywords: Any) -> Any:
-        if function in _REDUCTIONS and len(args) == 1 and not keywords:
-            return getattr(self, _REDUCTIONS[function])()
+        if function in REDUCTIONS and len(args) == 1 and not keywords:
+            return getattr(self, REDUCTIONS[function])()
         return function(*map(as_array, args), **keywords)
 
 
@@ -169,6 +172,9 @@ def _product_of_arrays(left: Any, right: Any) -> Any:
     return (as_array(left) * as_array(right)).sum()
 
 
+# The same again for compiled code, which chooses by the types of the arguments.
+
+
 def _class_of(kind: Any) -> Any:
     return kind.python if isinstance(kind, StructType) else object
 
@@ -177,28 +183,28 @@ def _is_row(kind: Any) -> bool:
     return issubclass(_class_of(kind), ArrayLike)
 
 
-def _compiled(function: Any, options: dict[str, Any] = INLINE) -> Any:
+def _overload(function: Any, options: dict[str, Any] = INLINE) -> Any:
     return overload(function, jit_options=options, strict=False)
 
 
-@_compiled(as_array, _ALLOCATING)
+@_overload(as_array, ALLOCATING)
 def _as_array(value: Any) -> Any:
     return _copied if _is_row(value) else lambda value: value
 
 
-@_compiled(operator.matmul, _ALLOCATING)
+@_overload(operator.matmul, ALLOCATING)
 def _matmul_of_arrays(left: Any, right: Any) -> Any:
     product = _product(_class_of(left), _class_of(right))
     return product if (_is_row(left) or _is_row(right)) and product is _product_of_arrays else None
 
 
-@_compiled(operator.matmul)
+@_overload(operator.matmul)
 def _matmul(left: Any, right: Any) -> Any:
     product = _product(_class_of(left), _class_of(right))
     return None if product is _product_of_arrays else product
 
 
-@_compiled(broadcast)
+@_overload(broadcast)
 def _broadcast(values: Any, index: Any, size: Any) -> Any:
     return _itself if isinstance(values, types.Number | types.Boolean) else _item_of
 
@@ -212,16 +218,22 @@ def _change_in_place_by(in_place: Any, operation: Any) -> None:
         return row
 
     setattr(ArrayLike, f"__{in_place.__name__}__", change)
-    _compiled(in_place)(lambda row, other: change if _is_row(row) else None)
+    _overload(in_place)(lambda row, other: change if _is_row(row) else None)
 
 
 for _in_place, _operation in _IN_PLACE.items():
     _change_in_place_by(_in_place, _operation)
 
 
-@_compiled(len)
+@_overload(len)
 def _len(row: Any) -> Any:
     return _class_of(row).size.fget if _is_row(row) else None
+
+
+def _slices_a_row(container: Any, index: Any) -> bool:
+    """As in `q[s, 1:]`."""
+    sliced = isinstance(index, types.Tuple) and len(index) == 2 and isinstance(index[1], types.SliceType)
+    return sliced and hasattr(_class_of(container), "pair")
 
 
 def _accessor(container: Any, index: Any, prefix: str) -> Any:
@@ -231,18 +243,17 @@ def _accessor(container: Any, index: Any, prefix: str) -> Any:
     return None
 
 
-@_compiled(operator.getitem)
+@_overload(operator.getitem)
 def _get(container: Any, index: Any) -> Any:
     return _accessor(container, index, "")
 
 
-@_compiled(operator.setitem)
+@_overload(operator.setitem)
 def _set(container: Any, index: Any, value: Any) -> Any:
-    if hasattr(_class_of(container), "pair"):
-        if isinstance(index, types.Tuple) and len(index) == 2 and isinstance(index[1], types.SliceType):
-            return _set_slice
-        if isinstance(index, types.Integer):
-            return container.python.set_item
+    if _slices_a_row(container, index):
+        return _set_slice
+    if hasattr(_class_of(container), "pair") and isinstance(index, types.Integer):
+        return container.python.set_item
     return _accessor(container, index, "set_") if isinstance(value, types.Number | types.Boolean) else None
 
 
@@ -252,86 +263,18 @@ def _set_slice(container: Any, index: Any, value: Any) -> None:
         container[index[0], action] = broadcast(value, place, len(actions))
 
 
-@_compiled(operator.getitem, _ALLOCATING | {"boundscheck": True})
+@_overload(operator.getitem, ALLOCATING | {"boundscheck": True})
 def _get_many(container: Any, index: Any) -> Any:
     if _is_row(container) and isinstance(index, types.SliceType | types.Array):
         return lambda container, index: as_array(container)[index]
-    sliced = isinstance(index, types.Tuple) and len(index) == 2 and isinstance(index[1], types.SliceType)
-    if sliced and hasattr(_class_of(container), "pair"):
+    if _slices_a_row(container, index):
         return lambda container, index: as_array(container.item(index[0]))[index[1]]
     return None
 
 
 def _reduce_by(function: Any, name: str) -> None:
-    _compiled(function)(lambda row: getattr(row.python, name) if _is_row(row) else None)
+    _overload(function)(lambda row: getattr(row.python, name) if _is_row(row) else None)
 
 
-for _function, _name in (_REDUCTIONS | {max: "max"}).items():
+for _function, _name in (REDUCTIONS | {max: "max"}).items():
     _reduce_by(_function, _name)
-
-
-@register_pass(mutates_CFG=False, analysis_only=False)
-class ArraysWhereNeeded(FunctionPass):
-    """Before types are known, put `as_array` round each operand that may be an `ArrayLike`."""
-
-    _name = "tdlab_arrays_where_needed"
-
-    def __init__(self) -> None:
-        FunctionPass.__init__(self)
-
-    def run_pass(self, state: Any) -> bool:
-        function = state.func_ir
-        for block in function.blocks.values():
-            body: list[Any] = []
-            for statement in block.body:
-                expr = getattr(statement, "value", None)
-
-                def converted(variable: Any, body: list[Any] = body) -> Any:
-                    if not _may_be_row(function, variable):
-                        return variable
-                    value, names = ir.Global("as_array", as_array, variable.loc), []
-                    for _ in range(2):
-                        names.append(variable.scope.redefine("$as_array", variable.loc))
-                        body.append(ir.Assign(value, names[-1], variable.loc))
-                        function._definitions[names[-1].name] = [value]
-                        value = ir.Expr.call(names[0], [variable], (), variable.loc)
-                    return names[1]
-
-                if isinstance(expr, ir.Expr):
-                    for operand in _operands_needing_arrays(function, expr):
-                        given = getattr(expr, operand)
-                        new = list(map(converted, given)) if operand == "args" else converted(given)
-                        setattr(expr, operand, new)
-                body.append(statement)
-            block.body = body
-        return True
-
-
-def _operands_needing_arrays(function: Any, expr: Any) -> tuple[str, ...]:
-    if expr.op in ("binop", "inplace_binop"):
-        return () if expr.fn is operator.matmul else ("lhs", "rhs") if expr.op == "binop" else ("rhs",)
-    if expr.op == "getattr":
-        own = hasattr(ArrayLike, expr.attr) or expr.attr in ("size", "shape", "item")
-        return ("value",) if hasattr(np.ndarray, expr.attr) and not own else ()
-    if expr.op == "call":
-        callee = _constant(function, expr.func)
-        direct = len(expr.args) == 1 and not expr.kws and any(callee is f for f in (*_REDUCTIONS, max, len))
-        library = f"{getattr(callee, '__module__', '')}".startswith(("numpy", "builtins"))
-        return ("args",) if library and not direct else ()
-    return ("value",) if expr.op in ("unary", "getiter", "exhaust_iter") else ()
-
-
-def _constant(function: Any, variable: Any) -> Any:
-    found = guard(get_definition, function, variable)
-    if isinstance(found, ir.Expr) and found.op == "getattr":
-        return getattr(_constant(function, found.value), found.attr, None)
-    return found.value if isinstance(found, ir.Global | ir.FreeVar) else None
-
-
-def _may_be_row(function: Any, variable: Any) -> bool:
-    found = guard(get_definition, function, variable)
-    if isinstance(found, ir.Expr):
-        from_elsewhere = found.op == "call" and _constant(function, found.func) not in (range, enumerate, zip)
-        indirect = found.op in ("getattr", "getitem", "static_getitem", "phi")
-        return from_elsewhere or (indirect and _constant(function, variable) is None)
-    return not isinstance(found, ir.Const | ir.Global | ir.FreeVar)

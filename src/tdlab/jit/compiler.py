@@ -36,6 +36,8 @@ INLINE: dict[str, Any] = {
     "pipeline_class": InlineCompiler,
 }
 """The options of a function that is inlined into its callers."""
+ALLOCATING = INLINE | {"_nrt": True}
+"""The same for one that makes or returns an array."""
 
 
 def inline(function: F) -> F:

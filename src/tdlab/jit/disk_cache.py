@@ -80,7 +80,7 @@ def _digest_and_imports(file: str) -> tuple[bytes, list[str]]:
 
 @functools.cache
 def loop_digest() -> str:
-    """Changes with any file of tdlab's that could be part of the learning loop."""
+    """For the parts of the learning loop, which call their arguments' methods without importing them."""
     package = Path(__file__).parents[1]
     files = sorted(
         file for folder in ("jit", "kernels", "agents") for file in (package / folder).rglob("*.py")

@@ -1,4 +1,8 @@
-"""Stopping compiled code with a reason. Where users' code made the call, its line is added on the way out."""
+"""Stopping compiled code with a reason.
+
+A compiled function returns a status code, which is 0 if all went well. A *fault* is a reason with a code of
+its own, by which users' code that made the call can tell it, and add its own line: see `user_checks`.
+"""
 
 import zlib
 from typing import Any
@@ -9,9 +13,9 @@ from tdlab.errors import InputError
 from tdlab.jit.primitives import lowers
 
 REASONS: dict[int, str] = {}
-"""By the status code with which a compiled function returns."""
+"""Of the faults, by status code."""
 PLACED = 15
-"""The status code of an error that names its line already."""
+"""The status code of an error to which no line is to be added. Those below it are left to Numba."""
 
 
 def fault(reason: str) -> str:
@@ -21,6 +25,7 @@ def fault(reason: str) -> str:
 
 
 def _code(reason: str) -> int:
+    """The same in every process, and a positive 32-bit number."""
     return PLACED + 1 + zlib.crc32(reason.encode()) // 4
 
 

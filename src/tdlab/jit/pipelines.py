@@ -7,7 +7,7 @@ from numba.core.compiler import Compiler
 
 from tdlab.jit.disk_cache import cache_for, loop_digest, renamed
 from tdlab.jit.linking import InlineLibrary, KernelLibrary
-from tdlab.jit.quick_passes import quick_pipeline
+from tdlab.jit.passes import shorten
 
 METHOD_PREFIX, OWN_METHOD_PREFIX = "Method_", "Method_own_"
 """How the names begin of the types of all methods, and of those with users' code in them."""
@@ -15,26 +15,34 @@ METHOD_PREFIX, OWN_METHOD_PREFIX = "Method_", "Method_own_"
 _compiled: dict[Any, Any] = {}
 
 
-class _Compiler(Compiler):
-    def define_pipelines(self) -> Any:
-        return super().define_pipelines() if self.state.flags.nrt else [quick_pipeline(self.state)]
-
-
-class KernelCompiler(_Compiler):
+class KernelCompiler(Compiler):
     def __init__(self, *arguments: Any, bare: bool, constants: Mapping[str, int], vectorise: bool) -> None:
         super().__init__(*arguments)
         self.state.flags.noalias = bare
         self.state.library = KernelLibrary(self.state.targetctx.codegen(), constants, vectorise)
 
+    def define_pipelines(self) -> Any:
+        [pipeline] = super().define_pipelines()
+        shorten(pipeline, self.state)
+        return [pipeline]
 
-class InlineCompiler(_Compiler):
+
+class InlineCompiler(Compiler):
+    """Functions that may allocate, which include all of users', get Numba's own passes and are not kept."""
+
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self.state.library = InlineLibrary(self.state.targetctx.codegen())
 
+    def define_pipelines(self) -> Any:
+        [pipeline] = super().define_pipelines()
+        if not self.state.flags.nrt:
+            shorten(pipeline, self.state)
+        return [pipeline]
+
     def compile_extra(self, function: Any) -> Any:
         """Numba would compile a function again for each set of options that its callers have."""
-        if self.state.flags.nrt:  # users' code is among these, and need not stay in memory
+        if self.state.flags.nrt:
             return super().compile_extra(function)
         key = function, tuple(self.state.args), self.state.flags
         if key not in _compiled:

@@ -6,18 +6,18 @@ and tests nothing, so whoever fills one must have checked what it will be indexe
 
 import math
 import operator
+from collections.abc import Callable
 from typing import Any, Self
 
 import numba
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import NativeValue, lower_builtin, models, register_model, typeof_impl, unbox
 from numba.np.arrayobj import populate_array
 from numpy.typing import NDArray
 
-from tdlab.jit.primitives import call_llvm, lowers
+from tdlab.jit.primitives import call_llvm, lowers, typed
 
 
 class Pointer(int):
@@ -119,22 +119,13 @@ def _unbox_pointer(pointer: PointerType, value: Any, c: Any) -> Any:
     return NativeValue(c.builder.bitcast(c.pyapi.long_as_voidptr(value), c.context.get_value_type(pointer)))
 
 
-@infer_global(operator.add)
-class _Shift(AbstractTemplate):
-    def generic(self, args: Any, _: Any) -> Any:
-        return args[0](args[0], types.int64) if isinstance(args[0], PointerType) else None
+def _type_for_pointers(operation: Any, signature: Callable[[Any], Any]) -> None:
+    typed(operation, lambda first, *_: signature(first) if isinstance(first, PointerType) else None)
 
 
-@infer_global(operator.getitem)
-class _GetItem(AbstractTemplate):
-    def generic(self, args: Any, _: Any) -> Any:
-        return args[0].dtype(args[0], types.int64) if isinstance(args[0], PointerType) else None
-
-
-@infer_global(operator.setitem)
-class _SetItem(AbstractTemplate):
-    def generic(self, args: Any, _: Any) -> Any:
-        return types.none(args[0], types.int64, args[0].dtype) if isinstance(args[0], PointerType) else None
+_type_for_pointers(operator.add, lambda pointer: pointer(pointer, types.int64))
+_type_for_pointers(operator.getitem, lambda pointer: pointer.dtype(pointer, types.int64))
+_type_for_pointers(operator.setitem, lambda pointer: types.none(pointer, types.int64, pointer.dtype))
 
 
 @lower_builtin(operator.add, PointerType, types.int64)

@@ -16,8 +16,8 @@ from numba.extending import lower_builtin
 T = TypeVar("T")
 
 
-def lowers(function: Any, signature: Callable[..., Any]) -> Callable[[Any], Any]:
-    """Compile calls of `function` with the decorated emitter. `signature` is given the arguments' types."""
+def typed(function: Any, signature: Callable[..., Any]) -> None:
+    """`signature` is given the types of a call's arguments, and gives None unless it accepts them."""
 
     class Typing(AbstractTemplate):
         key = function
@@ -26,6 +26,11 @@ def lowers(function: Any, signature: Callable[..., Any]) -> Callable[[Any], Any]
             return None if keywords else signature(*args)
 
     infer_global(function, types.Function(Typing))
+
+
+def lowers(function: Any, signature: Callable[..., Any]) -> Callable[[Any], Any]:
+    """Compile calls of `function` with the decorated emitter of instructions."""
+    typed(function, signature)
     decorator: Callable[[Any], Any] = lower_builtin(function, types.VarArg(types.Any))
     return decorator
 

@@ -10,11 +10,10 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba.core import types
-from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin, models, register_model
 
 from tdlab.jit.pointers import Pointer
-from tdlab.jit.primitives import call_llvm, lowers
+from tdlab.jit.primitives import call_llvm, lowers, typed
 
 WIDTH = 4
 Vec4 = Any
@@ -53,10 +52,7 @@ def _select_larger(builder: Any, left: Any, right: Any) -> Any:
 
 
 def _define(operation: Any, instruction: str) -> None:
-    @infer_global(operation)
-    class Typing(AbstractTemplate):
-        def generic(self, args: Any, _: Any) -> Any:
-            return _vec4(*args) if _vec4 in args and set(args) <= {_vec4, types.float64} else None
+    typed(operation, lambda *args: _vec4(*args) if set(args) - {types.float64} == {_vec4} else None)
 
     @lower_builtin(operation, _vec4, _vec4)
     @lower_builtin(operation, _vec4, types.float64)

@@ -8,6 +8,7 @@ import dataclasses
 import functools
 import hashlib
 import inspect
+from collections.abc import Callable
 from typing import Any, ClassVar, TypeVar, dataclass_transform
 
 from numba.core import types
@@ -24,7 +25,7 @@ from numba.extending import (
     unbox,
 )
 
-from tdlab.jit.compiler import INLINE
+from tdlab.jit.compiler import INLINE, F
 from tdlab.jit.primitives import lowers
 
 C = TypeVar("C", bound=type)
@@ -33,52 +34,63 @@ _types: dict[str, type["StructType"]] = {}
 
 
 class StructType(types.Type):
+    """Each struct has a subclass, whose instances differ in the types of the fields."""
+
     python: ClassVar[Any]
     names: ClassVar[tuple[str, ...]]
     mutable = True  # or Numba would compile `x += y` as `x = x + y`
 
-    def __init__(self, members: tuple[Any, ...]) -> None:
-        self.members = members
-        digest = hashlib.sha256(repr(members).encode()).hexdigest()[:12]
+    def __init__(self, fields: tuple[Any, ...]) -> None:
+        self.fields = fields
+        digest = hashlib.sha256(repr(fields).encode()).hexdigest()[:12]
         super().__init__(f"{self.python.__name__}_{digest}")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _type_of, (self.python.__name__, *self.members)
+        return _type_of, (self.python.__name__, *self.fields)
 
     @property
     def record(self) -> Any:
         """If the first field is named `_record`, that record's fields are the struct's attributes too."""
-        return self.members[0] if self.names[0] == "_record" else None
+        return self.fields[0] if self.names[0] == "_record" else None
 
 
-class StructClass(types.Dummy):
+class _ClassType(types.Dummy):
     """The type of a struct's class, where that is given to a kernel."""
 
 
-class _Class(type):
-    """The metaclass of structs that kernels take as an argument."""
+class _Metaclass(type):
+    """Of the structs from `new_struct`, so that Numba can find the type of the class itself."""
+
+
+def compiled_with(options: dict[str, Any]) -> Callable[[F], F]:
+    """For a struct's method that needs other options than `INLINE`."""
+
+    def mark(method: F) -> F:
+        vars(method)["jit_options"] = options
+        return method
+
+    return mark
 
 
 @dataclass_transform(frozen_default=True)
 def struct(python: C) -> C:
-    """A method is compiled with the options in its `jit_options`, if it has them."""
-    dataclasses.dataclass(frozen=not isinstance(python, _Class), eq=False, repr=False)(python)
+    dataclasses.dataclass(frozen=not isinstance(python, _Metaclass), eq=False, repr=False)(python)
     names = tuple(field.name for field in dataclasses.fields(python))
     kind = _types[python.__name__] = type(python.__name__, (StructType,), {"python": python, "names": names})
     register_model(kind)(_StructModel)
-    lowers(python, lambda *members: _type_of(python.__name__, *members)(*_plain(members)))(_pack)
+    lowers(python, lambda *fields: _type_of(python.__name__, *fields)(*_unliteral(fields)))(_pack)
     for name in dir(python):
         member = inspect.getattr_static(python, name)
         if isinstance(member, property):
-            _offer(overload_attribute, kind, name, member.fget)
+            _compile_member(overload_attribute, kind, name, member.fget)
         elif inspect.isfunction(member) and not name.startswith("__"):
-            _offer(overload_method, kind, name, member)
+            _compile_member(overload_method, kind, name, member)
     return python
 
 
 def new_struct(name: str, base: type, members: dict[str, Any]) -> type:
     """A struct made while running, which kernels take as an argument. Equal names must mean equal code."""
-    return _types[name].python if name in _types else struct(_Class(name, (base,), members))
+    return _types[name].python if name in _types else struct(_Metaclass(name, (base,), members))
 
 
 def build(python: Any, *fields: Any) -> Any:
@@ -86,17 +98,17 @@ def build(python: Any, *fields: Any) -> Any:
     return python(*fields)
 
 
-@lowers(build, lambda python, *members: _type_of(python.name, *members)(python, *_plain(members)))
+@lowers(build, lambda python, *fields: _type_of(python.name, *fields)(python, *_unliteral(fields)))
 def _build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return _pack(context, builder, signature, args[1:])
 
 
-def _plain(members: tuple[Any, ...]) -> tuple[Any, ...]:
-    return tuple(map(types.unliteral, members))
+def _unliteral(kinds: tuple[Any, ...]) -> tuple[Any, ...]:
+    return tuple(map(types.unliteral, kinds))
 
 
-def _type_of(name: str, *members: Any) -> StructType:
-    return _types[name](_plain(members))
+def _type_of(name: str, *fields: Any) -> StructType:
+    return _types[name](_unliteral(fields))
 
 
 def _pack(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -106,7 +118,7 @@ def _pack(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return packed
 
 
-def _offer(overload: Any, kind: type, name: str, function: Any) -> None:
+def _compile_member(overload: Any, kind: type, name: str, function: Any) -> None:
     @functools.wraps(function, updated=())
     def implementation(*_: Any, **__: Any) -> Any:
         return function
@@ -118,7 +130,7 @@ class _StructModel(models.PrimitiveModel):
     """One value to LLVM. Numba would pass each field on its own, which is slow to compile."""
 
     def __init__(self, manager: Any, kind: StructType) -> None:
-        fields = models.StructModel(manager, kind, list(zip(kind.names, kind.members, strict=True)))
+        fields = models.StructModel(manager, kind, list(zip(kind.names, kind.fields, strict=True)))
         super().__init__(manager, kind, fields.get_value_type())
 
 
@@ -128,7 +140,7 @@ class _Fields(AttributeTemplate):
 
     def generic_resolve(self, kind: StructType, name: str) -> Any:
         if name in kind.names:
-            return kind.members[kind.names.index(name)]
+            return kind.fields[kind.names.index(name)]
         return kind.record.typeof(name) if kind.record and name in kind.record.fields else None
 
 
@@ -149,14 +161,14 @@ def _set(context: Any, builder: Any, signature: Any, args: Any, name: str) -> No
     put(builder, (builder.extract_value(args[0], 0), args[1]))
 
 
-@typeof_impl.register(_Class)
-def _type_of_class(python: type, context: Any) -> StructClass:
-    return StructClass(python.__name__)
+@typeof_impl.register(_Metaclass)
+def _type_of_class(python: type, context: Any) -> _ClassType:
+    return _ClassType(python.__name__)
 
 
-register_model(StructClass)(models.OpaqueModel)
+register_model(_ClassType)(models.OpaqueModel)
 
 
-@unbox(StructClass)
-def _unbox_class(kind: StructClass, value: Any, c: Any) -> Any:
+@unbox(_ClassType)
+def _unbox_class(kind: _ClassType, value: Any, c: Any) -> Any:
     return NativeValue(c.context.get_dummy_value())

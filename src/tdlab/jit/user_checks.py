@@ -1,4 +1,4 @@
-"""Lowering users' code so that it does what Python does, or stops and says where.
+"""Compiling users' code so that it does what Python does, or stops and says where.
 
 Numba wraps on overflow, gives NaN outside a function's domain, and reads an unbound name as zero. The checks
 added here are a comparison and a return of a constant exception: they allocate nothing, and LLVM drops those
@@ -7,6 +7,7 @@ that cannot fail.
 
 from typing import Any
 
+import numba
 from numba.core import cgutils, ir, types
 from numba.core.callconv import CPUCallConv, PythonErrorModel
 from numba.core.compiler import Compiler
@@ -15,9 +16,31 @@ from numba.core.errors import UnsupportedError
 from numba.core.lowering import Lower
 from numba.core.typed_passes import NativeLowering
 
-from tdlab.jit import faults, user_arithmetic, user_arrays
+from tdlab.jit import faults, user_arithmetic, user_arrays, user_builtins  # noqa: F401
+from tdlab.jit.passes import replace_lowering
 from tdlab.jit.user_arithmetic import Operand
+from tdlab.jit.user_digest import digest
 from tdlab.jit.user_errors import CompiledCodeError, place
+
+
+def jitted(function: Any, **options: Any) -> Any:
+    """A copy made by `Copier`, for compiled code to call. It does what Python does, or stops and says where.
+
+    It stops with a `CompiledCodeError`. `options` go to `numba.njit`.
+    """
+    # Cached machine code is linked by name, so two versions of a function must not share one.
+    function.__qualname__ = f"{function.__name__}_{digest(function, compiled=True)}"
+    return numba.njit(**checked_options(**options))(function)
+
+
+def checked_options(pipeline_class: type = Compiler, **options: Any) -> dict[str, Any]:
+    bases = (_CheckedCompiler,) if pipeline_class is Compiler else (_CheckedCompiler, pipeline_class)
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True} | options
+    return options | {
+        "boundscheck": True,
+        "error_model": "python",
+        "pipeline_class": type("Checked", bases, {}),
+    }
 
 
 class _PlacedErrors(CPUCallConv):
@@ -170,19 +193,16 @@ class _CheckedLowering(NativeLowering):
     lowering_class = _CheckedLower
 
 
-class CheckedCompiler(Compiler):
+class _CheckedCompiler(Compiler):
     def define_pipelines(self) -> Any:
         [pipeline] = super().define_pipelines()
-        pipeline.passes = [
-            (_CheckedLowering if step is NativeLowering else step, title) for step, title in pipeline.passes
-        ]
-        pipeline.finalize()
+        replace_lowering(pipeline, _CheckedLowering)
         return [pipeline]
 
 
 def _is_checked(kind: Any) -> bool:
     return isinstance(kind, types.Dispatcher) and issubclass(
-        kind.dispatcher._compiler.pipeline_class, CheckedCompiler
+        kind.dispatcher._compiler.pipeline_class, _CheckedCompiler
     )
 
 

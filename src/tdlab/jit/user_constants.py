@@ -4,10 +4,8 @@ Each is a type of its own that holds no data, so reading an item or an attribute
 """
 
 import functools
-import inspect
 import operator
 from collections.abc import Callable
-from types import FunctionType, MethodType
 from typing import Any
 
 import numba
@@ -35,6 +33,7 @@ class Constant:
 
     @property
     def __wrapped__(self) -> Any:
+        """What a digest takes it for."""
         return self._value
 
 
@@ -53,30 +52,6 @@ class _DictType(_ConstantType):
 
 class _ObjectType(_ConstantType):
     pass
-
-
-def as_function(value: Any) -> Any:
-    """A bound method or a `functools.partial` as a plain function. Anything else is returned as it is."""
-    if isinstance(value, MethodType):
-        inner, first, named = value.__func__, (value.__self__,), {}
-    elif isinstance(value, functools.partial):
-        inner, first, named = as_function(value.func), value.args, value.keywords
-    else:
-        return getattr(value, "py_func", value)  # already given to Numba, perhaps without checks
-    if not isinstance(inner, FunctionType):
-        return value
-    rest = [part for name, part in inspect.signature(value).parameters.items() if name not in named]
-    rest.sort(key=lambda part: part.default is not part.empty)
-    scope = {"__name__": inner.__module__, "_inner": inner}
-    scope |= {f"_{key}": item for key, item in (*enumerate(first), *named.items())}
-    passed = [f"_{number}" for number in range(len(first))] + [f"{name}=_{name}" for name in named]
-    passed += [f"{part.name}={part.name}" for part in rest]
-    source = f"lambda {', '.join(part.name for part in rest)}: _inner({', '.join(passed)})"
-    code = inner.__code__
-    function = eval(compile("\n" * (code.co_firstlineno - 1) + source, code.co_filename, "eval"), scope)
-    function.__name__ = inner.__name__
-    function.__defaults__ = tuple(part.default for part in rest if part.default is not part.empty)
-    return function
 
 
 @typeof_impl.register(Constant)

@@ -17,11 +17,11 @@ from typing import Any
 import numpy as np
 
 from tdlab.jit.bytecode import instructions, is_users, outer_values, references
+from tdlab.jit.user_randomness import GENERATORS
 
 _DEEPEST = 200
 """Linked objects, such as the nodes of a map, can pass Python's limit on recursion."""
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, range, slice, type(...))
-_GENERATORS = (random.Random, np.random.RandomState, np.random.Generator, np.random.BitGenerator)
 _RECORDING = {"append", "extend", "add", "write", "clear"}
 """A container that code calls these on is a log or a cache, whose contents differ from run to run."""
 
@@ -37,24 +37,24 @@ def digest(*values: Any, compiled: bool = False) -> str:
 
 def generators_of(value: Any) -> list[Any]:
     """The random generators among all that `value` holds, reads and calls."""
-    found = (part for part in _Walker(False).reached(value) if isinstance(part, _GENERATORS))
+    found = (part for part in _Walker().reached(value) if isinstance(part, GENERATORS))
     return [generator for generator in found if not isinstance(generator, random.SystemRandom)]
 
 
 def shares_state(*values: Any) -> bool:
     """Whether they record in a global or a class, or hold a file or a connection that forks would share."""
-    walker = _Walker(False)
+    walker = _Walker()
     walker.reached(values)
     return walker.met_changing_state
 
 
 def holds_code(value: Any) -> bool:
     """Whether its digest rests on bytecode, and so on the version of Python."""
-    return any(isinstance(part, CodeType) for part in _Walker(False).reached(value))
+    return any(isinstance(part, CodeType) for part in _Walker().reached(value))
 
 
 class _Digester:
-    def __init__(self, compiled: bool) -> None:
+    def __init__(self, compiled: bool = False) -> None:
         self._compiled = compiled
         self._depth = 0
         self.met_changing_state = False
@@ -153,19 +153,16 @@ class _Digester:
     def _instance(self, value: Any) -> Iterable[Any]:
         """What pickling would keep of it."""
         kind = type(value)
-        if inner := getattr(kind, "__module__", "").startswith(("numba", "functools")) and (
-            getattr(value, "py_func", None) or getattr(value, "__wrapped__", None)
-        ):
+        is_wrapper = kind.__module__.startswith(("numba", "functools"))
+        if is_wrapper and (inner := getattr(value, "py_func", None) or getattr(value, "__wrapped__", None)):
             return (inner,)
-        if isinstance(getattr(kind, "__wrapped__", None), property):
+        if isinstance(getattr(kind, "__wrapped__", None), property):  # it says what it stands for
             return (value.__wrapped__,)
-        if isinstance(value, _GENERATORS) or kind.__module__.startswith(("numba", "logging")):
+        if isinstance(value, GENERATORS) or kind.__module__.startswith(("numba", "logging")):
             return (kind.__name__,)
         if kind.__module__.startswith("gymnasium.spaces"):
             return (repr(value),)
-        if kind.__module__.startswith("tdlab.") and dataclasses.is_dataclass(
-            value
-        ):  # without what it has cached
+        if kind.__module__.startswith("tdlab.") and dataclasses.is_dataclass(value):  # not what it has cached
             return kind, *(getattr(value, field.name, None) for field in dataclasses.fields(value))
         try:
             reduced = value.__reduce_ex__(4)
@@ -185,6 +182,8 @@ class _Digester:
 
 
 class _Walker(_Digester):
+    """Visits what a digest would, without reading arrays and bytecode."""
+
     def reached(self, value: Any) -> list[Any]:
         self.digest(value)
         return [part for part, _ in self._known.values()]

@@ -1,7 +1,6 @@
-"""Users' functions: copying them with all that they refer to, and compiling the copies."""
+"""Copying users' functions with all that they refer to, so that later changes do not reach the copies."""
 
 import inspect
-import random
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
@@ -13,22 +12,17 @@ from typing import Any
 
 import numba
 import numpy as np
-from numba.core.compiler import Compiler
 
-from tdlab.errors import call
-from tdlab.jit import user_builtins  # noqa: F401
 from tdlab.jit.bytecode import instructions, is_users, outer_values, references
-from tdlab.jit.user_checks import CheckedCompiler
-from tdlab.jit.user_constants import Constant, as_function
-from tdlab.jit.user_digest import digest
+from tdlab.jit.user_checks import jitted
+from tdlab.jit.user_constants import Constant
 from tdlab.jit.user_errors import Wording, compile_failure, place
-from tdlab.support.labels import as_text
+from tdlab.jit.user_randomness import refuse_if_random
 
 _REMEDIES = {
     "IMPORT_NAME": "imports inside a function; import at the top of the file",
     "PUSH_EXC_INFO": "handles exceptions; test with `if` instead",
 }
-_GENERATORS = (random.Random, np.random.RandomState, np.random.Generator)
 
 
 class Copier:
@@ -61,8 +55,8 @@ class Copier:
                 resolve = function.typingctx.resolve_function_type
                 return resolve(numba.typeof(function), arguments, keywords).return_type
         except Exception as error:  # Numba's errors share no base class
-            fault = compile_failure(error, self.files, function.py_func.__code__)
-            raise self._wording.refusal(f"{function.__name__} cannot be compiled, at {fault}") from error
+            failure = compile_failure(error, self.files, function.py_func.__code__)
+            raise self._wording.refusal(f"{function.__name__} cannot be compiled, at {failure}") from error
 
     def _copy(self, function: Any) -> FunctionType:
         code, outer = function.__code__, outer_values(function)
@@ -93,7 +87,7 @@ class Copier:
 
     def _frozen(self, value: Any, attributes: list[str], where: str, earlier: Any = None) -> Any:
         """What stands for `value` in a copy that reads `value.attributes` of it."""
-        _refuse_if_random(value, attributes, where, self._wording)
+        refuse_if_random(value, attributes, where, self._wording)
         value = as_function(value)
         if isinstance(value, FunctionType) and is_users(value.__module__):
             return self(value)
@@ -133,38 +127,28 @@ class Copier:
         return self._frozen(getattr(value, name), [], f"{name}, read through {where},")
 
 
-def jitted(function: Any, **options: Any) -> Any:
-    """A copy made by `Copier`, for compiled code to call. It does what Python does, or stops and says where.
-
-    It stops with a `CompiledCodeError`. `options` go to `numba.njit`.
-    """
-    # Cached machine code is linked by name, so two versions of a function must not share one.
-    function.__qualname__ = f"{function.__name__}_{digest(function, compiled=True)}"
-    return numba.njit(**checked_options(**options))(function)
-
-
-def checked_options(pipeline_class: type = Compiler, **options: Any) -> dict[str, Any]:
-    bases = (CheckedCompiler,) if pipeline_class is Compiler else (CheckedCompiler, pipeline_class)
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True} | options
-    return options | {
-        "boundscheck": True,
-        "error_model": "python",
-        "pipeline_class": type("Checked", bases, {}),
-    }
-
-
-def takes_rng(function: Any) -> bool:
-    return "rng" in inspect.signature(function).parameters
-
-
-def call_in_python(what: str, function: Any, rng: Any, *arguments: Any) -> Any:
-    with np.errstate(all="ignore", divide="raise"):
-        return call(what, lambda: function(*arguments, **{"rng": rng} if takes_rng(function) else {}))
-
-
-def shown(value: Any) -> str:
-    text = as_text(value)
-    return text if len(text) <= 200 else f"{text[:200]} ..."
+def as_function(value: Any) -> Any:
+    """A bound method or a `functools.partial` as a plain function. Anything else is returned as it is."""
+    if isinstance(value, MethodType):
+        inner, first, named = value.__func__, (value.__self__,), {}
+    elif isinstance(value, partial):
+        inner, first, named = as_function(value.func), value.args, value.keywords
+    else:
+        return getattr(value, "py_func", value)  # already given to Numba, perhaps without checks
+    if not isinstance(inner, FunctionType):
+        return value
+    rest = [part for name, part in inspect.signature(value).parameters.items() if name not in named]
+    rest.sort(key=lambda part: part.default is not part.empty)
+    scope = {"__name__": inner.__module__, "_inner": inner}
+    scope |= {f"_{key}": item for key, item in (*enumerate(first), *named.items())}
+    passed = [f"_{number}" for number in range(len(first))] + [f"{name}=_{name}" for name in named]
+    passed += [f"{part.name}={part.name}" for part in rest]
+    source = f"lambda {', '.join(part.name for part in rest)}: _inner({', '.join(passed)})"
+    code = inner.__code__
+    function = eval(compile("\n" * (code.co_firstlineno - 1) + source, code.co_filename, "eval"), scope)
+    function.__name__ = inner.__name__
+    function.__defaults__ = tuple(part.default for part in rest if part.default is not part.empty)
+    return function
 
 
 def _is_users_object(value: Any) -> bool:
@@ -175,32 +159,4 @@ def _is_users_object(value: Any) -> bool:
         numba.typeof(value)
     except ValueError:
         return True
-    return False
-
-
-def refuse_other_generators(function: Any, wording: Wording, seen: tuple[Any, ...] = ()) -> None:
-    """For code that runs as it is. `Copier` does the same for code that it copies."""
-    outer = outer_values(function)
-    for (name, *attributes), line in references(function.__code__):
-        value = outer.get(name)
-        _refuse_if_random(value, attributes, place(function.__code__, line), wording)
-        if isinstance(value, FunctionType) and is_users(value.__module__) and value not in seen:
-            refuse_other_generators(value, wording, (*seen, value))
-
-
-def _refuse_if_random(value: Any, attributes: list[str], where: str, wording: Wording) -> None:
-    if _is_random(value, attributes):
-        raise wording.refusal(
-            f"{where} draws random numbers that no seed of tdlab's controls; {wording.randomness}"
-        )
-
-
-def _is_random(value: Any, attributes: list[str]) -> bool:
-    for attribute in [*attributes, ""]:
-        module = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None)
-        if f"{module}.".startswith(("random.", "numpy.random.", "secrets.")) or isinstance(
-            getattr(value, "__self__", value), _GENERATORS
-        ):
-            return True
-        value = getattr(value, attribute, None) if isinstance(value, ModuleType) else None
     return False

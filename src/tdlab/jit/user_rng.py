@@ -13,7 +13,7 @@ from numba.core.typing.templates import infer_getattr, make_overload_method_temp
 from numba.extending import overload
 from numba.np.random import distributions, generator_core
 
-from tdlab.jit import user_builtins  # noqa: F401  # choice indexes tuples that mix kinds of number
+from tdlab.jit import user_builtins  # noqa: F401  # `choice` indexes ranges, and tuples of mixed numbers
 from tdlab.jit.compiler import helper
 from tdlab.jit.pointers import Pointer
 from tdlab.jit.rng import draw, fraction, gaussian

@@ -129,7 +129,7 @@ class _Counting:
 
 def _simulator(simulator: Any, steps: int, shared: dict[str, Any]) -> Problem:
     """New functions around the simulator's own, which are compiled as a user's would be."""
-    from tdlab.jit.user_functions import takes_rng
+    from tdlab.problems.simulators.calls import takes_rng
     from tdlab.problems.simulators.python_simulator import is_predicate
     from tdlab.problems.simulators.simulator import Simulator
 

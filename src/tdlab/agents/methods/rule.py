@@ -5,10 +5,11 @@ state, the present `alpha`, `epsilon` and `gamma`, the run's generator `rng`, an
 b(· | S′). That is also π, unless the agent has a `target_policy`.
 """
 
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from tdlab.jit.compiler import INLINE
 from tdlab.jit.primitives import rarely
+from tdlab.jit.structs import compiled_with
 from tdlab.kernels.behaviour.probabilities import Probabilities
 from tdlab.kernels.step import Step
 from tdlab.kernels.values.rows import Values
@@ -17,14 +18,8 @@ from tdlab.kernels.values.table import Table
 Update = tuple[float, float]
 """The target and δ, which `Learner.update` reports."""
 
-
-Function = TypeVar("Function")
-
-
-def bounds_checked(function: Function) -> Function:
-    """For a built-in method that indexes by counts, which a damaged file could put out of range."""
-    vars(function)["jit_options"] = INLINE | {"boundscheck": True}
-    return function
+bounds_checked = compiled_with(INLINE | {"boundscheck": True})
+"""For a built-in method that indexes by counts, which a damaged file could put out of range."""
 
 
 class Rule:

@@ -15,11 +15,12 @@ from numba.core.ccallback import CFunc
 from tdlab.jit.compiler import inline
 from tdlab.jit.disk_cache import cache_for, source_digest
 from tdlab.jit.pointers import Pointer, PointerType
-from tdlab.jit.user_functions import jitted, takes_rng
+from tdlab.jit.user_checks import jitted
 from tdlab.jit.user_rng import GENERATOR, Rng
 from tdlab.kernels.run_state import SIMULATED_END, SIMULATED_FAILURE, SIMULATED_OBSERVATION, SIMULATED_REWARD
 from tdlab.problems.build_model import LARGEST_REWARD
 from tdlab.problems.declared_spaces import Ranges
+from tdlab.problems.simulators.calls import takes_rng
 from tdlab.problems.simulators.legal_actions import no_mask
 from tdlab.problems.simulators.state_packing import LARGEST_WHOLE, flatten, shaped_like
 from tdlab.support.arrays import Floats

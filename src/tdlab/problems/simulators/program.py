@@ -12,12 +12,14 @@ import numpy as np
 from tdlab.jit.compiler import helper
 from tdlab.jit.pointers import PointerType
 from tdlab.jit.primitives import SimulatorEntry
+from tdlab.jit.user_checks import jitted
 from tdlab.jit.user_errors import CompileError, place
-from tdlab.jit.user_functions import Copier, call_in_python, jitted, shown, takes_rng
+from tdlab.jit.user_functions import Copier
 from tdlab.jit.user_rng import RNG_TYPE
 from tdlab.problems.declared_spaces import Ranges
 from tdlab.problems.simulators import c_entry
 from tdlab.problems.simulators.c_entry import Places
+from tdlab.problems.simulators.calls import call_in_python, shown, takes_rng
 from tdlab.problems.simulators.legal_actions import mask_writer
 from tdlab.problems.simulators.state_packing import flatten, widened
 from tdlab.support.labels import Labels

@@ -6,10 +6,10 @@ import numpy as np
 
 from tdlab.errors import InputError
 from tdlab.jit.user_errors import CompiledCodeError, CompileError, place
-from tdlab.jit.user_functions import call_in_python, shown, takes_rng
 from tdlab.jit.user_rng import replaying, starting_at
 from tdlab.kernels.run_state import SIMULATED_END, SIMULATED_FAILURE, SIMULATED_OBSERVATION, SIMULATED_REWARD
 from tdlab.problems.simulators import c_entry
+from tdlab.problems.simulators.calls import call_in_python, shown, takes_rng
 from tdlab.problems.simulators.program import Program, the_state
 from tdlab.problems.simulators.python_simulator import as_flags, is_predicate, listing
 from tdlab.problems.simulators.state_packing import flatten, shaped_like

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from tdlab.errors import call, check_count, check_flag, check_number
-from tdlab.jit.user_constants import as_function
 from tdlab.jit.user_errors import CompileError
+from tdlab.jit.user_functions import as_function
 from tdlab.kernels.model_sampling import RESET
 from tdlab.kernels.run_state import SIMULATED_END, SIMULATED_FAILURE, SIMULATED_OBSERVATION, SIMULATED_REWARD
 from tdlab.problems.declared_spaces import Ranges, declared_actions, declared_observations

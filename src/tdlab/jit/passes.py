@@ -1,8 +1,4 @@
-"""A shorter way from bytecode to LLVM, for code that allocates nothing.
-
-Such code needs no reference counts and has no array expressions. It must also do without inner functions,
-`with`, `try`, `literal_unroll`, and branches that have a type only for some arguments.
-"""
+"""A shorter way from bytecode to LLVM, for tdlab's own code."""
 
 import functools
 import operator
@@ -13,24 +9,39 @@ from numba.core import ir, typed_passes, untyped_passes
 from numba.core.compiler_machinery import PassManager, register_pass
 from numba.core.lowering import Lower
 
+_FEW_PASSES = (
+    untyped_passes.TranslateByteCode,
+    untyped_passes.FixupArgs,
+    untyped_passes.IRProcessing,
+    untyped_passes.GenericRewrites,
+    untyped_passes.ReconstructSSA,
+    typed_passes.NopythonTypeInference,
+    typed_passes.PreLowerStripPhis,
+    typed_passes.NativeLowering,
+    typed_passes.NoPythonBackend,
+)
+"""Enough for code that allocates nothing, which needs no reference counts and has no array expressions.
 
-def quick_pipeline(state: Any) -> PassManager:
+It must also do without inner functions, `with`, `try`, `literal_unroll`, and branches that can be typed only
+for some arguments.
+"""
+
+
+def shorten(pipeline: PassManager, state: Any) -> None:
+    if len(state.typingctx.callstack) <= 1:
+        # Since the last time, other code may have had `max` and the like compiled with other options.
+        _cached_typing.cache_clear()
     state.typingctx = _cached_typing(state.typingctx)
-    pipeline = PassManager("nopython")
-    for step in (
-        untyped_passes.TranslateByteCode,
-        untyped_passes.FixupArgs,
-        untyped_passes.IRProcessing,
-        untyped_passes.GenericRewrites,
-        untyped_passes.ReconstructSSA,
-        typed_passes.NopythonTypeInference,
-        typed_passes.PreLowerStripPhis,
-        _QuickLowering,
-        typed_passes.NoPythonBackend,
-    ):
-        pipeline.add_pass(step, step.name())
+    if not state.flags.nrt:
+        pipeline.passes = [(step, step.name()) for step in _FEW_PASSES]
+    replace_lowering(pipeline, _QuickLowering)
+
+
+def replace_lowering(pipeline: PassManager, lowering: type) -> None:
+    pipeline.passes = [
+        (lowering if step is typed_passes.NativeLowering else step, title) for step, title in pipeline.passes
+    ]
     pipeline.finalize()
-    return pipeline
 
 
 class _CachedTyping:
@@ -57,6 +68,9 @@ _cached_typing = functools.cache(_CachedTyping)
 class _QuickLower(Lower):
     def _find_singly_assigned_variable(self) -> None:
         """These become plain LLVM values. Numba keeps any that outlives a block in memory, structs too."""
+        if self.context.enable_nrt:  # its reference counts are kept through that memory
+            super()._find_singly_assigned_variable()
+            return
         assignments, used_early = Counter[str](), set[str]()
         for _, block in sorted(self.blocks.items()):  # the order in which they are lowered
             for statement in block.body:
