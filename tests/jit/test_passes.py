@@ -32,6 +32,17 @@ def test_it_gives_the_bits_of_numbas_own_pipeline():
             assert quick(count, x) == own(count, x)
 
 
+def test_direct_calls_give_what_numbas_own_do():
+    def calls(whole, x, flag):
+        zeros, empty = np.zeros(whole, np.uint32), np.empty(whole)
+        conversions = int(x > 0), int(flag), int(whole), int(min(2.5, max(-2.5, x)))
+        return conversions, min(x, whole), max(x, 1), max(whole, flag), zeros, empty.shape, np.zeros(whole)
+
+    ours, own = Kernel(calls), numba.njit(calls)
+    for x in (-1.7, 0.0, 7.5, np.nan):
+        assert repr(ours(np.uint32(3), x, True)) == repr(own(np.uint32(3), x, True))
+
+
 def test_a_record_is_copied_whole_and_alone_even_onto_itself():
     def copy(records, to, origin):
         records[to] = records[origin]

@@ -9,6 +9,8 @@ from numba.core import ir, typed_passes, untyped_passes
 from numba.core.compiler_machinery import PassManager, register_pass
 from numba.core.lowering import Lower
 
+from tdlab.jit.direct_calls import direct_call
+
 _FEW_PASSES = (
     untyped_passes.TranslateByteCode,
     untyped_passes.FixupArgs,
@@ -49,7 +51,7 @@ class _CachedTyping:
 
     def __init__(self, typing: Any) -> None:
         self._typing = typing
-        self._resolve_call = functools.cache(functools.partial(typing.resolve_function_type, kws={}))
+        self._resolve_call = functools.cache(self._resolve_call_afresh)
         self.resolve_getattr = functools.cache(typing.resolve_getattr)
         self.resolve_setitem = functools.cache(typing.resolve_setitem)
 
@@ -57,6 +59,10 @@ class _CachedTyping:
         if keywords:
             return self._typing.resolve_function_type(function, args, keywords)
         return self._resolve_call(function, tuple(args))
+
+    def _resolve_call_afresh(self, function: Any, args: Any) -> Any:
+        direct = direct_call(self._typing, function, args)
+        return direct.signature if direct else self._typing.resolve_function_type(function, args, {})
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._typing, name)
@@ -80,6 +86,13 @@ class _QuickLower(Lower):
                 assignments.update([target.name] if target else [])
         self._singly_assigned_vars = {name for name, count in assignments.items() if count == 1} - used_early
         self._blk_local_varmap: dict[str, Any] = {}
+
+    def _lower_call_normal(self, callee: Any, expr: Any, signature: Any) -> Any:
+        direct = None if expr.kws else direct_call(self.context.typing_context, callee, signature.args)
+        if not direct:
+            return super()._lower_call_normal(callee, expr, signature)
+        args = self.fold_call_args(callee, signature, expr.args, expr.vararg, expr.kws)
+        return direct.emit(self.context, self.builder, signature, args)
 
     def lower_binop(self, resty: Any, expr: Any, op: Any) -> Any:
         """Numba looks for a special form for each constant operand, though only powers have one."""
