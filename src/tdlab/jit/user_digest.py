@@ -144,6 +144,8 @@ class _Digester:
             changing = _changed_attributes(base) if follows else ()
             self.met_changing_state |= any(name in vars(base) for name in changing)
             for name, member in sorted(vars(base).items()):
+                if name.startswith("__annotate"):  # Python 3.14 makes it, and it holds the whole class
+                    continue
                 if isinstance(member, FunctionType):
                     if self._follows(member.__globals__.get("__name__")):
                         yield name, member
