@@ -62,8 +62,8 @@ class Race:
             batch = self.pilots.train(completed, layout_for(problem, tried[0]), budget)
             if not played:
                 self.size, self.steps = size, float(batch.records["steps"].min())
-                # A step of play is far cheaper than one with traces and backoff.
-                played = max(int(self.steps if family.traces else self.steps / 3), MIN_PLAYED)
+                # A step of play is far cheaper than one with traces and backoff. A final is long enough.
+                played = max(int(self.steps if family.traces and not only else self.steps / 3), MIN_PLAYED)
             scored = zip(tried, self.pilots.play(batch, played), batch.records["diverged"], strict=True)
             own = [
                 Entry(family, agents[one], one, earned) for one, earned, diverged in scored if not diverged
@@ -75,6 +75,14 @@ class Race:
     @property
     def best(self) -> Earned:
         return self.leaders[0].earned if self.leaders else self.blind
+
+    @property
+    def precise(self) -> bool:
+        """Whether play could have shown a further gain of 1% of the lead over blind play.
+
+        Where every episode earns the same, the score may be at a ceiling, which hides any gain.
+        """
+        return not self.best.certain and 2 * self.best.error < (self.best.value - self.blind.value) / 100
 
     @property
     def standard_is_level(self) -> bool:

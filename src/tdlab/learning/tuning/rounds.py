@@ -11,7 +11,7 @@ from tdlab.learning.engine.alias_tables import CACHED_OUTCOMES
 from tdlab.learning.tuning.candidates import Candidate, Family, finalists
 from tdlab.learning.tuning.race import Race, rank
 from tdlab.problems import Problem, is_hidden
-from tdlab.problems.live_environment import Live
+from tdlab.problems.live_environment import Box, Live
 from tdlab.problems.model import Model
 
 HEATS = (256, 64, 16)
@@ -28,7 +28,9 @@ MEMORY_ROUNDS = ((128, 4), (32, 2), (8, 2))
 
 def step_cost(problem: Problem) -> int:
     """About how many values a step reads, with some for its overhead and for waiting on memory."""
-    read = problem.n_actions if problem.n_observations else DEFAULT_TILINGS * (problem.n_actions + 8)
+    read = problem.n_actions
+    if isinstance(box := problem.observations, Box):
+        read = DEFAULT_TILINGS * (read + 4 * max(len(box.low), 2))
     waits = isinstance(problem, Model) and len(problem.outcomes.pair) > CACHED_OUTCOMES
     return read + (40 if waits else 16)
 

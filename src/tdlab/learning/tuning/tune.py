@@ -61,7 +61,7 @@ class Tuner:
     progress: Progress | None = None
 
     def default_budget(self, agents: Sequence[Agent], max_steps: int | None) -> Budget:
-        """Longer if plain SARSA's pilots were still gaining, so that all tuned agents get the same.
+        """By whether plain SARSA's pilots were still gaining, so that all tuned agents get the same.
 
         Beside an agent with rates of its own, they get the budget that it would.
         """
@@ -72,7 +72,10 @@ class Tuner:
         most = int(float(f"{MAX_WORK / step_cost(problem):.1g}"))
         if most > budget.size and not (isinstance(problem, Live) or is_hidden(problem)):
             race = self._race(Sarsa(), budget)
-            budget = replace(budget, steps=min(GROWTH * budget.size, most)) if race.gaining else budget
+            if race.gaining:
+                budget = budget.resized(min(GROWTH * budget.size, most))
+            elif problem.n_observations is None and race.precise:  # with tiles, going on often does harm
+                budget = budget.resized(budget.size // GROWTH)
         return for_updates(budget, agents)
 
     def tune(self, given: Agent, budget: Budget) -> tuple[Agent, Tuning | None]:
