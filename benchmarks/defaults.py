@@ -3,12 +3,14 @@
 import runpy
 import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 import tdlab
 from benchmarks.harness import Figure, Yardstick, seconds
+from benchmarks.training import against, rate
 
 RUNS, MAX_SECONDS = 8, 30
 METHODS = ("sarsa", "expected-sarsa", "q-learning")
@@ -33,7 +35,9 @@ POMDPS = (
 def measure(yardstick: Yardstick) -> Iterator[Figure]:
     yield from easy()
     if (path := yardstick.folder.parent / "cases" / "operations.py").exists():
-        yield from operations(runpy.run_path(str(path)))
+        cases = runpy.run_path(str(path))
+        yield from step_rates(cases)
+        yield from operations(cases)
         yield from hidden(yardstick.folder.parent / "pomdp")
 
 
@@ -42,9 +46,20 @@ def easy() -> Iterator[Figure]:
     for name in EASY:
         problem = tdlab.load(name)
         ours, theirs = (np.median(_train(problem, agent).scores()) for agent in ("sarsa", fixed))
-        taken = [seconds(lambda p=problem, a=agent: _train(p, a), 1) for agent in ("sarsa", fixed)]
-        detail = f"{taken[0]:.2f} and {taken[1]:.2f} s; values {ours:.4g} and {theirs:.4g}"
-        yield Figure(f"the time of {name} tuned, against fixed rates", taken[0] / taken[1], detail, at_most=2)
+        for runs in (RUNS, 1):
+            taken = [seconds(partial(_train, problem, agent, runs), 2) for agent in ("sarsa", fixed)]
+            detail = f"{taken[0]:.2f} and {taken[1]:.2f} s; values {ours:.4g} and {theirs:.4g}"
+            what = f"the time of {runs} tuned on {name}, against fixed rates"
+            yield Figure(what, taken[0] / taken[1], detail, at_most=2)
+
+
+def step_rates(cases: dict) -> Iterator[Figure]:
+    agent = tdlab.Sarsa(alpha=0.1, epsilon=0.1)
+    cliff = rate("cliff-walking", agent, runs=RUNS, steps=2_000_000)
+    for name, make in cases["PROBLEMS"].items():
+        yield against(
+            f"cost against the cliff: {name}", cliff, rate(make(), agent, runs=RUNS, steps=1_000_000)
+        )
 
 
 def operations(cases: dict) -> Iterator[Figure]:
@@ -82,8 +97,8 @@ def hidden(folder: Path) -> Iterator[Figure]:
         yield Figure(f"the best run's gap on {name}, in %", 100 * (1 - best / optimum), detail, at_most=most)
 
 
-def _train(problem, agent) -> tdlab.Result:
-    return tdlab.train(problem, agent, runs=RUNS, seed=0, threads=2, progress=False)
+def _train(problem, agent, runs=RUNS) -> tdlab.Result:
+    return tdlab.train(problem, agent, runs=runs, seed=0, threads=2, progress=False)
 
 
 def _timed(name: str, problem, agent):
