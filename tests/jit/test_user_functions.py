@@ -223,3 +223,11 @@ def test_what_cannot_be_checked_is_refused(function, message):
     copier = Copier(jitted, Wording("Try another way."))
     with pytest.raises(CompileError, match=rf"test_user_functions.py, line \d+.*{message}.* Try another way"):
         copier.result_type(copier(function), numba.int64)
+
+
+def test_int_and_bool_serve_as_dtypes():
+    def made(x):
+        counts, flags = np.array([x, 2.5]).astype(int), np.ones(2, bool)
+        return counts + np.zeros(2, dtype=int), flags, int(x), isinstance(x, int)
+
+    assert repr(compiled(made)(7.5)) == repr(made(7.5))

@@ -5,10 +5,38 @@ import operator
 from typing import Any
 
 import numpy as np
-from numba.core import types
+from numba.core import ir, types
+from numba.core.compiler_machinery import FunctionPass, register_pass
+from numba.core.ir_utils import get_definition, guard
 from numba.extending import intrinsic, overload, register_jitable
 
 _NUMBERS = (types.Integer, types.Float)
+_DTYPES = {int: np.int64, bool: np.bool_}
+
+
+@register_pass(mutates_CFG=False, analysis_only=False)
+class BuiltinsAsDtypes(FunctionPass):
+    """Give NumPy's own type in `np.zeros(2, int)` and `array.astype(bool)`, where Numba sees a function."""
+
+    _name = "tdlab_builtins_as_dtypes"
+
+    def __init__(self) -> None:
+        FunctionPass.__init__(self)
+
+    def run_pass(self, state: Any) -> bool:
+        def defined(variable: Any) -> Any:
+            return guard(get_definition, state.func_ir, variable)
+
+        for block in state.func_ir.blocks.values():
+            for call in block.find_exprs("call"):
+                named = dict(call.kws)
+                unnamed = (
+                    call.args if isinstance(defined(call.func), ir.Expr) else []
+                )  # not isinstance or map
+                for given in map(defined, [named["dtype"]] if "dtype" in named else unnamed):
+                    if isinstance(given, ir.Global) and (given.value is int or given.value is bool):
+                        given.value = _DTYPES[given.value]
+        return True
 
 
 @overload(np.clip)

@@ -15,8 +15,9 @@ from numba.core.compiler_machinery import register_pass
 from numba.core.errors import UnsupportedError
 from numba.core.lowering import Lower
 from numba.core.typed_passes import NativeLowering
+from numba.core.untyped_passes import IRProcessing
 
-from tdlab.jit import faults, user_arithmetic, user_arrays, user_builtins  # noqa: F401
+from tdlab.jit import faults, user_arithmetic, user_arrays, user_builtins
 from tdlab.jit.passes import replace_lowering
 from tdlab.jit.user_arithmetic import Operand
 from tdlab.jit.user_digest import digest
@@ -196,6 +197,7 @@ class _CheckedLowering(NativeLowering):
 class _CheckedCompiler(Compiler):
     def define_pipelines(self) -> Any:
         [pipeline] = super().define_pipelines()
+        pipeline.add_pass_after(user_builtins.BuiltinsAsDtypes, IRProcessing)
         replace_lowering(pipeline, _CheckedLowering)
         return [pipeline]
 
