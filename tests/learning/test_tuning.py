@@ -164,6 +164,25 @@ def test_a_training_that_learned_nothing_says_so():
     assert "does not measurably beat the best constant action" in str(report)
 
 
+class Till:
+    def reset(self):
+        return 0
+
+    def step(self, action):
+        return 0, 1 + action, False
+
+
+@pytest.mark.parametrize("steps", [500, 10_000])
+def test_endless_play_without_a_model_is_reported_per_step(steps):
+    till, agent = tdlab.load(Till, observations=1, actions=2, gamma=1), Sarsa(alpha=0.5, epsilon=1, gamma=0)
+    report = tdlab.train(till, agent, steps=steps, seed=0).report().to_dict()
+    assert "earns 2 a step" in report["answer"]
+    assert "an episode" not in report["answer"]
+    assert report["progress"]["policies"][0]["reward_per_step"]["mean"] == 2
+    report = tdlab.train(till, agent, steps=500, max_steps=10, seed=0).report().to_dict()
+    assert "earns 20 an episode" in report["answer"]
+
+
 def test_rewards_for_ever_are_learned_per_step():
     agent, _ = Tuner(tdlab.load(stock(), gamma=1), 0, 1, True).tune(
         Sarsa(), tdlab.train(stock(), steps=10).budget

@@ -18,7 +18,7 @@ from tdlab.learning.scoring.reference_values import (
 )
 from tdlab.learning.scoring.score_runs import product_for
 from tdlab.problems.live_environment import Sampled
-from tdlab.problems.model import Model
+from tdlab.problems.model import DEFAULT_MAX_STEPS, Model
 from tdlab.support.arrays import Floats
 
 if TYPE_CHECKING:
@@ -131,6 +131,12 @@ class Scorecard:
         return type(self.result.problem) is not Sampled and coded is not None
 
     @property
+    def continuing(self) -> bool:
+        """Where training was too short to tell, fresh play does."""
+        told = self.model or self.result.episodes.any()
+        return is_continuing(self.result if told else self.played())
+
+    @property
     def horizon(self) -> int:
         """Where a rollout stops."""
         longest = max(LONG_EPISODE, int(self.result.steps.max()))
@@ -182,9 +188,18 @@ def rank_runs(result: "Result", scores: Floats) -> list[int]:
     return runs
 
 
+def is_continuing(result: "Result") -> bool:
+    """Without a model: whether every episode ran until a cut that nobody had asked for."""
+    if isinstance(result.problem, Model):
+        return result.problem.continuing
+    if result.problem.time_limit or result.budget.max_steps != DEFAULT_MAX_STEPS or not result.episodes.any():
+        return False
+    cuts = result.steps // DEFAULT_MAX_STEPS
+    return bool(((result.episodes == cuts) & (result.cut_episodes == cuts)).all())
+
+
 def usual_curve(result: "Result") -> str:
-    continuing = isinstance(result.problem, Model) and result.problem.continuing
-    return "reward_per_step" if continuing or not result.episodes.any() else "returns"
+    return "reward_per_step" if is_continuing(result) or not result.episodes.any() else "returns"
 
 
 def mean_of_last(result: "Result", curve: str, part: float) -> Floats:

@@ -82,8 +82,10 @@ def _by_play(card: Scorecard) -> tuple[str, list[Block]]:
         facts["Still improving"] = Shown(improving, "yes" if improving else "not measurably")
     if improving or any(rival.beats(last) for rival in rivals.values()):
         facts["Remedy"] = _remedy(result)
-    table = [[name, _amount(units, earned)] for name, earned in rows.items()]
-    head = units.label("discounted return" if result.problem.gamma < 1 else "return")
+    per_step = result.problem.gamma == 1 and card.continuing
+    table = [[name, _amount(units, earned, per_step)] for name, earned in rows.items()]
+    total = "discounted return" if result.problem.gamma < 1 else "return"
+    head = units.label("reward per step" if per_step else total)
     note = f"Fresh episodes of at most {horizon:,} steps. ± is two standard errors over episodes."
     warnings = ["it was still improving"] if improving else []
     warnings += [f"it does not measurably beat {name}" for name in unbeaten[:1]]
@@ -101,7 +103,8 @@ def _pooled(runs: list[Earned]) -> Earned:
     return mean._replace(episodes=mean.episodes * len(runs))
 
 
-def _amount(units: Units, earned: Earned) -> Shown:
-    margin = 0.0 if earned.certain else 2 * earned.error
-    mean = earned.discounted_return
+def _amount(units: Units, earned: Earned, per_step: bool) -> Shown:
+    steps = earned.length if per_step else 1
+    margin = 0.0 if earned.certain else 2 * earned.error / steps
+    mean = earned.discounted_return / steps
     return units.estimate(mean, mean - margin, mean + margin)

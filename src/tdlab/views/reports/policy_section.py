@@ -153,7 +153,7 @@ def _of_runs(fraction: float, words: str) -> Shown:
 
 def _sampled(card: Scorecard, units: Units) -> Findings:
     result, runs, rows = card.result, card.result.furthest, list[list[Any]]()
-    continuing = bool(card.model and card.model.continuing)
+    continuing = card.continuing
     curves = ["reward_per_step"] if continuing else ["returns", "lengths"]
     curves[1:1] = ["discounted_returns"] if result.problem.gamma < 1 else []
     for exploring in card.ways:
