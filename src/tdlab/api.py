@@ -239,7 +239,7 @@ def evaluate(
     horizon: int | None = None,
     *,
     exact: bool | None = None,
-    episodes: int = 1000,
+    episodes: int | None = None,
     seed: int | None = None,
 ) -> "Evaluation | Rollouts":
     """Score a policy, a (rows, actions) array of probabilities, or a function of the observation.
@@ -247,7 +247,7 @@ def evaluate(
     A function returns an action, or probabilities as a dict or a list. A file or a DataFrame is read as a
     policy. On a model the answer is exact. Otherwise, or with `exact=False`, it is estimated from `episodes`
     fresh rollouts, which also suits a function that draws at random or keeps state, and a belief policy
-    that meets too many beliefs.
+    that meets too many beliefs. By default there are 1,000, or 30 if none of those ends within 10,000 steps.
     """
     problem = _model(problem, gamma, "evaluated exactly") if exact else load(problem, gamma)
     policy = _policy(policy, problem)

@@ -145,3 +145,13 @@ def test_observe_is_suggested_and_checked():
         tdlab.load("CartPole-v1", observe=lambda seen: seen[2])
     problem = tdlab.load(Pictured, observe=lambda seen: seen["image"][0])
     assert problem.observe({"image": np.full((4, 4), 9)}).startswith("spare")
+
+
+def test_evaluate_plays_few_episodes_where_none_ends(monkeypatch):
+    monkeypatch.setattr("tdlab.learning.scoring.monte_carlo.DEFAULT_MAX_STEPS", 3)
+    endless = tdlab.Simulator(
+        lambda: 0, lambda state, action: (0, 1, False), observations=1, actions=1, gamma=1, compiled=False
+    )
+    asked = {}, {"episodes": 40}, {"horizon": 3}
+    played = [tdlab.evaluate(endless, lambda state: 0, seed=0, **options) for options in asked]
+    assert [len(one.returns) for one in played] == [30, 40, 1000]

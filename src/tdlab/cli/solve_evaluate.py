@@ -80,7 +80,9 @@ def evaluate(
     output: OutputOptions,
     run: Run = "best",
     horizon: Annotated[str | None, Option(metavar="N", help="Count only the first N steps.")] = None,
-    episodes: Annotated[str, Option(metavar="N", help="Without a model: how many to play.")] = "1000",
+    episodes: Annotated[
+        str | None, Option(metavar="N", help="Without a model: how many to play (1,000, or 30 if none ends).")
+    ] = None,
     seed: Annotated[int | None, Option(metavar="N", help="Seeds those episodes.")] = None,
     exact: Exact = None,
 ) -> None:

@@ -10,7 +10,7 @@ from tdlab.exact.evaluation.evaluate import Evaluation
 from tdlab.exact.pomdp.belief.unrolling import Alignment, TooManyBeliefsError, unroll
 from tdlab.exact.pomdp.histories import histories
 from tdlab.learning.engine.batch import seed_or_new
-from tdlab.learning.scoring.monte_carlo import Rollouts
+from tdlab.learning.scoring.monte_carlo import Rollouts, episodes_to_play
 from tdlab.problems.model import DEFAULT_MAX_STEPS, Model
 from tdlab.support.arrays import Floats
 
@@ -23,7 +23,7 @@ def score_beliefs(
     policy: BeliefPolicy,
     horizon: int | None,
     exact: bool | None,
-    episodes: int,
+    episodes: int | None,
     seed: int | None,
 ) -> Evaluation | Rollouts:
     """Exactly where the policy meets few enough beliefs, unless `exact` says otherwise."""
@@ -33,14 +33,14 @@ def score_beliefs(
     except TooManyBeliefsError:
         if exact:
             raise
-    return _roll_out(model, policy, episodes, horizon, seed)
+    return _roll_out(model, policy, episodes_to_play(episodes), horizon, seed)
 
 
 def _roll_out(
     model: Model, policy: BeliefPolicy, episodes: int, horizon: int | None, seed: int | None
 ) -> Rollouts:
     """Play that never ends is stopped where the discount leaves a ten-thousandth."""
-    episodes, seed = check_count("episodes", episodes, 2, 10**9), seed_or_new(seed)
+    seed = seed_or_new(seed)
     asked = None if horizon is None else check_count("horizon", horizon)
     if asked is None and model.continuing and model.gamma < 1:
         asked = math.ceil(math.log(_NEGLIGIBLE_DISCOUNT, model.gamma)) if model.gamma else 1

@@ -27,6 +27,9 @@ from tdlab.support.arrays import Bools, Floats, Ints
 from tdlab.support.confidence_interval import margin_of_error
 from tdlab.support.labels import Numbering, own_copy, quoted
 
+EPISODES, ENDLESS_EPISODES = 1_000, 30
+"""How many are played by default, and how many if none ends, since each then takes so long."""
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Rollouts:
@@ -99,8 +102,14 @@ class Rollouts:
         return (*notes, *self.problem.notes)
 
 
-def roll_out(problem: Problem, policy: Any, episodes: int, horizon: int | None, seed: int | None) -> Rollouts:
-    episodes = check_count("episodes", episodes, 2, 10**9)
+def episodes_to_play(episodes: int | None) -> int:
+    return EPISODES if episodes is None else check_count("episodes", episodes, 2, 10**9)
+
+
+def roll_out(
+    problem: Problem, policy: Any, episodes: int | None, horizon: int | None, seed: int | None
+) -> Rollouts:
+    count = episodes_to_play(episodes)
     if isinstance(policy, Plan):
         horizon = policy.steps_to_score(horizon)
     asked = None if horizon is None else check_count("horizon", horizon)
@@ -130,8 +139,14 @@ def roll_out(problem: Problem, policy: Any, episodes: int, horizon: int | None, 
             )
         return total, discounted, length, bool(terminated), not terminated and length != asked
 
+    def play_all() -> list[tuple[float, float, int, bool, bool]]:
+        first = list(map(play, range(min(count, ENDLESS_EPISODES))))
+        if episodes is None and all(cut and length >= DEFAULT_MAX_STEPS for _, _, length, _, cut in first):
+            return first
+        return [*first, *map(play, range(len(first), count))]
+
     with _opened(problem, seed, env_seed) as env:
-        played = call(f"playing {problem.name}", lambda: [play(episode) for episode in range(episodes)])
+        played = call(f"playing {problem.name}", play_all)
     return Rollouts(problem, seed, longest, *(np.array(column) for column in zip(*played, strict=True)))
 
 
