@@ -71,12 +71,11 @@ def race_rates(race: Race, families: Sequence[Family], budget: Budget) -> None:
 def race_final(race: Race, budget: Budget) -> Agent:
     """Settings that are level in a short pilot can part in a long training, so the last is nearly as long."""
     problem, best = race.pilots.problem, race.leaders[0]
-    size = min(budget.size // 2 if race.settled else budget.size, _longest_pilot(race))
-    live = isinstance(problem, Live)
+    live, easy = isinstance(problem, Live), race.settled and race.standard_is_level
+    part = 4 if easy and not live else 2 if race.settled else 1
+    size = min(budget.size // part, _longest_pilot(race))
     if size > race.size and (not race.best.certain if race.settled else not live):
-        candidates = finalists(best.candidate, best.family)
-        if race.settled and (live or race.standard_is_level):
-            candidates = candidates[:2]
+        candidates = finalists(best.candidate, best.family)[: 2 if easy or live else None]
         _round_for_gain(race, [best.family], size, candidates)
         best = race.standard if race.standard and race.standard_is_level else race.leaders[0]
     if problem.n_observations is None:  # tiles go on gaining, too slowly for pilots to tell
