@@ -296,3 +296,11 @@ def test_a_fault_stops_training():
 
     with pytest.raises(InputError, match="ZeroDivisionError"):
         tdlab.train(simulator(step=fragile), AGENT, steps=10**12, runs=9, seed=0)
+
+
+def test_a_state_out_of_range_names_the_step_that_gave_it():
+    def rise(cell, action):
+        return cell + 1, 0, False
+
+    with pytest.raises(InputError, match=r"rise\(5, \d\), defined at test_simulator.py.* the observation 6"):
+        play(simulator(step=rise), [0] * 9)

@@ -100,7 +100,7 @@ def _observe(program: Program, state: Any, rng: Any) -> tuple[str, Any]:
     observe = program.functions[2]
     what = f"{observe.__name__}({shown(state)})"
     seen = call_in_python(what, observe, rng, shaped_like(program.example, flatten(state)))
-    return "" if observe.__code__ is the_state.__code__ else _described(what, observe), seen
+    return "" if observe.__code__ == the_state.__code__ else _described(what, observe), seen
 
 
 def _compiled_error(program: Program, slots: Floats, number: int, next_state: Any, rng: Any) -> str:
