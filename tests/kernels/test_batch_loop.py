@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import tdlab
+from tdlab.learning.engine import alias_tables
 from tests import naive
 from tests.kernels.test_exploration import assert_frequencies
 from tests.kernels.twins import agent_of, assert_close, filled, row_features
@@ -71,6 +72,17 @@ def test_the_loop_learns_what_the_naive_one_does(method, actions, ways, masks, s
             assert [curve[run, episode] for curve in curves] == pytest.approx(expected, abs=1e-9)
         assert_close(result.q[run], twin.weights)
         assert (result.visits[run] == twin.visits).all()
+
+
+@pytest.mark.parametrize(("runs", "compiled"), [(1, True), (4, True), (4, False)])
+def test_prefetching_changes_no_result(monkeypatch, runs, compiled):
+    """In Python, a read outside the model's arrays would raise."""
+    problem = tdlab.load(random_table(5, 2, True), gamma=0.8, start=0)
+    agent = tdlab.Sarsa(alpha=0.5, epsilon=0.3, memory=2, compiled=compiled)
+    job = {"episodes": EPISODES, "max_steps": MAX_STEPS, "runs": runs, "threads": 1, "seed": SEED}
+    usual = tdlab.train(problem, agent, **job)
+    monkeypatch.setattr(alias_tables, "CACHED_OUTCOMES", 0)
+    np.testing.assert_array_equal(tdlab.train(problem, agent, **job).q, usual.q)
 
 
 def test_outcomes_come_as_often_as_the_table_says():

@@ -22,7 +22,7 @@ from tdlab.kernels.episode_statistics import (
     set_alarm,
     tally_episodes,
 )
-from tdlab.kernels.model_sampling import fetch_state, transition
+from tdlab.kernels.model_sampling import fetch_outcomes, fetch_state, transition
 from tdlab.kernels.run_state import (
     DRAW,
     EPSILON_GREEDY,
@@ -60,6 +60,10 @@ class Lanes:
     def act_together(self) -> bool:
         return self.spec.dynamics == STOCHASTIC or self.observe_together
 
+    @property
+    def from_main_memory(self) -> bool:
+        return self.spec.lines_ahead > 0 or self.spec.fetches_outcomes
+
     def table(self, lane: int) -> Table:
         """Lanes that observe together need working rows of their own."""
         skipped = lane * WORKING_ROWS * padded(self.spec.actions) if self.observe_together else 0
@@ -70,9 +74,9 @@ class Lanes:
         for lane in range(busy):
             run = self.runs[lane]
             run.reward, run.next_state, run.terminated = transition(self.table(lane), self.environment, False)
-            if self.spec.lines_ahead:  # these come from main memory, so every moment counts
+            if self.from_main_memory:  # then every moment counts
                 self.fetch(lane)
-        for lane in range(busy if self.buffers.rows > ROWS_IN_CACHE and not self.spec.lines_ahead else 0):
+        for lane in range(busy if self.buffers.rows > ROWS_IN_CACHE and not self.from_main_memory else 0):
             self.fetch(lane)
 
     def fetch(self, lane: int) -> None:
@@ -105,6 +109,8 @@ def step_lanes(method: Method, lanes: Lanes, busy: int) -> bool:
         score(q.spec, run, reward)
         if rarely(terminated) or rarely(run.steps >= run.alarm):
             stopped |= handle_boundary(agent, q, lanes.environment, terminated)
+        if q.spec.fetches_outcomes:
+            fetch_outcomes(q.spec, run, lanes.environment)
     return stopped
 
 

@@ -32,11 +32,9 @@ RESET = -1
 def transition(q: Table, environment: Environment, starting: bool) -> tuple[float, int, bool]:
     """Take the run's action, or start an episode. Returns R, the agent's next state and whether it ended."""
     spec, run = q.spec, q.run
-    actions = spec.actions >> spec.bits
-    action = run.action % actions if spec.bits else run.action
     if spec.dynamics == SIMULATED:
         simulation = environment.simulation + run.number * environment.simulation_size
-        call_simulator(environment.simulator, simulation, run, RESET if starting else action)
+        call_simulator(environment.simulator, simulation, run, RESET if starting else outer_action(spec, run))
         if simulation[SIMULATED_FAILURE]:
             run.stop_at_step = run.stop_at_episode = 0
             return 0.0, 0, True
@@ -47,8 +45,7 @@ def transition(q: Table, environment: Environment, starting: bool) -> tuple[floa
             return reward, point, terminated
         observation = int(simulation[SIMULATED_OBSERVATION])
     else:
-        state = run.hidden_state if spec.tracks_state else run.state
-        index = state * actions + action
+        index = pair_of(spec, run)
         if starting:
             index = sample_start(run, environment)
         elif spec.dynamics == STOCHASTIC:
@@ -70,6 +67,19 @@ def transition(q: Table, environment: Environment, starting: bool) -> tuple[floa
 
 
 @inline
+def outer_action(spec: KernelSpec, run: Run) -> int:
+    """The run's action as the environment knows it, without the setting of the memory bits."""
+    return int(run.action % (spec.actions >> spec.bits) if spec.bits else run.action)
+
+
+@inline
+def pair_of(spec: KernelSpec, run: Run) -> int:
+    """The number of the model's pair that the run is about to take."""
+    state = run.hidden_state if spec.tracks_state else run.state
+    return int(state * (spec.actions >> spec.bits) + outer_action(spec, run))
+
+
+@inline
 def take_mask(q: Table, environment: Environment, state: int, terminated: bool) -> None:
     """A simulator with legal actions leaves a flag for each at the end of the run's slots."""
     spec, number = q.spec, q.run.number
@@ -85,6 +95,14 @@ def fetch_state(spec: KernelSpec, run: Run, environment: Environment) -> None:
     if spec.dynamics == STOCHASTIC:
         state = run.hidden_state if spec.tracks_state else run.next_state
         prefetch(environment.offsets + state * (spec.actions >> spec.bits))
+
+
+@inline
+def fetch_outcomes(spec: KernelSpec, run: Run, environment: Environment) -> None:
+    """Start bringing into the cache the first and the last outcome of the action just chosen."""
+    offsets = environment.offsets + pair_of(spec, run)
+    prefetch(environment.outcomes + np.int64(offsets[0]))
+    prefetch(environment.outcomes + (np.int64(offsets[1]) - 1))
 
 
 @inline

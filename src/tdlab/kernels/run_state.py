@@ -62,6 +62,8 @@ class KernelSpec(NamedTuple):
     noisy: bool = False
     lines_ahead: int = 0
     """How many cache lines of a state's outcomes to ask for on reaching it. 0 unless the model is large."""
+    fetches_outcomes: bool = False
+    """Whether to ask instead for one action's outcomes, on choosing it."""
     discounted: bool = True
     """False spares the loop a second return where the problem's γ is 1."""
 

@@ -17,12 +17,14 @@ from tdlab.support.arrays import aligned_zeros
 CACHED_OUTCOMES = 2**18
 """More than this do not stay in the processor's caches."""
 MAX_LINES_AHEAD = 8
+MANY_RUNS = 4
+"""So many runs in one thread ask for more lines than main memory can bring at once."""
 _NO_FLOATS = Pointer(np.zeros(0))
 _NO_FLAGS = Pointer(np.zeros(0, np.bool_))
 _environments: WeakKeyDictionary[Model, tuple[Environment, int, bool]] = WeakKeyDictionary()
 
 
-def environment_of(batch: Batch) -> tuple[KernelSpec, Environment]:
+def environment_of(batch: Batch, runs_a_thread: int) -> tuple[KernelSpec, Environment]:
     problem = batch.problem
     spec = batch.spec._replace(discounted=problem.gamma < 1)
     if isinstance(problem, Simulator):
@@ -36,19 +38,20 @@ def environment_of(batch: Batch) -> tuple[KernelSpec, Environment]:
     if problem not in _environments:
         _environments[problem] = _alias_tables(problem)
     environment, kind, noisy = _environments[problem]
-    return spec._replace(
-        dynamics=kind,
-        tracks_state=problem.hidden or spec.remembers,
-        noisy=noisy,
-        lines_ahead=_lines_ahead(problem),
-    ), environment
+    spec = spec._replace(dynamics=kind, tracks_state=problem.hidden or spec.remembers, noisy=noisy)
+    return _with_prefetching(spec, problem, runs_a_thread), environment
 
 
-def _lines_ahead(model: Model) -> int:
-    """None where a state has so many outcomes that few of those lines would be used."""
+def _with_prefetching(spec: KernelSpec, model: Model, runs_a_thread: int) -> KernelSpec:
+    """Asking for all of a state's outcomes saves a wait, and asking for one action's saves traffic."""
     count = len(model.outcomes.pair)
+    if count <= CACHED_OUTCOMES:
+        return spec
     lines = math.ceil(count / model.n_states / run_state.OUTCOMES_IN_LINE)
-    return lines if count > CACHED_OUTCOMES and lines <= MAX_LINES_AHEAD else 0
+    stochastic = spec.dynamics == run_state.STOCHASTIC
+    if lines > MAX_LINES_AHEAD or (stochastic and runs_a_thread >= MANY_RUNS):
+        return spec._replace(fetches_outcomes=stochastic)
+    return spec._replace(lines_ahead=lines)
 
 
 def masks_of(batch: Batch) -> Pointer:

@@ -35,9 +35,9 @@ def compiled_runner(batch: Batch, threads: int, tick: Callable[[], None]) -> Ite
 
     Whatever interrupts it, the threads have stopped between two steps by the time the block is left.
     """
-    spec, environment = environment_of(batch)
     runs = len(batch.records)
     threads, compiled = min(threads, runs), batch.agents[0].compiled
+    spec, environment = environment_of(batch, runs // threads)
     own = [
         (Pointer(aligned_zeros(LANES * RUN.itemsize // 8).view(RUN)), *batch.for_kernels(LANES))
         for _ in range(threads)
