@@ -141,6 +141,7 @@ def test_faults_in_a_python_file(own_file):
         ("S.G", {"slp": 0.1}, "did you mean 'slip'"),
         (load("tiny"), {"noise": 1}, "already loaded"),
         (int, {}, "int gave 0"),
+        (lambda state, action, rng: 0, {}, "draws on rng.*give tdlab.Simulator"),
         (None, {}, "None is not a problem"),
     ],
     ids=lambda value: str(value)[:20],

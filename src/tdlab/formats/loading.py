@@ -185,7 +185,13 @@ def _from_callable(
 ) -> Problem:
     """A function of (state, action), or a class or factory. `portable` calls it, and may pickle better."""
     name = getattr(function, "__name__", type(function).__name__)
-    if not inspect.isclass(function) and _takes_a_pair(function, options):
+    needed, is_class = _still_needed(function, options), inspect.isclass(function)
+    if not is_class and "rng" in needed:
+        raise InputError(
+            f"{name} draws on rng, so it is part of a simulator; "
+            "give tdlab.Simulator(reset, step, observations=..., actions=...) in its place."
+        )
+    if not is_class and len(needed) == 2:
         return _read(name, from_function, [function], gamma, options)
     ours, theirs = _split(options, observe)
     check_options(name, function, theirs)
@@ -209,10 +215,10 @@ def _read(
     return reader(*sources, gamma=gamma, **options)
 
 
-def _takes_a_pair(function: Callable[..., Any], options: _Options) -> bool:
+def _still_needed(function: Callable[..., Any], options: _Options) -> list[str]:
     parameters = parameters_of(function)
     positional = [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
-    return sum(p.default is p.empty and p.name not in options for p in positional) == 2
+    return [p.name for p in positional if p.default is p.empty and p.name not in options]
 
 
 def _is_environment(source: Any) -> bool:
