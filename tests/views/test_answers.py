@@ -6,7 +6,7 @@ import pytest
 
 import tdlab
 from tdlab.experiments.statistics import surely_behind
-from tdlab.views.reports.exact_report import evaluation_report
+from tdlab.views.reports.exact_report import evaluation_report, rollouts_report
 from tdlab.views.style import PALETTE, new_figure, strokes
 
 LOOP = {0: {"low": [(1, 0, 1)], "high": [(1, 0, 2)]}}
@@ -128,7 +128,14 @@ def test_where_the_user_gave_costs_reports_and_figures_speak_of_costs():
 
 def test_nothing_wins_where_no_episode_ends():
     found = tdlab.compare("cliff-walking", alpha=0.5, epsilon=0.1, steps=10, runs=2, seed=0)
-    assert found.report(routes=False).answer.startswith("Nothing wins")
+    assert re.match("Nothing wins.*reward_per_step", found.report(routes=False).answer)
+
+
+def test_endless_play_without_a_model_is_evaluated_per_step():
+    played = tdlab.evaluate(LOOP, lambda state: "high", gamma=1, exact=False, episodes=2, seed=0)
+    assert "earns 2 a step" in rollouts_report(played).answer
+    played = tdlab.evaluate(LOOP, lambda state: "high", gamma=1, horizon=7, exact=False, episodes=2, seed=0)
+    assert "is worth 14" in rollouts_report(played).answer
 
 
 def test_a_log_of_costs_is_reported_in_costs_throughout():

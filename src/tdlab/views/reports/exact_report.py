@@ -10,7 +10,7 @@ from tdlab.exact.evaluation.evaluate_plan import PlanEvaluation
 from tdlab.exact.solving import Solution, solve
 from tdlab.learning.scoring.reference_values import main_score
 from tdlab.learning.scoring.scorecard import QUICK_OUTCOMES
-from tdlab.problems.model import Model
+from tdlab.problems.model import DEFAULT_MAX_STEPS, Model
 from tdlab.views.render.document import Facts, Report, Section, Shown, counted, precise, share
 from tdlab.views.reports.answers import against, gap, scoring, sentence
 from tdlab.views.reports.belief_bounds import belief_clause, belief_facts, between
@@ -144,10 +144,11 @@ def rollouts_report(played: "Rollouts", name: str = "a policy") -> Report:
         Section("Notes", played.notes),
     ]
     data = {"value": played.value, "exact": False, "horizon": played.horizon, **_both_values(played)}
-    answer = (
-        f"the policy {units.words('is worth')} {value.text}{' within the time limit' if cut else ''}, "
-        f"by {counted(len(played.returns), 'fresh episode')}"
-    )
+    worth = f"{units.words('is worth')} {value.text}{' within the time limit' if cut else ''}"
+    cut_unasked = played.cut.all() and played.horizon == DEFAULT_MAX_STEPS and not played.problem.time_limit
+    if cut_unasked and played.problem.gamma == 1:
+        worth = units.words(f"earns {units.mean(played.returns / played.lengths).text} a step")
+    answer = f"the policy {worth}, by {counted(len(played.returns), 'fresh episode')}"
     return Report(f"{name} on {played.problem.name}", sections, data, sentence(played.problem, answer))
 
 

@@ -57,7 +57,8 @@ def comparison_answer(comparison: "Comparison", standings: Standings) -> str:
     row = few.sweep.index(label)
     summary, name = few.statistics(score), units.words(score_name(comparison, score))
     if not summary.median[row] > -np.inf:
-        cause = "end no episode in that time" if np.isnan(summary.median[row]) else "diverge or never end"
+        no_end = "end no episode in that time; give a larger budget, or make the measure reward_per_step"
+        cause = no_end if np.isnan(summary.median[row]) else "diverge or never end"
         return sentence(comparison.problem, f"Nothing wins by its {name}: even the best one's runs {cause}")
     figure = f"{name} of {typical(units, score, summary, row).text}"
     figure = f"{'an' if figure[0] in 'eo' else 'a'} {figure}{'' if few is comparison else ' on fresh runs'}"
