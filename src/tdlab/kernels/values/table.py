@@ -123,8 +123,13 @@ class Table(Indexed):
 
     def four_values(self, state: int, action: int) -> Vec4:
         """Q(state, ·) from `action` on, with ILLEGAL for illegal actions and past the last."""
-        spec, count = self.spec, self.spec.actions - action
-        total = simd.repeated(-0.0)
+        # A count that the compiler knows spares it a masked read, which is slow.
+        if action + simd.WIDTH <= self.spec.actions:
+            return self.some_values(state, action, simd.WIDTH)
+        return self.some_values(state, action, self.spec.actions % simd.WIDTH)
+
+    def some_values(self, state: int, action: int, count: int) -> Vec4:
+        spec, total = self.spec, simd.repeated(-0.0)
         for feature in range(n_active(spec)):
             entries = self.weights(state, feature) + action
             weights = simd.load(entries, count, 0.0 if feature or spec.weighted else ILLEGAL)
