@@ -1,7 +1,7 @@
 """The access-control queue (Sutton and Barto, example 10.2)."""
 
 import numpy as np
-from scipy.stats import binom
+from scipy.special import comb
 
 from tdlab.errors import check_count, check_number
 from tdlab.problems.build_model import build_model
@@ -21,6 +21,7 @@ def access_control(servers: int = 10, release: float = 0.06) -> Model:
     free, kind, accept, freed, next_kind = np.indices((servers + 1, kinds, 2, servers + 1, kinds))
     busy = servers - free + accept
     possible = (accept <= free) & (freed <= busy)
+    binomial = comb(busy, freed) * release**freed * (1 - release) ** (busy - freed).clip(0)
     return build_model(
         name="access-control",
         gamma=1,
@@ -29,7 +30,7 @@ def access_control(servers: int = 10, release: float = 0.06) -> Model:
         state=(free * kinds + kind)[possible],
         action=accept[possible],
         next_state=((free - accept + freed) * kinds + next_kind)[possible],
-        probability=binom.pmf(freed[possible], busy[possible], release) / kinds,
+        probability=binomial[possible] / kinds,
         reward=(accept * np.take(PRIORITIES, kind))[possible],
         start=np.repeat(np.arange(servers + 1) == servers, kinds) / kinds,
     )
