@@ -54,9 +54,5 @@ def any_reaching(preferences: Values, bar: Vec4, bits: Bits) -> int:
         return one_of_eight(preferences.reaching(0, bar), bits)
     count, chosen = preferences.count_reaching(bar)
     if rarely(count != 1):
-        skip = below(bits, count)
-        chosen = 0
-        for action in range(spec.actions - 1):
-            skip -= preferences.at(action) >= simd.first(bar)
-            chosen += skip >= 0
+        chosen = preferences.nth_reaching(bar, below(bits, count))
     return chosen

@@ -120,8 +120,24 @@ class Values(ActionRow):
             chosen = either(subset != 0, lowest, chosen) if first else lowest
         return count, chosen
 
+    def nth_reaching(self, bar: Vec4, skip: int) -> int:
+        """The action whose value reaches `bar` after `skip` others that do."""
+        first, subset = 0, self.reaching(0, bar)
+        while skip >= count_bits(subset) and first + _WORD < self.spec.actions:
+            skip -= count_bits(subset)
+            first += _WORD
+            subset = self.reaching(first, bar)
+        for _ in range(skip):
+            subset &= subset - 1
+        return min(first + lowest_bit(subset), self.spec.actions - 1)
+
     def mean_where(self, other: Any, bar: Vec4) -> float:
         """The mean over the actions whose value in `other` reaches `bar`."""
+        if self.spec.actions > _FEW:  # adding ones is quicker than counting bits
+            counts = simd.repeated(0.0)
+            for action in range(0, self.spec.actions, WIDTH):
+                counts = counts + simd.zero_below(simd.repeated(1.0), other.four(action), bar)
+            return self.sum_where(other, bar) / simd.total(counts)
         count, only = other.count_reaching(bar)
         return self.at(only) if count == 1 else float(self.sum_where(other, bar) / count)
 
