@@ -23,6 +23,7 @@ wheel: $(VENV)/installed
 # Also needs a C compiler. ONLY=training picks a benchmark; YARDSTICK=folder times another cliff.c.
 benchmarks: $(VENV)/installed-dev
 	$(BIN)/pip install --quiet --group peers
+	$(BIN)/python -m compileall -q src  # as an installed package is
 	$(BIN)/python -m benchmarks $(if $(YARDSTICK),--yardstick $(YARDSTICK)) $(ONLY)
 
 $(VENV)/installed: pyproject.toml
