@@ -133,7 +133,7 @@ def test_nothing_wins_where_no_episode_ends():
 
 def test_endless_play_without_a_model_is_evaluated_per_step():
     played = tdlab.evaluate(LOOP, lambda state: "high", gamma=1, exact=False, episodes=2, seed=0)
-    assert "earns 2 a step" in rollouts_report(played).answer
+    assert "ends no episode in 10,000 steps, and earns 2 a step" in rollouts_report(played).answer
     played = tdlab.evaluate(LOOP, lambda state: "high", gamma=1, horizon=7, exact=False, episodes=2, seed=0)
     assert "is worth 14" in rollouts_report(played).answer
 

@@ -147,7 +147,8 @@ def rollouts_report(played: "Rollouts", name: str = "a policy") -> Report:
     worth = f"{units.words('is worth')} {value.text}{' within the time limit' if cut else ''}"
     cut_unasked = played.cut.all() and played.horizon == DEFAULT_MAX_STEPS and not played.problem.time_limit
     if cut_unasked and played.problem.gamma == 1:
-        worth = units.words(f"earns {units.mean(played.returns / played.lengths).text} a step")
+        rate = units.mean(played.returns / played.lengths).text
+        worth = units.words(f"ends no episode in {played.horizon:,} steps, and earns {rate} a step")
     answer = f"the policy {worth}, by {counted(len(played.returns), 'fresh episode')}"
     return Report(f"{name} on {played.problem.name}", sections, data, sentence(played.problem, answer))
 
